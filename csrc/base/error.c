@@ -1,0 +1,76 @@
+#include "base/error.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local char last_error[FV_ERROR_MAX];
+
+const char *fv_last_error(void)
+{
+    return last_error;
+}
+
+const char *fv_version(void)
+{
+    return FVI_VERSION;
+}
+
+void fvi_set_error(const char *format, ...)
+{
+    char message[FV_ERROR_MAX];
+    int saved_errno = errno;
+    va_list values;
+
+    va_start(values, format);
+    vsnprintf(message, sizeof(message), format, values);
+    va_end(values);
+    memcpy(last_error, message, strlen(message) + 1);
+    errno = saved_errno;
+}
+
+fvi_text fvi_size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    fvi_text out;
+    size_t unit = 0;
+
+    for (; bytes && bytes % 1024 == 0 && unit + 1 < FVI_COUNT(units); unit++)
+        bytes /= 1024;
+    snprintf(out.text, sizeof(out.text), "%" PRIu64 " %s", bytes,
+             bytes == 1 && unit == 0 ? "byte" : units[unit]);
+    return out;
+}
+
+fvi_text fvi_errno_text(int errnum)
+{
+    fvi_text out;
+#ifdef __GLIBC__
+    char scratch[sizeof(out.text)];
+
+    snprintf(out.text, sizeof(out.text), "%s", strerror_r(errnum, scratch, sizeof(scratch)));
+#else
+    if (strerror_r(errnum, out.text, sizeof(out.text)))
+        snprintf(out.text, sizeof(out.text), "error %d", errnum);
+#endif
+    return out;
+}
+
+fvi_text fvi_quoted(const char *text, size_t length)
+{
+    fvi_text out = {"\""};
+    const size_t room = sizeof(out.text) - sizeof("\\xff...\"");
+    size_t used = 1, taken = 0;
+
+    for (; taken < length && used <= room; taken++) {
+        unsigned char byte = (unsigned char)text[taken];
+
+        if (byte >= ' ' && byte <= '~')
+            out.text[used++] = (char)byte;
+        else
+            used += (size_t)snprintf(out.text + used, sizeof(out.text) - used, "\\x%02x", byte);
+    }
+    snprintf(out.text + used, sizeof(out.text) - used, "%s\"", taken < length ? "..." : "");
+    return out;
+}

@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_CM_H
+#define FLATVERBS_CM_H
+
+#endif

@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_CONNECTION_H
+#define FLATVERBS_CONNECTION_H
+
+#endif

@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_DEVICE_H
+#define FLATVERBS_DEVICE_H
+
+#endif

@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_ENDPOINT_H
+#define FLATVERBS_ENDPOINT_H
+
+#endif

@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_GROUP_H
+#define FLATVERBS_GROUP_H
+
+#endif

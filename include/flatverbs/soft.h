@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_SOFT_H
+#define FLATVERBS_SOFT_H
+
+#endif

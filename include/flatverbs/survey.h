@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_SURVEY_H
+#define FLATVERBS_SURVEY_H
+
+#endif

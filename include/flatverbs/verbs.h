@@ -1,0 +1,4 @@
+#ifndef FLATVERBS_VERBS_H
+#define FLATVERBS_VERBS_H
+
+#endif

@@ -1,0 +1,1 @@
+fv_add_test(base host test_base.c)
