@@ -1,0 +1,37 @@
+/* The port that a level 2 device uses: which one, which GID, and the path from it to a peer. */
+#ifndef FVI_DEVICE_PORT_H
+#define FVI_DEVICE_PORT_H
+
+#include <flatverbs/device.h>
+
+typedef struct fvi_port {
+    fv_context *context;
+    char name[FV_NAME_MAX];
+    uint8_t number;
+    uint32_t link; /* FV_ENDPOINT_INFINIBAND, FV_ENDPOINT_ETHERNET or FV_ENDPOINT_SOFT */
+    fv_device_attr limits;
+    fv_port_attr attr;
+    fv_gid gid;
+    uint32_t gid_index;
+    uint32_t gid_type;
+    char netdev[16]; /* the GID's network device, or empty */
+    uint8_t traffic_class;
+    uint8_t service_level;
+} fvi_port;
+
+/* Chooses and opens a port as fv_device_open() describes. `options` is whole and never NULL. */
+int fvi_port_open(const char *name, const fv_device_options *options, fvi_port *port);
+void fvi_port_close(fvi_port *port);
+
+/* Fails with -EOPNOTSUPP, saying what the port lacks, unless it can make a reliable connection
+ * by exchanged endpoints, or by rdma_cm if `by_cm`. */
+int fvi_port_check_connectable(const fvi_port *port, int by_cm);
+
+/* Fills in the path to `peer`, finding our GID again if it has moved. Fails with -ENETUNREACH if
+ * the peer has no address that this port can reach, and with -ENETDOWN if the port is down. */
+int fvi_port_path(const fvi_port *port, const fv_endpoint *peer, fv_ah_attr *path);
+
+/* Returns 0 if the port is active now, else -ENETDOWN with a message that names the link. */
+int fvi_port_check_up(const fvi_port *port);
+
+#endif
