@@ -1,0 +1,55 @@
+"""What all Python suites share: the device, where a test runs, and the CMake build folder."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
+
+os.environ.setdefault("FLATVERBS_DEVICE", "soft0")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the tests that are marked for the other side of the test bed."""
+    elsewhere = "host" if IN_GUEST else "guest"
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(elsewhere)])
+    items[:] = [item for item in items if not item.get_closest_marker(elsewhere)]
+
+
+def fail_if_skipped_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure when CI=true: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def root():
+    """The top of the repository."""
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def built():
+    """Finds a program or library by its file name in the folder that FLATVERBS_BUILD names."""
+    folder = ROOT / os.environ.get("FLATVERBS_BUILD", "build/dev")
+
+    def find(name):
+        for path in sorted(folder.rglob(name)):
+            if path.is_file():
+                return path
+        pytest.skip(f"{name} is not built in {folder}")
+
+    return find
