@@ -1,6 +1,11 @@
 /* What peers exchange: endpoints and remote regions, and their bytes and text.
  *
- * Every function here is pure: it keeps nothing, never blocks, and any thread may call it. */
+ * Every function here is pure: it keeps nothing, never blocks, and any thread may call it. One that
+ * fails leaves its output as it was. Bytes or text that do not decode give -EBADMSG.
+ *
+ * What a release writes in a native format, every later one reads. Spare bytes and unassigned flags
+ * are written as zero and ignored on reading; a change that is not safe to ignore takes a new
+ * version, which older releases refuse by name. */
 #ifndef FLATVERBS_ENDPOINT_H
 #define FLATVERBS_ENDPOINT_H
 
@@ -45,6 +50,9 @@ typedef struct fv_endpoint {
 #define FV_ENDPOINT_SIZE_MAX 64  /* in any format */
 #define FV_TEXT_MAX          256 /* room for any text that is written here, with its NUL */
 
+/* The longest text that is parsed, in bytes. */
+#define FV_PARSE_MAX 65536
+
 /* Returns the FV_FORMAT_* that is called `name`, such as "async-rdma". */
 int fv_endpoint_format(const char *name);
 
@@ -63,7 +71,8 @@ int fv_endpoint_from_bytes(const void *bytes, size_t length, uint32_t format,
 /* Writes one line that survives a shell and a chat window. Returns its length without the NUL. */
 int fv_endpoint_to_text(const fv_endpoint *endpoint, char *text, size_t capacity);
 
-/* Reads our own line, or an endpoint as other tools print it. `text` needs no NUL. */
+/* Finds one endpoint in pasted text: our own line, another tool's output, JSON or a repr. Text that
+ * could be read in two ways is refused. `text` needs no NUL. */
 int fv_endpoint_parse(const char *text, size_t length, fv_endpoint *endpoint);
 
 /* A GID as an IPv6 address, and back. fv_gid_to_text() returns the length without the NUL. */

@@ -1,0 +1,72 @@
+"""Prints wire.json from the layouts in docs/endpoints.md, using none of flatverbs' own code."""
+
+import ipaddress
+import json
+import struct
+import zlib
+
+FIELDS = ("qp_num", "lid", "gid", "psn", "mtu", "max_rd_atomic", "max_message", "port", "flags")
+ENDPOINTS = {
+    "roce": (0x12, 0, "::ffff:192.0.2.10", 0, 4096, 16, 4096, 1, 0x12),
+    "infiniband": (0x4D2, 12, "fe80::200:5eff:fe00:5301", 0x5E5383, 2048, 4, 65536, 2, 0x11),
+    "bytes_differ": (0x010203, 0x0405, "2001:db8:1011:1213:1415:1617:1819:1a1b", 0x060708)
+    + (256, 9, 0x0A0B0C0D, 14, 0x0C),
+    "zero": (0, 0, "::", 0, 0, 0, 0, 0, 0),
+    "largest": (
+        0xFFFFFF,
+        0xFFFF,
+        ":".join(["ffff"] * 8),
+        0xFFFFFF,
+        4096,
+        255,
+        2**32 - 1,
+        255,
+        0x1C,
+    ),
+    "three_fields": (0xABCDEF, 0x1234, "2001:db8::10", 0, 0, 0, 0, 0, 0),
+}
+REGIONS = {
+    "read_write": (0x7F2E5F64B000, 65536, 0x2440, 3),
+    "bytes_differ": (0x0102030405060708, 0x1112131415161718, 0x21222324, 7),
+    "empty": (0, 0, 0, 1),
+}
+
+
+def framed(magic, fields):
+    body = magic + b"\x01" + fields
+    body += struct.pack(">I", zlib.crc32(body))
+    return {"native": body.hex(), "text": f"{magic.decode().lower()}-{body[3:].hex()}"}
+
+
+def endpoint(name, values):
+    qp_num, lid, gid_text, psn, mtu, reads, max_message, port, flags = values
+    gid = ipaddress.IPv6Address(gid_text).packed
+    native = struct.pack(">IIHH", qp_num << 8 | port, psn << 8 | reads, lid, mtu)
+    native += struct.pack(">16sIH6x", gid, max_message, flags)
+    pingpong = f"{lid:04x}:{qp_num:06x}:{psn:06x}:{gid.hex()}\0".encode()
+    qp_info = (qp_num, psn, lid, gid, port or 1, mtu.bit_length() - 8)
+    return {
+        "name": name,
+        "fields": dict(zip(FIELDS, values, strict=True)),
+        "gid_bytes": gid.hex(),
+        **framed(b"FVE", native),
+        "async-rdma": None if psn else struct.pack("<IH16s", qp_num, lid, gid).hex(),
+        "pingpong": pingpong.hex(),
+        "py-ibverbs": struct.pack(">IIH16sBB", *qp_info).hex() if mtu else None,
+    }
+
+
+def region(name, values):
+    return {
+        "name": name,
+        "fields": dict(zip(("address", "length", "rkey", "access"), values, strict=True)),
+        **framed(b"FVR", struct.pack(">QQIB3x", *values)),
+    }
+
+
+if __name__ == "__main__":
+    vectors = {
+        "endpoints": [endpoint(*item) for item in ENDPOINTS.items()],
+        "regions": [region(*item) for item in REGIONS.items()],
+    }
+    print(json.dumps(vectors, indent=1))
