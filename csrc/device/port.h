@@ -2,13 +2,18 @@
 #ifndef FVI_DEVICE_PORT_H
 #define FVI_DEVICE_PORT_H
 
+#include <stdbool.h>
+
 #include <flatverbs/device.h>
+
+#include "base/error.h"
 
 typedef struct fvi_port {
     fv_context *context;
     char name[FV_NAME_MAX];
     uint8_t number;
-    uint32_t link; /* FV_ENDPOINT_INFINIBAND, FV_ENDPOINT_ETHERNET or FV_ENDPOINT_SOFT */
+    uint32_t link;     /* FV_ENDPOINT_INFINIBAND, FV_ENDPOINT_ETHERNET or FV_ENDPOINT_SOFT */
+    int32_t transport; /* FV_TRANSPORT_* */
     fv_device_attr limits;
     fv_port_attr attr;
     fv_gid gid;
@@ -28,10 +33,23 @@ void fvi_port_close(fvi_port *port);
 int fvi_port_check_connectable(const fvi_port *port, int by_cm);
 
 /* Fills in the path to `peer`, finding our GID again if it has moved. Fails with -ENETUNREACH if
- * the peer has no address that this port can reach, and with -ENETDOWN if the port is down. */
+ * the peer has no address that this port can reach, with -ENETDOWN if the port is down, and with
+ * -ENODEV if our GID is gone. */
 int fvi_port_path(const fvi_port *port, const fv_endpoint *peer, fv_ah_attr *path);
 
 /* Returns 0 if the port is active now, else -ENETDOWN with a message that names the link. */
 int fvi_port_check_up(const fvi_port *port);
+
+static inline bool fvi_port_state_is_up(uint32_t state)
+{
+    return state == FV_PORT_ACTIVE || state == FV_PORT_ACTIVE_DEFER;
+}
+
+/* "mlx5_0:1", and what to say after that when it is in `state` and not up. */
+fvi_text fvi_port_text(const fvi_port *port);
+fvi_text fvi_port_down_text(const fvi_port *port, uint32_t state);
+
+/* The link's nominal rate, or 0 if it is unknown. */
+uint32_t fvi_port_mbps(const fvi_port *port);
 
 #endif

@@ -6,23 +6,14 @@ import struct
 import zlib
 
 FIELDS = ("qp_num", "lid", "gid", "psn", "mtu", "max_rd_atomic", "max_message", "port", "flags")
+COUNTING_GID = "2001:db8:1011:1213:1415:1617:1819:1a1b"
+FULL_GID = ":".join(["ffff"] * 8)
 ENDPOINTS = {
     "roce": (0x12, 0, "::ffff:192.0.2.10", 0, 4096, 16, 4096, 1, 0x12),
     "infiniband": (0x4D2, 12, "fe80::200:5eff:fe00:5301", 0x5E5383, 2048, 4, 65536, 2, 0x11),
-    "bytes_differ": (0x010203, 0x0405, "2001:db8:1011:1213:1415:1617:1819:1a1b", 0x060708)
-    + (256, 9, 0x0A0B0C0D, 14, 0x0C),
+    "bytes_differ": (0x010203, 0x0405, COUNTING_GID, 0x060708, 256, 9, 0x0A0B0C0D, 14, 0x0C),
     "zero": (0, 0, "::", 0, 0, 0, 0, 0, 0),
-    "largest": (
-        0xFFFFFF,
-        0xFFFF,
-        ":".join(["ffff"] * 8),
-        0xFFFFFF,
-        4096,
-        255,
-        2**32 - 1,
-        255,
-        0x1C,
-    ),
+    "largest": (0xFFFFFF, 0xFFFF, FULL_GID, 0xFFFFFF, 4096, 255, 2**32 - 1, 255, 0x1C),
     "three_fields": (0xABCDEF, 0x1234, "2001:db8::10", 0, 0, 0, 0, 0, 0),
 }
 REGIONS = {

@@ -1,0 +1,200 @@
+#include "device/choice.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Soft-RoCE and Soft-iWARP, which report the rate of the network card beneath them. */
+#define VENDOR_RXE 0xffffff
+#define VENDOR_SIW 0x626d74
+
+static int64_t by_transport(const fvi_candidate *candidate)
+{
+    int32_t transport = candidate->port.transport;
+
+    return transport == FV_TRANSPORT_IB ? 2 : transport == FV_TRANSPORT_IWARP;
+}
+
+static int64_t by_reach(const fvi_candidate *candidate)
+{
+    return candidate->port.link != FV_ENDPOINT_SOFT;
+}
+
+static int64_t by_offload(const fvi_candidate *candidate)
+{
+    uint32_t vendor = candidate->port.limits.vendor_id;
+
+    return vendor != VENDOR_RXE && vendor != VENDOR_SIW;
+}
+
+static int64_t by_gid(const fvi_candidate *candidate)
+{
+    return candidate->gid ? fvi_gid_row_rank(candidate->gid) : 0;
+}
+
+static int64_t by_rate(const fvi_candidate *candidate)
+{
+    return fvi_port_mbps(&candidate->port);
+}
+
+static int64_t by_list(const fvi_candidate *candidate)
+{
+    return -candidate->place;
+}
+
+/* The first that tells two ports apart decides, for the higher score. */
+static const struct criterion {
+    int64_t (*score)(const fvi_candidate *candidate);
+    const char *merit;
+} criteria[] = {
+    {by_reach, "can reach other machines"},
+    {by_transport, "can make more kinds of connection"},
+    {by_offload, "does RDMA in hardware"},
+    {by_gid, "has a GID that peers are likelier to reach"},
+    {by_rate, "is faster"},
+    {by_list, "comes earlier in the list"},
+};
+
+/* What `a` has over `b`, or NULL if it is no better. */
+static const char *merit_over(const fvi_candidate *a, const fvi_candidate *b)
+{
+    for (size_t i = 0; i < FVI_COUNT(criteria); i++)
+        if (criteria[i].score(a) != criteria[i].score(b))
+            return criteria[i].score(a) > criteria[i].score(b) ? criteria[i].merit : NULL;
+    return NULL;
+}
+
+/* soft0 never stands in for hardware that is there, even broken, unless it is named. */
+static bool is_wanted(const fvi_inventory *inventory, const fvi_candidate *candidate)
+{
+    if (candidate->port.link == FV_ENDPOINT_SOFT && fvi_inventory_has_hardware(inventory) &&
+        !fvi_device_wish_names_some(&inventory->wishes.devices))
+        return false;
+    return candidate->place >= 0;
+}
+
+int fvi_choice_best(const fvi_inventory *inventory)
+{
+    int best = -1;
+
+    for (size_t i = 0; i < inventory->count; i++) {
+        const fvi_candidate *candidate = inventory->candidates[i];
+
+        if (is_wanted(inventory, candidate) && !candidate->error &&
+            (best < 0 || merit_over(candidate, inventory->candidates[best])))
+            best = (int)i;
+    }
+    return best;
+}
+
+/* ---- Reasons ---- */
+
+/* Leaves room in a message for what comes before and after. */
+typedef struct listing {
+    char text[FV_ERROR_MAX - 256];
+    bool cut;
+} listing;
+
+static void append(listing *list, const char *separator, const fvi_port *port, const char *words)
+{
+    size_t used = strlen(list->text), room = sizeof(list->text) - used;
+    int length = snprintf(list->text + used, room, "%s%s%s%s", used ? separator : "",
+                          fvi_port_text(port).text, *words ? " " : "", words);
+
+    if ((size_t)length >= room) {
+        list->text[used] = '\0';
+        list->cut = true;
+    }
+}
+
+static int refuse_names(const fvi_inventory *inventory)
+{
+    const fvi_device_wish *wish = &inventory->wishes.devices;
+    listing all = {0};
+
+    for (size_t i = 0; i < inventory->count; i++)
+        append(&all, ", ", &inventory->candidates[i]->port, "");
+    return fvi_fail(ENODEV, "cannot open a device: %s %s; this machine has %s%s", wish->source.text,
+                    wish->excludes ? "excludes every port" : "matches no device or port", all.text,
+                    all.cut ? " and more" : "");
+}
+
+int fvi_choice_refuse(const fvi_inventory *inventory)
+{
+    listing problems = {0};
+    int error = 0;
+
+    /* Ports that are up come first: their problem is likelier to be the user's. */
+    for (int down = 0; down < 2; down++)
+        for (size_t i = 0; i < inventory->count; i++) {
+            const fvi_candidate *candidate = inventory->candidates[i];
+
+            if (!is_wanted(inventory, candidate) || (candidate->error == -ENETDOWN) != down)
+                continue;
+            append(&problems, ". ", &candidate->port, candidate->problem);
+            error = error ? error : candidate->error;
+        }
+    if (!error)
+        return refuse_names(inventory);
+    bool offer_soft = fvi_inventory_has_hardware(inventory) &&
+                      !fvi_device_wish_names_some(&inventory->wishes.devices);
+
+    return fvi_fail(-error, "cannot open a device: %s%s%s", problems.text,
+                    problems.cut ? ". `flatverbs devices` shows the other ports" : "",
+                    offer_soft ? ". To work without hardware, set FLATVERBS_DEVICE=soft0" : "");
+}
+
+static const char *why_best(const fvi_inventory *inventory, const fvi_candidate *best)
+{
+    size_t rivals = 0;
+
+    for (size_t i = 0; i < inventory->count; i++)
+        rivals +=
+            is_wanted(inventory, inventory->candidates[i]) && !inventory->candidates[i]->error;
+    if (best->port.link == FV_ENDPOINT_SOFT && !fvi_inventory_has_hardware(inventory))
+        return "the machine has no RDMA hardware";
+    return rivals > 1 ? "it is the best usable port" : "it is the only usable port";
+}
+
+void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reason)
+{
+    const fvi_device_wish *wish = &inventory->wishes.devices;
+    const fvi_candidate *candidate = inventory->candidates[place];
+    int best = fvi_choice_best(inventory);
+
+    if (candidate->error) {
+        snprintf(reason, FV_REASON_MAX, "it %.500s", candidate->problem);
+    } else if (candidate->place < 0) {
+        snprintf(reason, FV_REASON_MAX, "%s leaves it out", wish->source.text);
+    } else if (!is_wanted(inventory, candidate) || best < 0) {
+        snprintf(reason, FV_REASON_MAX, "the machine has RDMA hardware; name it to use it");
+    } else if ((size_t)best != place) {
+        const char *merit = merit_over(inventory->candidates[best], candidate);
+
+        snprintf(reason, FV_REASON_MAX, "%s %s",
+                 fvi_port_text(&inventory->candidates[best]->port).text,
+                 merit ? merit : "is as good, and comes first by name");
+    } else if (wish->count) {
+        snprintf(reason, FV_REASON_MAX, "%s allows it, and %s%s", wish->source.text,
+                 why_best(inventory, candidate),
+                 fvi_inventory_has_hardware(inventory) ? " of those allowed" : "");
+    } else {
+        snprintf(reason, FV_REASON_MAX, "%s", why_best(inventory, candidate));
+    }
+}
+
+int fvi_port_open(const char *name, const fv_device_options *options, fvi_port *port)
+{
+    fvi_inventory *inventory;
+    int result = fvi_inventory_take(name, options, false, &inventory);
+
+    if (result < 0)
+        return result;
+    int best = fvi_choice_best(inventory);
+
+    if (best >= 0)
+        *port = inventory->candidates[best]->port;
+    fvi_inventory_close(inventory, best >= 0 ? port->context : NULL);
+    result = best >= 0 ? 0 : fvi_choice_refuse(inventory);
+    fvi_inventory_free(inventory);
+    return result;
+}

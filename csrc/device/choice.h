@@ -1,0 +1,16 @@
+/* Which port of an inventory is the best, and why. */
+#ifndef FVI_DEVICE_CHOICE_H
+#define FVI_DEVICE_CHOICE_H
+
+#include "device/inventory.h"
+
+/* The place of the best port, or -1 if there is none. */
+int fvi_choice_best(const fvi_inventory *inventory);
+
+/* Fails with why there is none. */
+int fvi_choice_refuse(const fvi_inventory *inventory);
+
+/* Says why the port at `place` is the best or is not, in at most FV_REASON_MAX bytes. */
+void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reason);
+
+#endif
