@@ -12,7 +12,7 @@ from cffi import FFI
 
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 CPLUSPLUS_ONLY = re.compile(r"#ifdef __cplusplus.*?#endif", re.DOTALL)
-OUR_INCLUDE = re.compile(r"#include <(flatverbs/\w+\.h)>")
+OUR_INCLUDE = re.compile(r"#include <(flatverbs/[\w/]+\.h)>")
 CONSTANT = re.compile(r"#define +\w+ +\S")
 
 
@@ -32,6 +32,7 @@ def declarations(include_dir: Path, header: str, seen: set[str]) -> Iterator[str
 def main(include_dir: str, output: str) -> None:
     ffi = FFI()
     ffi.cdef("\n".join(declarations(Path(include_dir), "flatverbs.h", set())))
+    ffi.cdef("void Py_IncRef(void *object);")  # for the immortal root in _lifetime.py
     ffi.set_source("flatverbs._native", "#include <flatverbs.h>")
     ffi.emit_c_code(output)
 

@@ -1,5 +1,14 @@
-"""RDMA through one stable, flat C ABI."""
+"""RDMA through one stable, flat C ABI.
 
+Start with `open()`, which gives a `Device`. The verbs themselves are in `flatverbs.verbs` and
+`flatverbs.cm`, and helpers for tests in `flatverbs.testing`.
+"""
+
+from . import _errors, _native
+from ._connection import Connection
+from ._device import Device, RegionOptions, open
+from ._endpoint import Endpoint, Gid, RemoteRegion
+from ._enums import Access, ConnectionState, EndpointFlags, Features, Link, MessageKind, Setup
 from ._errors import (
     AccessDenied,
     AlreadyConnected,
@@ -27,28 +36,58 @@ from ._errors import (
     WouldBlock,
     WrongProcess,
 )
+from ._group import Group
+from ._info import ConnectionInfo, DeviceInfo, GroupInfo
+from ._listener import Listener
+from ._message import Message
+from ._operation import Operation
+from ._options import ConnectionOptions
 from ._paths import get_include, get_library_dir
+from ._region import Region, RegionSlice
 
 __all__ = [
+    "Access",
     "AccessDenied",
     "AlreadyConnected",
     "BadMemory",
     "Busy",
     "Closed",
+    "Connection",
+    "ConnectionInfo",
+    "ConnectionOptions",
+    "ConnectionState",
     "DecodeError",
+    "Device",
+    "DeviceInfo",
+    "Endpoint",
+    "EndpointFlags",
     "Error",
+    "Features",
+    "Gid",
+    "Group",
+    "GroupInfo",
     "Interrupted",
     "InvalidArgument",
+    "Link",
+    "Listener",
+    "Message",
+    "MessageKind",
     "MessageTooLong",
     "NoDevice",
     "NotConnected",
+    "Operation",
     "OutOfBounds",
     "OutOfMemory",
     "PeerClosed",
     "PortDown",
     "ProtocolError",
     "Refused",
+    "Region",
+    "RegionOptions",
+    "RegionSlice",
+    "RemoteRegion",
     "RequestFailed",
+    "Setup",
     "SystemFailure",
     "Timeout",
     "Unreachable",
@@ -57,4 +96,16 @@ __all__ = [
     "WrongProcess",
     "get_include",
     "get_library_dir",
+    "open",
 ]
+
+__version__ = _errors.text_of(_native.lib.fv_version())
+
+
+def _publish() -> None:
+    """Makes tracebacks and pickles use the public names, which outlast the private modules."""
+    for name in __all__:
+        globals()[name].__module__ = __name__
+
+
+_publish()

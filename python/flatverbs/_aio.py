@@ -1,0 +1,115 @@
+"""Waiting on an asyncio loop's own readers. Imported at the first wait that has to sleep.
+
+A task makes its own attempts, so whatever it takes it also returns: cancelling loses nothing.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import bisect
+import socket
+from contextlib import suppress
+
+from ._arguments import c_string
+from ._errors import Timeout, Unreachable
+from ._waiting import UNFINISHED, Attempt, Descriptor, timed_out
+
+
+class _Waiter:
+    __slots__ = ("expired", "future", "place")
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+        self.expired = False
+        self.future: asyncio.Future[None] | None = None
+
+    def wake(self) -> None:
+        if self.future is not None and not self.future.done():
+            self.future.set_result(None)
+
+    def expire(self) -> None:
+        self.expired = True
+        self.wake()
+
+
+class Watcher:
+    """The tasks of one loop that wait on one descriptor, which is armed while there are any.
+
+    Only the first of each line is woken, and it wakes the next as it leaves. So the work for an
+    event does not grow with the number of tasks that share a connection.
+    """
+
+    def __init__(self, descriptor: Descriptor, loop: asyncio.AbstractEventLoop) -> None:
+        self._descriptor = descriptor
+        self._loop = loop
+        self._fileno = descriptor.fileno()
+        self._lines: dict[object, list[_Waiter]] = {}
+        loop.add_reader(self._fileno, self._rearm)
+        descriptor.watchers[loop] = self
+        self._rearm()
+
+    def join(self, line: object, waiter: _Waiter) -> None:
+        bisect.insort(self._lines.setdefault(line, []), waiter, key=lambda each: each.place)
+
+    def leave(self, line: object, waiter: _Waiter) -> None:
+        waiters = self._lines[line]
+        waiters.remove(waiter)
+        if not waiters:
+            del self._lines[line]
+        elif not self._loop.is_closed():
+            waiters[0].wake()
+        if not self._lines:
+            del self._descriptor.watchers[self._loop]
+            self._loop.remove_reader(self._fileno)
+
+    def _wake(self) -> None:
+        for waiters in self._lines.values():
+            waiters[0].wake()
+
+    def _rearm(self) -> None:
+        self._descriptor.arm()
+        # Arming may have cleared an event that another thread's loop has not seen yet.
+        for other in self._descriptor.watchers.copy().values():
+            if other is not self:
+                with suppress(RuntimeError):
+                    other._loop.call_soon_threadsafe(other._wake)
+        self._wake()
+
+
+async def wait(
+    descriptor: Descriptor, attempt: Attempt, timeout: float | None, line: object, place: int
+) -> int:
+    """Repeats `attempt` at each event until it succeeds or fails, and returns that result."""
+    loop = asyncio.get_running_loop()
+    waiter = _Waiter(place)
+    watcher = descriptor.watchers.get(loop) or Watcher(descriptor, loop)
+    watcher.join(line, waiter)
+    timer = None if timeout is None else loop.call_later(timeout, waiter.expire)
+    try:
+        while (result := attempt(0)) in UNFINISHED:
+            if waiter.expired:
+                raise timed_out(timeout)
+            waiter.future = loop.create_future()
+            await waiter.future
+        return result
+    finally:
+        if timer is not None:
+            timer.cancel()
+        watcher.leave(line, waiter)
+
+
+async def resolve(host: str, timeout: float | None) -> list[str]:
+    """Returns a host's addresses. Only a name needs the loop's resolver."""
+    c_string("host", host)
+    try:
+        try:
+            socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+            return [host]
+        except socket.gaierror:
+            lookup = asyncio.get_running_loop().getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+            found = await asyncio.wait_for(lookup, timeout)
+    except asyncio.TimeoutError:
+        raise Timeout(f"cannot resolve {host!r}: no answer in {timeout:g} s") from None
+    except (socket.gaierror, UnicodeError) as error:
+        raise Unreachable(f"cannot resolve {host!r}: {error}; check the name") from None
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))

@@ -1,0 +1,57 @@
+"""Users' values as C takes them. What would not fit is refused by name, never cut short."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, SupportsIndex
+
+from ._errors import InvalidArgument
+from ._native import ffi
+
+
+def unsigned(name: str, value: SupportsIndex, bits: int) -> int:
+    """Returns `value` if it is an integer that fits in `bits` bits."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+    if not 0 <= number < 1 << bits:
+        raise InvalidArgument(f"{name} must be from 0 to {(1 << bits) - 1}, not {number}")
+    return number
+
+
+def word(name: str, value: SupportsIndex) -> int:
+    """Returns a 64-bit operand. A negative one stands for its two's complement."""
+    number = operator.index(value)
+    if not -(1 << 63) <= number < 1 << 64:
+        raise InvalidArgument(f"{name} must fit in 64 bits, and {number} does not")
+    return number % (1 << 64)
+
+
+def encoded(name: str, text: str) -> bytes:
+    """Returns `text` for a C function that also takes its length."""
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a str, not {type(text).__name__}")
+    return text.encode(errors="backslashreplace")
+
+
+def c_string(name: str, text: str | None) -> Any:
+    """Returns `text` with a NUL at its end, or NULL for None."""
+    if text is None:
+        return ffi.NULL
+    raw = encoded(name, text)
+    if b"\0" in raw:
+        raise InvalidArgument(f"{name} must not hold a NUL character: {text!r}")
+    return ffi.new("char[]", raw)
+
+
+def nanoseconds(name: str, seconds: float) -> int:
+    """Returns a duration. One too long for C, such as infinity, is as good as for ever."""
+    if not seconds >= 0:
+        raise InvalidArgument(f"{name} must be 0 or more seconds, not {seconds!r}")
+    return int(min(seconds * 1e9, 2**62))
+
+
+def sized(ctype: str) -> Any:
+    """Returns a zeroed option struct that knows its own size."""
+    return ffi.new(f"{ctype} *", {"size": ffi.sizeof(ctype)})

@@ -1,0 +1,381 @@
+"""The posting half of a connection.
+
+`send`, `write` and `read` are the hot path: each is one Python call and one C call, with one
+allocation. That is why they repeat a few lines that the other operations share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
+
+from ._arguments import unsigned, word
+from ._endpoint import RemoteRegion
+from ._enums import Access, access_of
+from ._errors import Error, InvalidArgument, OutOfBounds, failure
+from ._info import query_connection
+from ._memory import copy_of, words_of
+from ._native import ffi, lib
+from ._operation import Cells, Operation, Yielding
+from ._region import RegionSlice
+from ._waiting import UNFINISHED, Descriptor, persist
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+_O = TypeVar("_O", bound=Operation[Any])
+
+_IMM: int = lib.FV_POST_IMM
+_NO_FENCE: int = lib.FV_POST_NO_FENCE
+_send = lib.fv_connection_send
+_send_bytes = lib.fv_connection_send_bytes
+_write = lib.fv_connection_write
+_read = lib.fv_connection_read
+
+
+def failure_of(handle: Any, result: int) -> Error:
+    """Returns the exception for a connection's result, with the device's status if it has one."""
+    error = failure(result)
+    try:
+        info = query_connection(handle)
+    except Error:
+        return error
+    if info.error == result:
+        error.status = info.status or None
+    return error
+
+
+def _flags(fence: bool) -> int:
+    return 0 if fence else _NO_FENCE
+
+
+def _flags_and_imm(fence: bool, imm: int | None) -> tuple[int, int]:
+    if imm is None:
+        return _flags(fence), 0
+    return _flags(fence) | _IMM, unsigned("imm", imm, 32)
+
+
+def _require_local(verb: str, local: object) -> None:
+    if not isinstance(local, RegionSlice):
+        raise TypeError(
+            f"{verb} needs a Region or a slice of one, not {type(local).__name__}; "
+            "get one from Device.register"
+        )
+
+
+def _require_remote(verb: str, remote: object) -> None:
+    if not isinstance(remote, RemoteRegion):
+        raise TypeError(
+            f"{verb} needs the peer's RemoteRegion or a slice of it, not {type(remote).__name__}"
+        )
+
+
+def _unregistered(verb: str, data: Any) -> bytes:
+    try:
+        return copy_of(data)
+    except TypeError:
+        raise TypeError(
+            f"{verb} needs a Region, a slice of one, or bytes, not {type(data).__name__}"
+        ) from None
+
+
+def _batch(
+    offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any, kept: list[object]
+) -> Any:
+    """Returns an `fv_batch`, whose arrays last as long as `kept`."""
+    arrays = {"offsets": offsets, "remote_offsets": remote_offsets}
+    batch = ffi.new("fv_batch *")
+    if isinstance(sizes, int) or not hasattr(sizes, "__iter__"):
+        batch.length = unsigned("sizes", sizes, 64)
+    else:
+        arrays["sizes"] = sizes
+    words = [words_of(name, values, kept) for name, values in arrays.items()]
+    kept.append(words)
+    if len(set(map(len, words))) != 1:
+        counts = ", ".join(f"{len(w)} {name}" for name, w in zip(arrays, words, strict=True))
+        raise InvalidArgument(f"a batch needs as many of each, but has {counts}")
+    batch.count = len(words[0])
+    batch.offsets, batch.remote_offsets, batch.lengths = [*words, ffi.NULL][:3]
+    return batch
+
+
+class Channel:
+    """Posts operations.
+
+    Each method checks its arguments and returns an `Operation`. One that raises has done nothing,
+    and the connection goes on. They block only while the backlog is full. Effects come in the order
+    of posting, except that `fence=False` lets one overtake earlier reads and atomics.
+    """
+
+    __slots__ = ("_cells", "_descriptor", "_granted", "_handle", "_post_timeout")
+
+    def __init__(
+        self, handle: Any, descriptor: Descriptor, cells: Cells, post_timeout: float | None
+    ) -> None:
+        self._handle = handle
+        self._descriptor = descriptor
+        self._cells = cells
+        self._post_timeout = post_timeout
+        self._granted: dict[int, object] = {}
+
+    def _check(self, result: int) -> int:
+        if result < 0:
+            raise failure_of(self._handle, result)
+        return result
+
+    def _post(self, operation: _O, region: object, post: Callable[..., int], *arguments: Any) -> _O:
+        """Posts by any C function, and waits for room if need be."""
+        ticket = post(self._handle, *arguments)
+        if ticket in UNFINISHED:
+            again = partial(post, self._handle, *arguments)
+            ticket = persist(lambda _: again(), self._post_timeout)
+        operation._ticket = self._check(ticket)
+        operation._channel = self
+        operation._region = region
+        return operation
+
+    def _require_room(self, verb: str, length: int, remote: RemoteRegion) -> None:
+        """Checks against a slice's bounds. C sees only those of the whole remote region."""
+        _require_remote(verb, remote)
+        if length > remote._length:
+            peer = ffi.string(query_connection(self._handle).peer).decode(errors="replace")
+            raise OutOfBounds(
+                f"cannot {verb} {length} bytes at offset {remote._offset} of a region of {peer}: "
+                f"out of bounds, as the remote range has {remote._length} bytes; "
+                "slice both sides to the same length"
+            )
+
+    def send(
+        self, data: RegionSlice | Buffer, *, imm: int | None = None, fence: bool = True
+    ) -> Operation[None]:
+        """Sends one message of at most `max_message` bytes, with the 32-bit `imm` if given.
+
+        Unregistered data is copied, and may be reused at once.
+        """
+        operation: Operation[None] = Operation()
+        if type(data) is bytes and imm is None and fence:
+            ticket = _send_bytes(self._handle, data, len(data), 0, 0)
+            if ticket > 0:
+                operation._channel = self
+                operation._ticket = ticket
+                return operation
+        tail = _flags_and_imm(fence, imm)
+        if isinstance(data, RegionSlice):
+            held = data._registration
+            return self._post(
+                operation, held, _send, held.handle, data._offset, data._length, *tail
+            )
+        copy = _unregistered("send", data)
+        return self._post(operation, None, _send_bytes, copy, len(copy), *tail)
+
+    def write(
+        self,
+        local: RegionSlice | Buffer,
+        remote: RemoteRegion,
+        imm: int | None = None,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """Copies all of `local` to the start of `remote`. Any length is allowed.
+
+        With `imm`, the peer receives a message once every byte has landed. Unregistered data is
+        copied, and may be reused at once.
+        """
+        source: Any = local
+        try:
+            length = source._length
+            if imm is None and fence and length <= remote._length:
+                held = source._registration
+                ticket = _write(
+                    self._handle,
+                    held.handle,
+                    source._offset,
+                    length,
+                    remote._whole,
+                    remote._offset,
+                    0,
+                    0,
+                )
+                if ticket > 0:
+                    operation: Operation[None] = Operation()
+                    operation._channel = self
+                    operation._ticket = ticket
+                    operation._region = held
+                    return operation
+        except AttributeError:
+            pass
+        return self._write(local, remote, _flags_and_imm(fence, imm))
+
+    def _write(
+        self, local: RegionSlice | Buffer, remote: RemoteRegion, tail: tuple[int, int]
+    ) -> Operation[None]:
+        if isinstance(local, RegionSlice):
+            return self._transfer("write", _write, local, remote, *tail)
+        copy = _unregistered("write", local)
+        self._require_room("write", len(copy), remote)
+        target = remote._whole, remote._offset
+        post = lib.fv_connection_write_bytes
+        return self._post(Operation(), None, post, copy, len(copy), *target, *tail)
+
+    def read(self, local: RegionSlice, remote: RemoteRegion, fence: bool = True) -> Operation[None]:
+        """Fills all of `local` from the start of `remote`. Any length is allowed."""
+        try:
+            length = local._length
+            if fence and length <= remote._length:
+                held = local._registration
+                ticket = _read(
+                    self._handle,
+                    held.handle,
+                    local._offset,
+                    length,
+                    remote._whole,
+                    remote._offset,
+                    0,
+                )
+                if ticket > 0:
+                    operation: Operation[None] = Operation()
+                    operation._channel = self
+                    operation._ticket = ticket
+                    operation._region = held
+                    return operation
+        except AttributeError:
+            pass
+        _require_local("read", local)
+        return self._transfer("read", _read, local, remote, _flags(fence))
+
+    def _transfer(
+        self,
+        verb: str,
+        post: Callable[..., int],
+        local: RegionSlice,
+        remote: RemoteRegion,
+        *tail: int,
+    ) -> Operation[None]:
+        self._require_room(verb, local._length, remote)
+        return self._post_from(Operation(), post, local, remote._whole, remote._offset, *tail)
+
+    def _post_from(
+        self, operation: _O, post: Callable[..., int], local: RegionSlice, *rest: Any
+    ) -> _O:
+        held = local._registration
+        return self._post(operation, held, post, held.handle, local._offset, local._length, *rest)
+
+    def write_many(
+        self,
+        local: RegionSlice,
+        offsets: Iterable[int],
+        remote: RemoteRegion,
+        remote_offsets: Iterable[int],
+        sizes: Iterable[int] | SupportsIndex,
+        *,
+        imm: int | None = None,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """Writes `sizes[i]` bytes from `offsets[i]` to `remote_offsets[i]`, for each i.
+
+        `sizes` may be one integer. Arrays of 64-bit integers are fastest, and all may be reused at
+        once. If any transfer is out of bounds, none is made. With `imm`, the peer receives one
+        message when all have landed.
+        """
+        _require_local("write_many", local)
+        _require_remote("write_many", remote)
+        kept: list[object] = []
+        batch = _batch(offsets, remote_offsets, sizes, kept)
+        post, tail = lib.fv_connection_write_many, _flags_and_imm(fence, imm)
+        return self._post_from(Operation(), post, local, remote._struct(), batch, *tail)
+
+    def read_many(
+        self,
+        local: RegionSlice,
+        offsets: Iterable[int],
+        remote: RemoteRegion,
+        remote_offsets: Iterable[int],
+        sizes: Iterable[int] | SupportsIndex,
+        *,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """As `write_many`, in the other direction."""
+        _require_local("read_many", local)
+        _require_remote("read_many", remote)
+        kept: list[object] = []
+        batch = _batch(offsets, remote_offsets, sizes, kept)
+        post = lib.fv_connection_read_many
+        return self._post_from(Operation(), post, local, remote._struct(), batch, _flags(fence))
+
+    def _atomic(
+        self, post: Callable[..., int], remote: RemoteRegion, fence: bool, *operands: int
+    ) -> Operation[int]:
+        self._require_room("use an atomic on", 8, remote)
+        cell = self._cells.new(self._handle)
+        operation: Yielding[int] = Yielding()
+        operation._value = cell.word
+        target = remote._whole, remote._offset
+        try:
+            self._post(operation, None, post, *target, *operands, cell.word, _flags(fence))
+        except Error:
+            # A signal handler can raise this too, just after the post has succeeded.
+            cell.ticket = query_connection(self._handle).last_ticket
+            raise
+        cell.ticket = operation._ticket
+        return operation
+
+    def fetch_add(self, remote: RemoteRegion, add: int, *, fence: bool = True) -> Operation[int]:
+        """Adds to the aligned 64-bit word at the start of `remote`. `add` may be negative.
+
+        The result of every atomic is the word's earlier value, unsigned.
+        """
+        return self._atomic(lib.fv_connection_fetch_add, remote, fence, word("add", add))
+
+    def compare_swap(
+        self, remote: RemoteRegion, expected: int, desired: int, *, fence: bool = True
+    ) -> Operation[int]:
+        """Sets the word to `desired` if it equals `expected`."""
+        operands = word("expected", expected), word("desired", desired)
+        return self._atomic(lib.fv_connection_compare_swap, remote, fence, *operands)
+
+    def masked_fetch_add(
+        self, remote: RemoteRegion, add: int, boundaries: int, *, fence: bool = True
+    ) -> Operation[int]:
+        """Adds field by field: each bit of `boundaries` tops a field, and no carry leaves it."""
+        operands = word("add", add), word("boundaries", boundaries)
+        return self._atomic(lib.fv_connection_masked_fetch_add, remote, fence, *operands)
+
+    def masked_compare_swap(
+        self,
+        remote: RemoteRegion,
+        expected: int,
+        compare_mask: int,
+        desired: int,
+        swap_mask: int,
+        *,
+        fence: bool = True,
+    ) -> Operation[int]:
+        """If the word equals `expected` in `compare_mask`, sets it to `desired` in `swap_mask`."""
+        compare = word("expected", expected), word("compare_mask", compare_mask)
+        swap = word("desired", desired), word("swap_mask", swap_mask)
+        return self._atomic(lib.fv_connection_masked_compare_swap, remote, fence, *compare, *swap)
+
+    def grant(
+        self, local: RegionSlice, access: Access | str, *, fence: bool = True
+    ) -> Operation[RemoteRegion]:
+        """Opens `local`, of a region registered as `grantable`, to this connection's peer alone.
+
+        The result is what to send to the peer. The region is in use until that has been revoked,
+        or the connection has ended.
+        """
+        _require_local("grant", local)
+        granted = ffi.new("fv_remote_region *")
+        operation: Yielding[RemoteRegion] = Yielding()
+        post = lib.fv_connection_grant
+        self._post_from(operation, post, local, access_of(access), granted, _flags(fence))
+        operation._value = [RemoteRegion._of(granted)]
+        self._granted[granted.rkey] = local._registration
+        return operation
+
+    def revoke(self, granted: RemoteRegion, *, fence: bool = True) -> Operation[None]:
+        """Withdraws a grant. Once that has finished, using its key fails the peer's connection."""
+        _require_remote("revoke", granted)
+        operation: Operation[None] = Operation()
+        self._post(operation, None, lib.fv_connection_revoke, granted._whole, _flags(fence))
+        operation._region = self._granted.pop(granted.rkey, None)
+        return operation

@@ -1,0 +1,326 @@
+"""An open port, and everything that is made from one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from ._arguments import c_string, nanoseconds, sized, unsigned
+from ._closing import Resource
+from ._connection import Connection, connection_claim, own_connection
+from ._enums import Access, access_of
+from ._errors import OutOfBounds, Refused, Unreachable, check
+from ._group import Group
+from ._info import DeviceInfo, device_info
+from ._lifetime import Claim, sweep
+from ._listener import Listener
+from ._memory import Pin, pin_memory, words_of
+from ._native import ffi, lib
+from ._options import ConnectionOptions, Settings
+from ._region import Region, RegionSlice, make_region, unpin_all
+from ._waiting import Deadline
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer, Unpack
+
+_DIAL_TIMEOUT = 30.0
+_REGION_FLAGS = {
+    "read_only": lib.FV_REGION_READ_ONLY,
+    "grantable": lib.FV_REGION_GRANTABLE,
+    "relaxed_ordering": lib.FV_REGION_RELAXED_ORDERING,
+    "on_demand": lib.FV_REGION_ON_DEMAND,
+}
+
+
+class RegionOptions(TypedDict, total=False):
+    """What every kind of registration takes as keywords. Each is off by default."""
+
+    read_only: bool
+    """Never written. Memory that is read-only itself needs no telling."""
+    grantable: bool
+    """`Connection.grant` may open parts of it to a peer."""
+    relaxed_ordering: bool
+    """Faster on some cards, and ignored by the others."""
+    on_demand: bool
+    """Paged in on use instead of pinned."""
+
+
+def _access(remote: Access | str, options: RegionOptions, read_only: bool = False) -> int:
+    access = access_of(remote) | (lib.FV_REGION_READ_ONLY if read_only else 0)
+    for name, wanted in options.items():
+        if name not in _REGION_FLAGS:
+            raise TypeError(f"a region has no option {name!r}; it has {', '.join(_REGION_FLAGS)}")
+        access |= _REGION_FLAGS[name] if wanted else 0
+    return int(access)
+
+
+def _pin(source: object) -> Pin:
+    return pin_memory(source.memory if isinstance(source, RegionSlice) else source)
+
+
+def open(
+    name: str | None = None,
+    *,
+    gid: int | str | None = None,
+    traffic_class: int | None = None,
+    service_level: int | None = None,
+) -> Device:
+    """Opens the best active port among those that `name` lists, as in `"mlx5_0:1,mlx5_1"`.
+
+    With no name it takes `FLATVERBS_DEVICE`, else any hardware port, else `soft0` if the machine
+    has no RDMA hardware at all. `gid` is an index, a network device or a subnet.
+    """
+    options = sized("fv_device_options")
+    options.gid = gid_text = c_string("gid", None if gid is None else str(gid))
+    for field, value in (("traffic_class", traffic_class), ("service_level", service_level)):
+        if value is not None:
+            setattr(options, field, unsigned(field, value, 8) or lib.FV_OPTION_ZERO)
+    create = partial(lib.fv_device_open, c_string("name", name), options)
+    claim = Claim("fv_device", lib.fv_device_release, gid_text)
+    return Device(claim.acquire(lambda out: check(create(out))))
+
+
+class Device(Resource):
+    """An open port, from `flatverbs.open`.
+
+    What is made from it keeps it open, so it may be dropped. Closing it closes all of that.
+    """
+
+    __slots__ = ("__weakref__", "_closed", "_handle", "_name", "_port")
+
+    def __init__(self, handle: Any) -> None:
+        info = device_info(handle)
+        self._handle = handle
+        self._name, self._port = info.name, info.port
+        self._closed = False
+
+    @property
+    def name(self) -> str:
+        """The device's name, such as `"mlx5_0"`."""
+        return self._name
+
+    @property
+    def port(self) -> int:
+        """The number of the port."""
+        return self._port
+
+    @property
+    def info(self) -> DeviceInfo:
+        """The port's addresses and limits, and how much is registered now."""
+        return device_info(self._handle)
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._closed
+
+    def _region(self, pin: Pin | None, access: int, register: Any, *arguments: Any) -> Region:
+        sweep()
+        return make_region(self._handle, pin, access, partial(register, self._handle, *arguments))
+
+    def _register_pin(self, pin: Pin, remote: Access | str, options: RegionOptions) -> Region:
+        access = _access(remote, options, pin.read_only)
+        if pin.view is None:
+            register, start = lib.fv_region_register_address, pin.address
+        else:
+            register, start = lib.fv_region_register, ffi.cast("void *", pin.address)
+        return self._region(pin, access, register, start, pin.length)
+
+    def register(
+        self, memory: object, remote: Access | str = "", **options: Unpack[RegionOptions]
+    ) -> Region:
+        """Registers a contiguous buffer, DLPack tensor or `__cuda_array_interface__` array.
+
+        `remote` is what peers may do: any of `"r"` (read), `"w"` (write) and `"a"` (atomics). The
+        region keeps the memory alive, and stops it from being resized.
+        """
+        return self._register_pin(_pin(memory), remote, options)
+
+    def register_address(
+        self,
+        address: int,
+        length: int,
+        remote: Access | str = "",
+        *,
+        owner: object = None,
+        **options: Unpack[RegionOptions],
+    ) -> Region:
+        """Registers memory by its address, such as a GPU's. The processor never touches it.
+
+        Nothing can check an address: the memory must be yours for as long as the region is open
+        or in use. The region keeps `owner` alive for that long.
+        """
+        extent = unsigned("address", address, 64), unsigned("length", length, 64)
+        return self._register_pin(Pin(*extent, False, owner, None), remote, options)
+
+    def register_dmabuf(
+        self,
+        fd: int,
+        length: int,
+        remote: Access | str = "",
+        *,
+        offset: int = 0,
+        iova: int | None = None,
+        owner: object = None,
+        **options: Unpack[RegionOptions],
+    ) -> Region:
+        """Registers `length` bytes of a dma-buf from `offset` on. The descriptor stays yours.
+
+        Peers address them from `iova`, which is `offset` unless given, and must equal it within a
+        page. The region keeps `owner` alive.
+        """
+        extent = unsigned("offset", offset, 64), unsigned("length", length, 64)
+        start = unsigned("iova", offset if iova is None else iova, 64)
+        pin, access = Pin(start, length, False, owner, None), _access(remote, options)
+        register = lib.fv_region_register_dmabuf
+        return self._region(pin, access, register, unsigned("fd", fd, 31), *extent, start)
+
+    def register_pages(
+        self,
+        memory: RegionSlice | Buffer,
+        offsets: Iterable[int],
+        remote: Access | str = "",
+        *,
+        page_size: int | None = None,
+        iova: int = 0,
+        **options: Unpack[RegionOptions],
+    ) -> Region:
+        """Registers scattered pages of shared memory as one range that peers address from `iova`.
+
+        `memory` is a shared `mmap`, or comes from `alloc(shared=True)`. Each page starts at one of
+        the byte `offsets`, and has `page_size` bytes: the system's, or a multiple of that.
+        """
+        pin = _pin(memory)
+        size = os.sysconf("SC_PAGE_SIZE") if page_size is None else page_size
+        starts = list(words_of("offsets", offsets, []))
+        if starts and max(starts) + unsigned("page_size", size, 64) > pin.length:
+            raise OutOfBounds(
+                f"cannot register the page of {size} bytes at offset {max(starts)}: "
+                f"the memory has only {pin.length} bytes"
+            )
+        pages = ffi.cast("void *", pin.address), ffi.new("uint64_t[]", starts), len(starts), size
+        access = _access(remote, options, pin.read_only)
+        register = lib.fv_region_register_pages
+        return self._region(None, access, register, *pages, unsigned("iova", iova, 64))
+
+    def alloc(
+        self,
+        length: int,
+        remote: Access | str = "",
+        *,
+        shared: bool = False,
+        **options: Unpack[RegionOptions],
+    ) -> Region:
+        """Allocates zeroed, page-aligned memory and registers it. `region.memory` views it.
+
+        `shared` makes it fit for `register_pages`.
+        """
+        access = _access(remote, options) | (lib.FV_REGION_SHARED if shared else 0)
+        return self._region(None, access, lib.fv_region_alloc, unsigned("length", length, 64))
+
+    def connection(self, **options: Unpack[ConnectionOptions]) -> Connection:
+        """Makes a connection that has no peer yet. Exchange its `endpoint`, and `connect` it."""
+        settings, claim = Settings(options), connection_claim()
+        create = partial(lib.fv_connection_create, self._handle, settings.struct)
+        handle = claim.acquire(lambda out: check(create(out)))
+        return own_connection(claim, handle, settings.post_timeout)
+
+    def dial(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = _DIAL_TIMEOUT,
+        **options: Unpack[ConnectionOptions],
+    ) -> Connection:
+        """Connects to a listener. The connection raises `PeerClosed` when that side goes away."""
+        connection = self.connection(**options)
+        try:
+            connection._dial(host, port)
+            connection.wait_connected(timeout)
+        except BaseException:
+            connection.abort()
+            raise
+        return connection
+
+    async def dial_async(
+        self,
+        host: str,
+        port: int,
+        timeout: float | None = _DIAL_TIMEOUT,
+        **options: Unpack[ConnectionOptions],
+    ) -> Connection:
+        """As `dial`, on the running event loop, which also resolves the name."""
+        from ._aio import resolve
+
+        deadline = Deadline(timeout)
+        *others, last = await resolve(host, timeout)
+        for address in others:
+            try:
+                return await self._dial_address(address, port, deadline, options)
+            except (Refused, Unreachable):
+                continue
+        return await self._dial_address(last, port, deadline, options)
+
+    async def _dial_address(
+        self, address: str, port: int, deadline: Deadline, options: ConnectionOptions
+    ) -> Connection:
+        connection = self.connection(**options)
+        try:
+            connection._dial(address, port)
+            await connection.wait_connected_async(deadline.left())
+        except BaseException:
+            connection.abort()
+            raise
+        return connection
+
+    def listen(self, host: str, port: int = 0, **options: Unpack[ConnectionOptions]) -> Listener:
+        """Listens on `host` alone (`"0.0.0.0"` or `"::"` for all). Port 0 takes a free one."""
+        settings = Settings(options)
+        address = c_string("host", host), unsigned("port", port, 16)
+        create = partial(lib.fv_device_listen, self._handle, *address, settings.struct)
+        claim = Claim("fv_listener", lib.fv_listener_release)
+        return Listener(claim.acquire(lambda out: check(create(out))), host, settings.post_timeout)
+
+    def group(
+        self,
+        rank: int,
+        size: int,
+        *,
+        host: str | None = None,
+        port: int = 0,
+        connect_timeout: float | None = None,
+        private_recvs: bool = False,
+        **options: Unpack[ConnectionOptions],
+    ) -> Group:
+        """Makes rank `rank` of a job of `size`. Gather every rank's `address`, and `join`.
+
+        It listens for peers on `host` (default: `FLATVERBS_HOST`, else an address that suits the
+        device), who have `connect_timeout` seconds (60) to answer. With `private_recvs`, one
+        rank's unread messages cannot hold up another's. All ranks must use the same options.
+        """
+        settings, struct = Settings(options), sized("fv_group_options")
+        struct.host = host_text = c_string("host", host)
+        struct.connection = settings.struct
+        struct.port = unsigned("port", port, 16)
+        struct.flags = lib.FV_GROUP_PRIVATE_RECVS if private_recvs else 0
+        if connect_timeout is not None:
+            struct.connect_timeout_ns = nanoseconds("connect_timeout", connect_timeout) or 1
+        place = unsigned("rank", rank, 32), unsigned("size", size, 32)
+        claim = Claim("fv_group", lib.fv_group_release, {})
+        handle = claim.acquire(
+            lambda out: check(lib.fv_group_create(self._handle, *place, struct, out))
+        )
+        del host_text  # C has read it
+        return Group(claim, handle, settings.post_timeout)
+
+    def close(self) -> None:
+        """Closes everything made from the device, and aborts work in flight."""
+        self._closed = True
+        lib.fv_device_close(self._handle)
+        unpin_all(self._handle)
+        sweep(thorough=True)
+
+    def __repr__(self) -> str:
+        return f"<flatverbs.Device {self._name}:{self._port}{', closed' if self._closed else ''}>"

@@ -1,0 +1,125 @@
+"""Snapshots of a device, a connection and a group. `vars(info)` gives one as a dict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from ._endpoint import Endpoint, Gid, gid_of
+from ._enums import ConnectionState, Features, Link
+from ._errors import check, text_of
+from ._native import ffi, lib
+
+
+class DeviceInfo(SimpleNamespace):
+    """An open port."""
+
+    name: str
+    port: int
+    link: Link
+    lid: int
+    gid: Gid
+    gid_index: int
+    """Where the GID was when the device was opened."""
+    mtu: int
+    """In bytes."""
+    features: Features
+    max_transfer: int
+    """Longer reads and writes are split."""
+    registered: int
+    """Bytes registered now, for regions and for connections' own buffers."""
+
+
+class ConnectionInfo(SimpleNamespace):
+    """A connection's state, its limits as granted and agreed, and its unfinished requests."""
+
+    state: ConnectionState
+    peer: str
+    """The peer, as error messages name it."""
+    local: Endpoint
+    remote: Endpoint | None
+    errno: int | None
+    """The first failure."""
+    status: int | None
+    """The status of the work completion behind that failure, if the device reported one."""
+    send_depth: int
+    recv_depth: int
+    max_inline: int
+    max_message: int
+    mtu: int
+    max_rd_atomic: int
+    messages: int
+    """Arrived, and not yet read."""
+    pending_send: int
+    pending_write: int
+    """Each transfer of a batch counts as one."""
+    pending_read: int
+    pending_atomic: int
+    pending_receive: int
+    """Buffers that wait for a message."""
+
+
+class GroupInfo(SimpleNamespace):
+    """One rank's view of its group."""
+
+    rank: int
+    size: int
+    max_message: int
+    shared_recvs: bool
+    """Whether the connections share their receive buffers."""
+    connected: int
+    """Connections that work now."""
+    failed: int
+    """Connections that have failed, or whose peer has closed."""
+
+
+def _query(ctype: str, query: Callable[..., int], handle: Any) -> Any:
+    struct = ffi.new(f"{ctype} *")
+    check(query(handle, struct, ffi.sizeof(ctype)))
+    return struct
+
+
+def _fields(kind: type, struct: Any, **converted: object) -> dict[str, object]:
+    return {
+        name: converted[name] if name in converted else getattr(struct, name)
+        for name in kind.__annotations__
+    }
+
+
+def query_connection(handle: Any) -> Any:
+    """Returns the `fv_connection_info` as C has it."""
+    return _query("fv_connection_info", lib.fv_connection_query, handle)
+
+
+def device_info(handle: Any) -> DeviceInfo:
+    struct = _query("fv_device_info", lib.fv_device_query, handle)
+    fields = _fields(
+        DeviceInfo,
+        struct,
+        name=text_of(struct.name),
+        link=Link(struct.link),
+        gid=gid_of(struct.gid),
+        features=Features(struct.features),
+    )
+    return DeviceInfo(**fields)
+
+
+def connection_info(handle: Any) -> ConnectionInfo:
+    struct = query_connection(handle)
+    fields = _fields(
+        ConnectionInfo,
+        struct,
+        state=ConnectionState(struct.state),
+        peer=text_of(struct.peer),
+        local=Endpoint._of(struct.local),
+        remote=Endpoint._of(struct.remote) if struct.remote.qp_num else None,
+        errno=-struct.error or None,
+        status=struct.status or None,
+    )
+    return ConnectionInfo(**fields)
+
+
+def group_info(handle: Any) -> GroupInfo:
+    struct = _query("fv_group_info", lib.fv_group_query, handle)
+    return GroupInfo(**_fields(GroupInfo, struct, shared_recvs=bool(struct.shared_recvs)))

@@ -1,0 +1,137 @@
+"""Finds the memory behind an object, and holds it still."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ._errors import BadMemory, InvalidArgument
+from ._native import ffi
+
+_WORD_FORMATS = frozenset("lLqQnN")
+
+
+class Pin:
+    """Memory that stays where it is for as long as this object lives."""
+
+    __slots__ = ("address", "kept", "length", "read_only", "view")
+
+    def __init__(
+        self, address: int, length: int, read_only: bool, kept: object, view: memoryview | None
+    ) -> None:
+        self.address = address
+        self.length = length
+        self.read_only = read_only
+        self.kept = kept
+        self.view = view
+        """The bytes, or None if the processor must not touch them."""
+
+
+def scattered(shape: Sequence[int], strides: Sequence[int] | None) -> BadMemory:
+    """Returns the refusal of memory that has gaps."""
+    return BadMemory(
+        f"the memory is not contiguous: it has shape {tuple(shape)} and strides "
+        f"{tuple(strides or ())}; use the whole array, or a contiguous copy"
+    )
+
+
+def _view_of(source: Any) -> memoryview:
+    try:
+        return memoryview(source)
+    except ValueError:
+        # The buffer protocol has no name for some of NumPy's types, such as bfloat16 and dates.
+        if not hasattr(source, "dtype") or source.dtype.hasobject:
+            raise
+        return memoryview(source.view(f"V{source.itemsize}"))
+
+
+def bytes_of(source: Any) -> memoryview:
+    """Returns a flat view of a contiguous buffer, in the order that it has in memory."""
+    view = _view_of(source)
+    if not view.contiguous:
+        raise scattered(view.shape or (), view.strides)
+    if "O" in "".join(view.format.split(":")[::2]):
+        raise BadMemory("the array holds pointers to Python objects; use a dtype of plain data")
+    if view.c_contiguous and view.nbytes:
+        return view.cast("B")
+    from pickle import PickleBuffer
+
+    return PickleBuffer(view).raw()
+
+
+def copy_of(source: Any) -> bytes:
+    """Returns the bytes of a contiguous buffer."""
+    return source if type(source) is bytes else bytes_of(source).tobytes()
+
+
+def resize_guards(source: Any) -> list[object]:
+    """Returns weak references to an array and to those that it is a view of.
+
+    NumPy's `resize(refcheck=False)` ignores exported buffers, but it does respect these.
+    """
+    guards: list[object] = []
+    while source is not None:
+        if isinstance(source, memoryview):
+            source = source.obj
+        elif hasattr(type(source), "__array_interface__"):
+            with suppress(TypeError):
+                guards.append(weakref.ref(source))
+            source = getattr(source, "base", None)
+        else:
+            break
+    return guards
+
+
+def _pin_buffer(source: Any) -> Pin:
+    guards = resize_guards(source)
+    view = bytes_of(source)
+    address = int(ffi.cast("uintptr_t", ffi.from_buffer(view)))
+    return Pin(address, len(view), view.readonly, guards, view)
+
+
+def pin_memory(source: object) -> Pin:
+    """Pins a buffer, a DLPack tensor or a CUDA array."""
+    try:
+        return _pin_buffer(source)
+    except TypeError:
+        pass
+    from ._tensors import pin_tensor
+
+    return pin_tensor(source)
+
+
+def words_of(name: str, values: Iterable[int], kept: list[object]) -> Any:
+    """Returns integers as a C array, which stays valid while it and `kept` live.
+
+    An array of 64-bit integers is used where it lies. There a negative value reads as a huge one,
+    which no bounds check lets through.
+    """
+    source: Any = values
+    if getattr(getattr(source, "dtype", None), "kind", None) in ("i", "u") and source.ndim == 1:
+        source = source.astype("=i8", order="C", copy=False)
+    if not isinstance(source, list | tuple):
+        with suppress(TypeError, ValueError):
+            view = memoryview(source)
+            if view.format in _WORD_FORMATS and view.ndim == 1 and view.c_contiguous:
+                kept.append(resize_guards(source))
+                return ffi.from_buffer("uint64_t[]", view)
+    try:
+        return ffi.new("uint64_t[]", source.tolist() if hasattr(source, "tolist") else [*source])
+    except OverflowError:
+        raise InvalidArgument(f"each of {name} must be from 0 to 2**64 - 1") from None
+    except TypeError:
+        raise TypeError(f"{name} must be a flat sequence or array of integers") from None
+
+
+def span(key: slice, length: int) -> tuple[int, int]:
+    """Returns where a slice starts and stops, by Python's usual rules."""
+    if not isinstance(key, slice):
+        raise TypeError(f"a region takes a slice of bytes such as [0:8], not {key!r}")
+    start, stop, step = key.indices(length)
+    if step != 1:
+        raise InvalidArgument(
+            f"a slice with step {step} is not contiguous; use write_many or read_many"
+        )
+    return start, max(start, stop)

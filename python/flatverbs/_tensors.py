@@ -1,0 +1,144 @@
+"""Finds the memory behind a tensor, by DLPack or `__cuda_array_interface__`."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ._errors import BadMemory, Unsupported
+from ._lifetime import tie
+from ._memory import Pin, resize_guards, scattered
+from ._native import ffi
+
+_HOST_DEVICES = {1, 3, 11}  # DLDeviceType: the processor's, also when pinned by CUDA or ROCm
+_GPU_DEVICES = {2, 10, 13, 14}  # CUDA, ROCm, CUDA's managed memory, oneAPI
+_READ_ONLY = 0x1
+_COPIED = 0x2
+
+
+class _Tensor(ctypes.Structure):
+    """DLTensor."""
+
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    """DLManagedTensorVersioned."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _count_dense(shape: Sequence[int], strides: Sequence[int] | None, unit: int) -> int:
+    """Returns the number of elements, provided that they fill their range without a gap."""
+    count = math.prod(shape)
+    if strides is not None and count:
+        for stride, extent in sorted(zip(strides, shape, strict=True)):
+            if extent > 1 and stride != unit:
+                raise scattered(shape, strides)
+            unit *= extent
+    return count
+
+
+def _export(source: Any) -> object:
+    """Returns a DLPack capsule. It is never marked as used, so it frees the tensor when it dies."""
+    try:
+        try:
+            return source.__dlpack__(max_version=(1, 0), copy=False)
+        except TypeError:
+            return source.__dlpack__()
+    except BufferError as error:
+        raise BadMemory(f"{type(source).__name__} does not share its memory: {error}") from error
+
+
+def _open(capsule: object) -> tuple[_Tensor, int]:
+    """Returns a capsule's tensor and flags."""
+    name = _capsule_name(capsule)
+    if name == b"dltensor":
+        return _Tensor.from_address(_capsule_pointer(capsule, name)), 0
+    if name != b"dltensor_versioned":
+        raise BadMemory(f"__dlpack__ gave a capsule named {name!r}, which is not an unused tensor")
+    managed = _Versioned.from_address(_capsule_pointer(capsule, name))
+    if managed.major != 1:
+        raise Unsupported(f"the tensor speaks DLPack {managed.major}, and flatverbs only 0 and 1")
+    if managed.flags & _COPIED:
+        raise BadMemory("__dlpack__ gave a copy, which transfers would change instead")
+    return managed.tensor, managed.flags
+
+
+def _steady(source: Any) -> Any:
+    """Returns a torch tensor without its gradient, and stops `resize_` from moving its memory."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(source, torch.Tensor):
+        return source
+    if source.device.type == "cpu":
+        # Sharing a storage with NumPy is the only way that torch offers to fix its size.
+        with suppress(RuntimeError):
+            torch.empty(0, dtype=torch.uint8, device="cpu").set_(source.untyped_storage()).numpy()
+    return source.detach()
+
+
+def _pin_dlpack(source: Any) -> Pin:
+    capsule = _export(_steady(source))
+    tensor, flags = _open(capsule)
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else None
+    count = _count_dense(tensor.shape[: tensor.ndim] if tensor.ndim else (), strides, 1)
+    length = (count * tensor.bits * tensor.lanes + 7) // 8
+    address = tensor.data + tensor.byte_offset
+    read_only = bool(flags & _READ_ONLY)
+    if tensor.device_type in _GPU_DEVICES:
+        return Pin(address, length, read_only, capsule, None)
+    if tensor.device_type not in _HOST_DEVICES:
+        raise Unsupported(f"memory of DLPack's device type {tensor.device_type} has no address")
+    view = memoryview(ffi.buffer(tie(ffi.cast("char *", address), capsule), length))
+    view = view.toreadonly() if read_only else view
+    return Pin(address, length, read_only, resize_guards(source), view)
+
+
+def _pin_cuda(source: Any) -> Pin:
+    interface = source.__cuda_array_interface__
+    address, read_only = interface["data"]
+    item_size = int(interface["typestr"][2:].partition("[")[0])
+    count = _count_dense(interface["shape"], interface.get("strides"), item_size)
+    return Pin(address, count * item_size, bool(read_only), source, None)
+
+
+def pin_tensor(source: Any) -> Pin:
+    """Pins an object that is not a buffer."""
+    if hasattr(source, "__dlpack__"):
+        return _pin_dlpack(source)
+    if hasattr(source, "__cuda_array_interface__"):
+        return _pin_cuda(source)
+    raise TypeError(
+        f"cannot register a {type(source).__name__}: it must be a buffer (such as a NumPy array, "
+        "bytearray or mmap), or have __dlpack__ or __cuda_array_interface__"
+    )
