@@ -1,0 +1,225 @@
+//! The life of a connection. What it can post is in `work`.
+
+use std::ffi::c_int;
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::call::{
+    FOREVER, Handle, TIMED_OUT, c_string, check, descriptor, fill, nanoseconds, patiently,
+};
+use crate::home::{Home, Root};
+use crate::message::Inbox;
+use crate::{ConnectionInfo, ConnectionOptions, Device, Endpoint, Message, Result, sys};
+
+/// A reliable connection to one peer. Its clones share it, and any threads may use it at once.
+///
+/// Operations finish in order, and their effects come in order too. The first failure ends the
+/// connection: it finishes every operation, and each later call reports it, once the messages that
+/// had arrived are read.
+///
+/// Dropping the last clone aborts it. To let unfinished work finish, [`close`](Self::close) it.
+///
+/// ```
+/// use flatverbs::{ConnectionOptions, Device};
+///
+/// let device = Device::open()?;
+/// let left = device.connection(&ConnectionOptions::new())?;
+/// let right = device.connection(&ConnectionOptions::new())?;
+/// left.connect(&right.endpoint()?)?;
+/// right.connect(&left.endpoint()?)?;
+///
+/// left.send_bytes(b"hello").wait()?;
+/// assert_eq!(right.recv(None)?.data, b"hello");
+/// # Ok::<(), flatverbs::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Connection {
+    pub(crate) handle: Handle<sys::fv_connection>,
+    /// Keeps the handle alive: it is the home's root, or a member of the group that is.
+    pub(crate) home: Arc<Home>,
+}
+
+impl Device {
+    /// Makes a connection that has no peer yet.
+    pub fn connection(&self, options: &ConnectionOptions) -> Result<Connection> {
+        // SAFETY: the device is alive, and the options state their size.
+        Handle::create(|out| unsafe { sys::fv_connection_create(self.as_raw(), &options.raw, out) })
+            .map(Connection::owning)
+    }
+
+    /// Connects to a [`Listener`](crate::Listener).
+    pub fn dial(
+        &self,
+        host: &str,
+        port: u16,
+        options: &ConnectionOptions,
+        timeout: impl Into<Option<Duration>>,
+    ) -> Result<Connection> {
+        let connection = self.connection(options)?;
+        connection.dial(host, port)?;
+        connection.wait_connected(timeout)?;
+        Ok(connection)
+    }
+}
+
+impl Connection {
+    pub(crate) fn owning(handle: Handle<sys::fv_connection>) -> Self {
+        Self {
+            handle,
+            home: Arc::new(Home::new(Root::Connection(handle))),
+        }
+    }
+
+    /// The endpoint to give to the peer, over any channel.
+    pub fn endpoint(&self) -> Result<Endpoint> {
+        // SAFETY: the connection is alive, and `fill` gives a place to write.
+        fill(|out| unsafe { sys::fv_connection_endpoint(self.as_raw(), out) }).map(Endpoint)
+    }
+
+    /// Connects to the peer's endpoint, using the smaller of each limit. It does not wait for the
+    /// peer: let both sides meet at a barrier afterwards, or an early send costs one retry timeout.
+    pub fn connect(&self, peer: &Endpoint) -> Result<()> {
+        // SAFETY: the connection is alive, and the endpoint is copied.
+        check(unsafe { sys::fv_connection_connect(self.as_raw(), &peer.0) })
+    }
+
+    /// Starts to dial a listener, and blocks only to resolve `host`. Work may be posted at once.
+    pub fn dial(&self, host: &str, port: u16) -> Result<()> {
+        let host = c_string("host", host)?;
+        // SAFETY: the connection is alive, and the host ends in a NUL.
+        check(unsafe { sys::fv_connection_dial(self.as_raw(), host.as_ptr(), port) })
+    }
+
+    /// Waits until dialling has succeeded or failed.
+    pub fn wait_connected(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
+        // SAFETY: the connection is alive.
+        check(patiently(timeout.into(), |left| unsafe {
+            sys::fv_connection_wait_connected(self.as_raw(), left)
+        }))
+    }
+
+    /// Waits for the next message.
+    pub fn recv(&self, timeout: impl Into<Option<Duration>>) -> Result<Message> {
+        self.inbox().recv(timeout.into())
+    }
+
+    /// As [`recv`](Self::recv), without allocating. A message that does not fit fails with
+    /// [`MessageTooLong`](crate::ErrorKind::MessageTooLong), and stays first in line.
+    #[inline]
+    pub fn recv_into<'b>(
+        &self,
+        buffer: &'b mut [u8],
+        timeout: impl Into<Option<Duration>>,
+    ) -> Result<Message<&'b mut [u8]>> {
+        self.inbox().recv_into(buffer, timeout.into())
+    }
+
+    /// Waits for everything that has been posted so far.
+    pub fn drain(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
+        // SAFETY: the connection is alive.
+        let drained = check(patiently(timeout.into(), |left| unsafe {
+            sys::fv_connection_drain(self.as_raw(), left)
+        }));
+        self.free_finished();
+        drained
+    }
+
+    /// Its state, peer, limits and unfinished requests.
+    pub fn info(&self) -> Result<ConnectionInfo> {
+        let size = size_of::<sys::fv_connection_info>();
+        // SAFETY: the connection is alive, and `fill` gives a place of that size.
+        fill(|out| unsafe { sys::fv_connection_query(self.as_raw(), out, size) })
+            .map(ConnectionInfo::new)
+    }
+
+    /// Refuses new work, waits for the unfinished, and closes, for all clones. It fails if work was
+    /// lost, or a signal ended the wait, and is closed all the same. Unread messages are dropped.
+    pub fn close(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
+        let timeout = timeout.into().map_or(FOREVER, nanoseconds);
+        // SAFETY: the connection is alive, and closing frees no handle.
+        let closed = check(unsafe { sys::fv_connection_close(self.as_raw(), timeout) });
+        self.abort();
+        closed
+    }
+
+    /// Closes at once, for all clones, and wakes all who wait. Unfinished operations fail and hand
+    /// their buffers back; they may or may not have taken effect.
+    pub fn abort(&self) {
+        // SAFETY: the connection is alive, and aborting frees no handle.
+        unsafe { sys::fv_connection_abort(self.as_raw()) };
+        self.home.free_through(self.handle, Home::NEVER);
+    }
+
+    /// A descriptor for other event loops than tokio's, which must not be used beside them.
+    ///
+    /// [`arm`](Self::arm); then try what you wait for, with a timeout of zero; and if it is not
+    /// ready, poll the descriptor. All who wait on it must try again after each arming.
+    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
+        // SAFETY: the descriptor is valid until the home releases its root.
+        unsafe { descriptor(self.home.fd()) }
+    }
+
+    /// Makes [`fd`](Self::fd) readable at the next change.
+    pub fn arm(&self) -> Result<()> {
+        check(self.home.arm())
+    }
+
+    /// The C library's handle, which stays this connection's.
+    #[inline]
+    pub fn as_raw(&self) -> *mut sys::fv_connection {
+        self.handle.get()
+    }
+
+    /// The device is done with the memory of this ticket and all before it.
+    pub(crate) fn finished(&self) -> u64 {
+        // SAFETY: the connection is alive.
+        unsafe { sys::fv_connection_finished(self.as_raw()) }
+    }
+
+    #[inline]
+    pub(crate) fn wait_for(&self, ticket: u64, timeout: Option<Duration>) -> c_int {
+        // SAFETY: the connection is alive.
+        patiently(timeout, |left| unsafe {
+            sys::fv_connection_wait(self.as_raw(), ticket, left)
+        })
+    }
+
+    pub(crate) fn has_finished(&self, ticket: u64) -> bool {
+        self.finished() >= ticket || self.wait_for(ticket, Some(Duration::ZERO)) != TIMED_OUT
+    }
+
+    /// Drops `held` once `ticket` has finished, which may be now.
+    #[inline(never)]
+    pub(crate) fn keep_until(&self, ticket: u64, held: impl Send + 'static) {
+        if self.finished() < ticket {
+            self.home.adopt(self.handle, ticket, Box::new(held));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn free_finished(&self) {
+        if self.home.has_orphans() {
+            self.home.free_through(self.handle, self.finished());
+        }
+    }
+
+    #[inline]
+    fn inbox(&self) -> Inbox<sys::fv_connection> {
+        self.free_finished();
+        Inbox {
+            object: self.as_raw(),
+            recv: sys::fv_connection_recv,
+        }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.info() {
+            Ok(info) => write!(f, "Connection({:?}, {})", info.state, info.peer),
+            Err(error) => write!(f, "Connection({:?})", error.kind()),
+        }
+    }
+}

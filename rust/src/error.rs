@@ -1,0 +1,161 @@
+//! Errors, and errors that hand a buffer back.
+
+use std::{fmt, io};
+
+use crate::sys;
+
+/// The result of most calls.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Declares each kind beside its errno.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident = $errno:ident,)*) => {
+        /// What sort of failure an [`Error`] is.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+            /// Any other failure of the system: see [`Error::errno`].
+            Other,
+        }
+
+        impl ErrorKind {
+            fn of(errno: i32) -> Self {
+                match errno {
+                    $(libc::$errno => Self::$kind,)*
+                    _ => Self::Other,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// An argument makes no sense.
+    InvalidInput = EINVAL,
+    /// Bytes or text do not decode.
+    Decode = EBADMSG,
+    /// A range is outside its region.
+    OutOfBounds = ERANGE,
+    /// A region lacks the permission.
+    PermissionDenied = EACCES,
+    /// A message is too long for its buffer.
+    MessageTooLong = EMSGSIZE,
+    /// The memory cannot be registered.
+    BadMemory = EFAULT,
+    /// There is no such device, port or GID.
+    NoDevice = ENODEV,
+    /// The port is down.
+    PortDown = ENETDOWN,
+    /// The device or its library lacks the feature.
+    Unsupported = EOPNOTSUPP,
+    /// Memory, or locked memory, has run out.
+    OutOfMemory = ENOMEM,
+    /// The object is still in use.
+    Busy = EBUSY,
+    /// The backlog is full, and the request was told not to wait.
+    WouldBlock = EAGAIN,
+    /// The wait has ended, and the work goes on.
+    TimedOut = ETIMEDOUT,
+    /// A signal ended the last wait of a `close`.
+    Interrupted = EINTR,
+    /// The object is closed.
+    Closed = EBADF,
+    /// The object belongs to the parent of this forked process.
+    Forked = ECHILD,
+    /// The connection has no peer yet.
+    NotConnected = ENOTCONN,
+    /// The connection has a peer already.
+    AlreadyConnected = EISCONN,
+    /// Nobody listens at the address.
+    ConnectionRefused = ECONNREFUSED,
+    /// The peer has closed or died.
+    PeerClosed = ECONNRESET,
+    /// The device failed a request, which ends its connection.
+    RequestFailed = EIO,
+    /// This port cannot reach that peer.
+    Unreachable = ENETUNREACH,
+    /// The peer broke the set-up protocol.
+    Protocol = EPROTO,
+}
+
+/// A failure. Its text says what failed, why, and what to do.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<(i32, String)>); // boxed, so that results on the fast path stay small
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(errno: i32, message: String) -> Self {
+        Self(Box::new((errno, message)))
+    }
+
+    /// The failure for which the library has just returned `result` on this thread.
+    #[cold]
+    pub(crate) fn last(result: i64) -> Self {
+        Self::new(-result as i32, sys::last_error())
+    }
+
+    /// What sort of failure it is.
+    pub fn kind(&self) -> ErrorKind {
+        ErrorKind::of(self.errno())
+    }
+
+    /// The positive errno behind [`kind`](Self::kind).
+    pub fn errno(&self) -> i32 {
+        self.0.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(io::Error::from_raw_os_error(error.errno()).kind(), error)
+    }
+}
+
+/// An [`Error`], with the buffer that the call had taken. `?` turns it into an `Error`.
+pub struct Failure<B> {
+    /// What went wrong.
+    pub error: Error,
+    /// The buffer, which the device is done with. A failed read may have changed it.
+    pub buffer: B,
+}
+
+impl<B> fmt::Display for Failure<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<B> fmt::Debug for Failure<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.error, f)
+    }
+}
+
+impl<B> std::error::Error for Failure<B> {}
+
+impl<B> From<Failure<B>> for Error {
+    fn from(failure: Failure<B>) -> Self {
+        failure.error
+    }
+}
+
+impl<B> From<Failure<B>> for io::Error {
+    fn from(failure: Failure<B>) -> Self {
+        failure.error.into()
+    }
+}
