@@ -1,0 +1,97 @@
+/* Receives one file by RDMA write: receive_file HOST PORT OUTPUT */
+#define PROGRAM "receive_file"
+#include "transfer.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+static char partial_path[PATH_MAX + 32];
+
+/* Runs at exit, and finds nothing to remove if the file has got its final name. */
+static void remove_partial_file(void)
+{
+    unlink(partial_path);
+}
+
+static fv_connection *accept_sender(fv_device *device, const char *host, uint16_t port)
+{
+    fv_connection *connection;
+    fv_listener *listener;
+
+    check(fv_device_listen(device, host, port, NULL, &listener));
+    printf("listening on port %d\n", fv_listener_port(listener));
+    fflush(stdout);
+    check(fv_listener_accept(listener, FV_FOREVER, &connection));
+    fv_listener_release(listener);
+    return connection;
+}
+
+static void send_ring(fv_connection *connection, const fv_region *ring)
+{
+    unsigned char bytes[FV_REMOTE_REGION_SIZE];
+    fv_remote_region remote;
+
+    check(fv_region_remote(ring, &remote));
+    check(fv_remote_region_to_bytes(&remote, bytes, sizeof(bytes)));
+    check(fv_connection_send_bytes(connection, bytes, sizeof(bytes), 0, 0));
+}
+
+/* Returns the file's checksum, which is the sender's too. */
+static uint32_t receive_pieces(fv_connection *connection, fv_region *ring, FILE *file,
+                               uint64_t *size)
+{
+    fv_message message;
+    uint32_t crc = 0;
+
+    send_ring(connection, ring);
+    for (size_t slot = 0;; slot = (slot + 1) % SLOTS) {
+        const unsigned char *piece = (unsigned char *)fv_region_data(ring) + slot * SLOT_SIZE;
+
+        check(fv_connection_recv(connection, &message, NULL, 0, FV_FOREVER));
+        if (message.kind != FV_MESSAGE_WRITE)
+            break;
+        if (message.imm == 0 || message.imm > SLOT_SIZE)
+            fail("the sender announced a piece of %" PRIu32 " bytes", message.imm);
+        if (fwrite(piece, 1, message.imm, file) != message.imm)
+            fail("cannot write %s: %s", partial_path, strerror(errno));
+        crc = crc32_update(crc, piece, message.imm);
+        *size += message.imm;
+        check(fv_connection_send_bytes(connection, "", 0, 0, 0));
+    }
+    if (!message.has_imm || message.imm != crc)
+        fail("checksum mismatch: the sender has %08" PRIx32 ", we have %08" PRIx32, message.imm,
+             crc);
+    return crc;
+}
+
+int main(int argc, char **argv)
+{
+    uint16_t port = port_argument(argc, argv, "OUTPUT");
+    const char *host = argv[1], *path = argv[3];
+    fv_device *device;
+    fv_region *ring;
+    uint64_t size = 0;
+
+    snprintf(partial_path, sizeof(partial_path), "%s.%d.part", path, getpid());
+    FILE *file = fopen(partial_path, "wbx");
+    if (!file)
+        fail("cannot create %s: %s", partial_path, strerror(errno));
+    atexit(remove_partial_file);
+    check(fv_device_open(NULL, NULL, &device));
+    check(fv_region_alloc(device, SLOTS * SLOT_SIZE, FV_REMOTE_WRITE, &ring));
+    fv_connection *connection = accept_sender(device, host, port);
+
+    double start = now();
+    uint32_t crc = receive_pieces(connection, ring, file, &size);
+    if (fclose(file) != 0 || rename(partial_path, path) != 0)
+        fail("cannot write %s: %s", path, strerror(errno));
+    /* The file is safe, so it is no failure if the sender leaves without acknowledging this. */
+    fv_connection_send_bytes(connection, "", 0, 0, 0);
+    fv_connection_close(connection, FV_FOREVER);
+    report("received", device, size, start, crc);
+
+    fv_connection_release(connection);
+    check(fv_region_release(ring));
+    fv_device_release(device);
+    return 0;
+}
