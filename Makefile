@@ -1,0 +1,109 @@
+# The library itself is built by CMake, pip or cargo. This file is for trying and testing it.
+
+BINDGEN_VERSION := 0.73.2
+RDMA_CORE_NEW := 65.0
+RDMA_CORE_OLD := 28.9
+
+# Tools that are slow to get are shared by all checkouts.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/flatverbs
+BINDGEN_HOME := $(CACHE)/bindgen-$(BINDGEN_VERSION)
+export FLATVERBS_RDMA_CORE_NEW := $(CACHE)/rdma-core-$(RDMA_CORE_NEW)
+export FLATVERBS_RDMA_CORE_OLD := $(CACHE)/rdma-core-$(RDMA_CORE_OLD)
+export FLATVERBS_ASYNC_RDMA_PEER := $(CACHE)/peers/debug/async-rdma-peer
+
+# The name of the demo's file is text, which neither make nor a shell may expand.
+unexport FILE
+demo: export DEMO_FILE := $(value FILE)
+
+# Each target is a stage, which is timed and logged. Work that only computes yields to the tests.
+stage = @PATH="$$PWD/build/venv/bin:$(BINDGEN_HOME)/bin:$$PATH" scripts/stage $@
+compute = $(stage) nice
+
+LINTS := lint-c lint-python lint-rust lint-shell
+# The guest takes longest, so it goes first and the rest runs beside it.
+SUITES := test-guest test-c test-python test-rust test-asan test-tsan lint
+ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
+SUITES := test-device
+endif
+
+.PHONY: help demo test lint format clean $(SUITES) $(LINTS) test-device \
+	packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
+	build-peers build-demo
+
+help: ## this list
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+
+demo: ## passes FILE=path through the examples in all three languages; needs no root
+	@scripts/demo "$$DEMO_FILE"
+
+test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
+	@rm -rf build/stages
+	@start=$$(date +%s); \
+	$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(SUITES); status=$$?; \
+	echo; cat build/stages/times; \
+	printf '%-27s %4d s\n' 'all, two at a time' $$(($$(date +%s) - start)); \
+	exit $$status
+
+test-c: build-c rdma-core ## ctest on soft0
+	$(stage) scripts/suite c build/dev -LE guest
+
+test-python: build-c build-python build-rust build-peers build-demo rdma-core ## pytest on soft0
+	$(stage) scripts/suite python --numprocesses=2 --dist=loadgroup
+
+test-rust: build-c build-rust ## cargo test on soft0
+	$(stage) scripts/suite rust native
+
+test-asan: build-asan build-python rdma-core ## ctest and the Hypothesis machine under ASan and UBSan
+	$(stage) scripts/suite asan
+
+test-tsan: build-tsan ## the threaded C tests under TSan
+	$(stage) scripts/suite c build/tsan -L threads
+
+test-guest: build-c build-python build-rust build-peers rdma-core ## all languages on Soft-RoCE, in QEMU
+	$(stage) scripts/suite guest
+
+test-device: build-c build-python build-rust build-peers ## all languages on the card that FLATVERBS_DEVICE names
+	$(stage) scripts/suite device any
+
+lint: $(LINTS) ## formatters, linters, the type checker, and whether the Rust bindings are current
+
+lint-c: build-c
+lint-rust: bindgen
+$(LINTS): tools
+	$(compute) scripts/lint $(@:lint-%=%)
+
+format: tools ## rewrites the sources as the formatters want them
+	$(compute) scripts/lint --fix
+
+clean: ## removes all that was built, but not the tools in ~/.cache/flatverbs
+	rm -rf build target
+
+packages:
+	$(stage) scripts/setup packages
+
+tools: packages
+	$(stage) scripts/setup tools
+
+bindgen: packages
+	$(compute) scripts/setup bindgen "$(BINDGEN_HOME)" $(BINDGEN_VERSION)
+
+rdma-core:
+	$(stage) scripts/setup rdma-core "$(CACHE)" $(RDMA_CORE_NEW) $(RDMA_CORE_OLD)
+
+build-c: tools rdma-core
+	$(compute) scripts/build c build/dev
+
+build-asan: tools rdma-core
+	$(compute) scripts/build c build/asan address,undefined
+
+build-tsan: tools rdma-core
+	$(compute) scripts/build c build/tsan thread
+
+build-python build-rust: tools
+	$(compute) scripts/build $(@:build-%=%)
+
+build-peers: packages
+	$(compute) scripts/build peers "$(CACHE)/peers"
+
+build-demo: packages
+	$(compute) scripts/demo
