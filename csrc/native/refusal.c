@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 static _Thread_local char reason[512];
@@ -18,6 +17,11 @@ int fvi_refuse(int errnum, const char *format, ...)
     is_waiting = true;
     errno = errnum;
     return errnum;
+}
+
+bool fvi_has_refusal(void)
+{
+    return is_waiting;
 }
 
 const char *fvi_take_refusal(void)

@@ -1,0 +1,16 @@
+/* The system's libibverbs, as a driver. Each of these loads it on first use. */
+#ifndef FVI_NATIVE_LIBIBVERBS_H
+#define FVI_NATIVE_LIBIBVERBS_H
+
+#include "native/driver.h"
+#include "native/library.h"
+
+/* Every entry is NULL if the library did not load. */
+const fvi_driver *fvi_libibverbs(void);
+
+const fvi_library *fvi_libibverbs_library(void);
+
+/* Whether the library is known to be from before this release of rdma-core. */
+bool fvi_libibverbs_predates(int release);
+
+#endif

@@ -1,0 +1,173 @@
+/* Building work requests by calls, on an extended queue pair. */
+#include "native/libibverbs.h"
+#include "soft/soft.h"
+#include "verbs/call.h"
+
+/* The releases of rdma-core in which struct ibv_qp_ex gained its last two members. */
+#define RELEASE_WITH_ATOMIC_WRITE 44
+#define RELEASE_WITH_FLUSH        45
+
+FVI_COLD static int lacks(const fv_qp_ex *qp, const char *op)
+{
+    fvi_refuse(EOPNOTSUPP, "unsupported by its type or its provider, or not in its send_ops_flags");
+    return fvi_failed(qp->qp_base.context, EOPNOTSUPP, "call fv_%s for queue pair %u", op,
+                      qp->qp_base.qp_num);
+}
+
+/* Providers set only the operations that were asked for. */
+#define BUILD(op, ...) (FVI_LIKELY(qp->op) ? (qp->op(__VA_ARGS__), 0) : lacks(qp, #op))
+
+/* In an older library, the place of a newer member holds something else. */
+static bool is_from_before(const fv_qp_ex *qp, int release)
+{
+    return !fvi_soft_owns(qp->qp_base.context) && fvi_libibverbs_predates(release);
+}
+
+int fv_qp_to_qp_ex(fv_qp *qp, fv_qp_ex **qp_ex)
+{
+    *qp_ex = FVI_MAKE(qp->context, qp_to_qp_ex, qp);
+    if (*qp_ex)
+        return 0;
+    if (!fvi_has_refusal())
+        fvi_refuse(EOPNOTSUPP, "unsupported unless it is created with send_ops_flags and "
+                               "FV_QP_INIT_ATTR_SEND_OPS_FLAGS");
+    return fvi_failed(qp->context, EOPNOTSUPP, "extend queue pair %u", qp->qp_num);
+}
+
+void fv_wr_start(fv_qp_ex *qp)
+{
+    qp->wr_start(qp);
+}
+
+FVI_COLD static int batch_failed(const fv_qp *qp, int result)
+{
+    int errnum = result == -1 ? EIO : fvi_errnum(result);
+
+    if (!fvi_has_refusal() && (errnum == ENOMEM || errnum == ENOSPC))
+        fvi_refuse(errnum, "the send queue is full, or a request exceeds max_send_sge or "
+                           "max_inline_data; none was posted");
+    return fvi_failed(qp->context, errnum, "post the requests built for queue pair %u", qp->qp_num);
+}
+
+int fv_wr_complete(fv_qp_ex *qp)
+{
+    int result = qp->wr_complete(qp);
+
+    return FVI_LIKELY(!result) ? 0 : batch_failed(&qp->qp_base, result);
+}
+
+void fv_wr_abort(fv_qp_ex *qp)
+{
+    qp->wr_abort(qp);
+}
+
+void fv_qp_ex_set_wr_id(fv_qp_ex *qp, uint64_t wr_id)
+{
+    qp->wr_id = wr_id;
+}
+
+void fv_qp_ex_set_wr_flags(fv_qp_ex *qp, uint32_t wr_flags)
+{
+    qp->wr_flags = wr_flags;
+}
+
+int fv_wr_send(fv_qp_ex *qp)
+{
+    return BUILD(wr_send, qp);
+}
+
+int fv_wr_send_imm(fv_qp_ex *qp, uint32_t imm_data)
+{
+    return BUILD(wr_send_imm, qp, imm_data);
+}
+
+int fv_wr_send_inv(fv_qp_ex *qp, uint32_t invalidate_rkey)
+{
+    return BUILD(wr_send_inv, qp, invalidate_rkey);
+}
+
+int fv_wr_send_tso(fv_qp_ex *qp, void *hdr, uint16_t hdr_sz, uint16_t mss)
+{
+    return BUILD(wr_send_tso, qp, hdr, hdr_sz, mss);
+}
+
+int fv_wr_rdma_read(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
+{
+    return BUILD(wr_rdma_read, qp, rkey, remote_addr);
+}
+
+int fv_wr_rdma_write(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr)
+{
+    return BUILD(wr_rdma_write, qp, rkey, remote_addr);
+}
+
+int fv_wr_rdma_write_imm(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint32_t imm_data)
+{
+    return BUILD(wr_rdma_write_imm, qp, rkey, remote_addr, imm_data);
+}
+
+int fv_wr_atomic_cmp_swp(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint64_t compare,
+                         uint64_t swap)
+{
+    return BUILD(wr_atomic_cmp_swp, qp, rkey, remote_addr, compare, swap);
+}
+
+int fv_wr_atomic_fetch_add(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, uint64_t add)
+{
+    return BUILD(wr_atomic_fetch_add, qp, rkey, remote_addr, add);
+}
+
+int fv_wr_atomic_write(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, const void *atomic_wr)
+{
+    if (is_from_before(qp, RELEASE_WITH_ATOMIC_WRITE))
+        return lacks(qp, "wr_atomic_write");
+    return BUILD(wr_atomic_write, qp, rkey, remote_addr, atomic_wr);
+}
+
+int fv_wr_flush(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length, uint8_t type,
+                uint8_t level)
+{
+    if (is_from_before(qp, RELEASE_WITH_FLUSH))
+        return lacks(qp, "wr_flush");
+    return BUILD(wr_flush, qp, rkey, remote_addr, length, type, level);
+}
+
+int fv_wr_bind_mw(fv_qp_ex *qp, fv_mw *mw, uint32_t rkey, const fv_mw_bind_info *bind_info)
+{
+    return BUILD(wr_bind_mw, qp, mw, rkey, bind_info);
+}
+
+int fv_wr_local_inv(fv_qp_ex *qp, uint32_t invalidate_rkey)
+{
+    return BUILD(wr_local_inv, qp, invalidate_rkey);
+}
+
+int fv_wr_set_sge(fv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+    return BUILD(wr_set_sge, qp, lkey, addr, length);
+}
+
+int fv_wr_set_sge_list(fv_qp_ex *qp, size_t num_sge, const fv_sge *sg_list)
+{
+    return BUILD(wr_set_sge_list, qp, num_sge, sg_list);
+}
+
+int fv_wr_set_inline_data(fv_qp_ex *qp, void *addr, size_t length)
+{
+    return BUILD(wr_set_inline_data, qp, addr, length);
+}
+
+int fv_wr_set_inline_data_list(fv_qp_ex *qp, size_t num_buf, const fv_data_buf *buf_list)
+{
+    return BUILD(wr_set_inline_data_list, qp, num_buf, buf_list);
+}
+
+int fv_wr_set_ud_addr(fv_qp_ex *qp, fv_ah *ah, uint32_t remote_qpn, uint32_t remote_qkey)
+{
+    return BUILD(wr_set_ud_addr, qp, ah, remote_qpn, remote_qkey);
+}
+
+int fv_wr_set_xrc_srqn(fv_qp_ex *qp, uint32_t remote_srqn)
+{
+    return BUILD(wr_set_xrc_srqn, qp, remote_srqn);
+}
