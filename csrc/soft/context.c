@@ -1,0 +1,125 @@
+/* Contexts, and what is common to the objects in them. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "soft/queues.h"
+
+enum { COMPLETION_VECTORS = 8 }; /* all alike, for programs that spread their CQs */
+
+static const fvi_verbs_context operations = {
+    .query_port = fvi_soft_query_port_ex,
+    .create_cq_ex = fvi_soft_create_cq_ex,
+    .query_device_ex = fvi_soft_query_device_ex,
+    .create_qp_ex = fvi_soft_create_qp_ex,
+    .create_srq_ex = fvi_soft_create_srq_ex,
+    .sz = sizeof(fvi_verbs_context),
+    .context = {.ops = {.compat_query_device = fvi_soft_query_device,
+                        .compat_query_port = fvi_soft_query_port,
+                        .alloc_mw = fvi_soft_alloc_mw,
+                        .bind_mw = fvi_soft_bind_mw,
+                        .dealloc_mw = fvi_soft_dealloc_mw,
+                        .poll_cq = fvi_soft_poll_cq,
+                        .req_notify_cq = fvi_soft_req_notify_cq,
+                        .post_srq_recv = fvi_soft_post_srq_recv,
+                        .post_send = fvi_soft_post_send,
+                        .post_recv = fvi_soft_post_recv},
+                .cmd_fd = -1,
+                .num_comp_vectors = COMPLETION_VECTORS,
+                .mutex = PTHREAD_MUTEX_INITIALIZER,
+                .abi_compat = FVI_ABI_IS_EXTENDED},
+};
+
+fv_context *fvi_soft_open_device(fv_verbs_device *device)
+{
+    soft_context *context = calloc(1, sizeof *context);
+    fv_context *native;
+    int error;
+
+    if (!context)
+        return soft_fail_null(ENOMEM, "there is no memory for a context");
+    context->verbs = operations;
+    native = &context->verbs.context;
+    native->device = device;
+    fvi_list_init(&context->events);
+    for (int kind = 0; kind < SOFT_KINDS; kind++)
+        fvi_list_init(&context->members[kind]);
+    if ((native->async_fd = fvi_soft_open_event_fd()) >= 0 &&
+        (context->engine = fvi_soft_join(&context->in_engine)))
+        return native;
+    error = errno;
+    if (native->async_fd >= 0)
+        close(native->async_fd);
+    free(context);
+    errno = error;
+    return NULL;
+}
+
+static int destroy(soft_kind kind, void *object)
+{
+    switch (kind) {
+    case SOFT_QP:
+        return fvi_soft_destroy_qp(object);
+    case SOFT_MW:
+        return fvi_soft_dealloc_mw(object);
+    case SOFT_MR:
+        return fvi_soft_dereg_mr(object);
+    case SOFT_AH:
+        return fvi_soft_destroy_ah(object);
+    case SOFT_SRQ:
+        return fvi_soft_destroy_srq(object);
+    case SOFT_CQ:
+        return fvi_soft_destroy_cq(object);
+    case SOFT_CHANNEL:
+        return fvi_soft_destroy_comp_channel(object);
+    default:
+        return fvi_soft_dealloc_pd(object);
+    }
+}
+
+/* As the kernel does for a card, it destroys what the program left, so that no peer can reach it. */
+int fvi_soft_close_device(fv_context *native)
+{
+    soft_context *context = soft_context_of(native);
+    soft_engine *engine = context->engine;
+
+    if (!soft_enter(engine))
+        return -1;
+    context->closing = true;
+    fvi_soft_withdraw_events(native, NULL);
+    soft_leave(engine);
+    for (int kind = 0; kind < SOFT_KINDS; kind++)
+        FVI_LIST_FOR_EACH (node, &context->members[kind])
+            destroy(kind, FVI_CONTAINER_OF(node, soft_member, in_context)->object);
+    fvi_soft_quit(engine, &context->in_engine);
+    close(native->async_fd);
+    free(context);
+    return 0;
+}
+
+void *fvi_soft_begin_object(fv_context *context, size_t size, const char *what)
+{
+    void *object = calloc(1, size);
+
+    if (!object)
+        return soft_fail_null(ENOMEM, "there is no memory for %s", what);
+    if (soft_enter(soft_engine_of(context)))
+        return object;
+    free(object);
+    return NULL;
+}
+
+int fvi_soft_end_object(fv_context *context, soft_member *member, const unsigned *users,
+                        const char *what)
+{
+    soft_engine *engine = soft_engine_of(context);
+
+    if (!soft_enter(engine))
+        return ECHILD;
+    if (users && *users) {
+        fvi_soft_complain(EBUSY, "the %s still has %u users; destroy them first", what, *users);
+        soft_leave(engine);
+        return EBUSY;
+    }
+    fvi_list_remove(&member->in_context);
+    return 0;
+}

@@ -1,0 +1,268 @@
+/* The responder's end of a lane: running its packets, acknowledging them, and holding them back.
+ *
+ * Nothing is ever sent twice. Where a card would drop a packet or answer "receiver not ready", the
+ * packet stays in the lane for as long as the requester's retries would have lasted. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "soft/queues.h"
+
+enum { PACKETS_AT_ONCE = 64, RETRY_FOR_EVER = 7 };
+
+#define COOL_AFTER FVI_MILLISECOND
+
+soft_inlet *fvi_soft_open_inlet(soft_link *link, const soft_terms *terms, soft_lane *lane)
+{
+    soft_engine *engine = link->engine;
+    soft_qp *qp = soft_find_qp(engine, terms->to_qp);
+    soft_inlet *in = qp ? calloc(1, sizeof *in) : NULL;
+
+    if (!in)
+        return NULL;
+    *in = (soft_inlet){.lane = lane, .link = link, .qp = qp, .psn = terms->psn, .terms = *terms};
+    in->cursor.qp_type = terms->qp_type;
+    fvi_list_init(&in->in_held);
+    fvi_list_init(&in->in_starved);
+    fvi_list_append(&qp->inlets, &in->in_qp);
+    fvi_list_append(&link->inlets, &in->in_link);
+    fvi_list_append(&engine->bell_lanes[soft_bell_bit(terms->to_qp)], &in->in_bell);
+    fvi_list_append(&engine->due, &in->in_due);
+    return in;
+}
+
+void fvi_soft_queue_inlet(soft_inlet *in)
+{
+    if (fvi_list_is_empty(&in->in_due))
+        fvi_list_append(&in->qp->engine->due, &in->in_due);
+}
+
+static void warm(soft_inlet *in)
+{
+    soft_engine *engine = in->qp->engine;
+
+    if (in->hot || engine->hot_count == SOFT_HOT_LANES)
+        return;
+    engine->hot[engine->hot_count++] = in;
+    in->hot = true;
+    atomic_store_explicit(&in->lane->watched, 1, memory_order_relaxed);
+}
+
+static void cool(soft_inlet *in)
+{
+    soft_engine *engine = in->qp->engine;
+
+    for (unsigned i = 0; i < engine->hot_count; i++)
+        if (engine->hot[i] == in)
+            engine->hot[i] = engine->hot[--engine->hot_count];
+    in->hot = false;
+    atomic_store_explicit(&in->lane->watched, 0, memory_order_relaxed);
+}
+
+static void wake_requester(const soft_inlet *in)
+{
+    soft_fence();
+    if (in->link)
+        soft_wake(in->link);
+}
+
+static void acknowledge(const soft_inlet *in)
+{
+    atomic_store_explicit(&in->lane->done, in->cursor.index, memory_order_release);
+}
+
+void fvi_soft_close_inlet(soft_inlet *in, uint32_t status, const char *why)
+{
+    fvi_list *nodes[] = {&in->in_due,  &in->in_bell, &in->in_qp,
+                         &in->in_link, &in->in_held, &in->in_starved};
+
+    cool(in);
+    acknowledge(in);
+    snprintf(in->lane->reason, sizeof in->lane->reason, "%s", why);
+    atomic_store_explicit(&in->lane->refusal, status, memory_order_release);
+    wake_requester(in);
+    for (size_t i = 0; i < FVI_COUNT(nodes); i++)
+        fvi_list_remove(nodes[i]);
+    if (in->qp->receiving == in)
+        in->qp->receiving = NULL;
+    if (in->twin)
+        in->twin->twin = NULL;
+    else
+        munmap(in->lane, sizeof *in->lane);
+    free(in);
+}
+
+/* The encoding of min_rnr_timer: 10 us, then from 20 us two steps to each doubling; 0 is last. */
+static int64_t rnr_delay(uint8_t timer)
+{
+    unsigned step = timer ? timer : 32;
+
+    return 10 * FVI_MICROSECOND * (step == 1 ? 1 : (int64_t)(2 + step % 2) << (step / 2 - 1));
+}
+
+static int64_t hold_time(const soft_inlet *in, soft_hold hold)
+{
+    if (hold == SOFT_HOLD_DEAF)
+        return soft_retry_time(in->terms.timeout, in->terms.retry_cnt);
+    if (in->terms.rnr_retry >= RETRY_FOR_EVER)
+        return -1;
+    return in->terms.rnr_retry * rnr_delay(in->qp->attr.min_rnr_timer);
+}
+
+static void end_hold(soft_inlet *in)
+{
+    in->hold = SOFT_HOLD_NONE;
+    fvi_list_remove(&in->in_held);
+    fvi_list_remove(&in->in_starved);
+}
+
+/* False if the requester's retries have run out. */
+static bool keep_holding(soft_inlet *in, soft_hold hold)
+{
+    int64_t time = hold_time(in, hold);
+    int64_t now = time < 0 ? 0 : fvi_now();
+
+    if (in->hold != hold) {
+        end_hold(in);
+        in->hold = hold;
+        in->give_up_at = fvi_deadline(now, time);
+        if (time >= 0) {
+            fvi_list_append(&in->qp->engine->held, &in->in_held);
+            soft_need_timer(in->qp->engine, in->give_up_at);
+        }
+    }
+    if (hold == SOFT_HOLD_RNR && fvi_list_is_empty(&in->in_starved))
+        fvi_list_append(&in->qp->rq->starved, &in->in_starved);
+    return now < in->give_up_at;
+}
+
+static FVI_COLD void reject_garbage(soft_inlet *in, const char *flaw)
+{
+    soft_qp *qp = in->qp;
+    soft_reason why = fvi_soft_reason("the shared ring from QP %#x is corrupt: a packet has %s",
+                                      in->terms.from_qp, flaw);
+    bool is_peer = soft_qp_type(qp) != FV_QPT_UD && qp->attr.dest_qp_num == in->terms.from_qp &&
+                   qp->state >= FV_QPS_RTR && qp->state != FV_QPS_ERR;
+
+    fvi_soft_close_inlet(in, FV_WC_REM_INV_REQ_ERR, why.text);
+    if (!is_peer) {
+        fvi_soft_trace("QP %#x: %s", soft_qp_num(qp), why.text);
+        return;
+    }
+    fvi_soft_blame(qp, "%s", why.text);
+    fvi_soft_raise(qp->native.qp_base.context, FV_EVENT_QP_FATAL, qp);
+    fvi_soft_stop_qp(qp);
+}
+
+/* Deals with a packet that did not run. False if that freed the inlet. */
+static bool put_off(soft_inlet *in, soft_verdict verdict, const soft_reason *why)
+{
+    if (verdict.hold && keep_holding(in, verdict.hold))
+        return true;
+    if (verdict.hold == SOFT_HOLD_RNR)
+        fvi_soft_close_inlet(in, FV_WC_RNR_RETRY_EXC_ERR, "it has no receive posted");
+    else
+        fvi_soft_close_inlet(in, verdict.hold ? FV_WC_RETRY_EXC_ERR : verdict.refusal, why->text);
+    return false;
+}
+
+/* False if the inlet was freed. The acknowledgement goes out before the engine's lock is released,
+ * so a program that has polled a receive can exit at once without failing the sender. */
+static bool run_packets(soft_inlet *in)
+{
+    soft_lane *lane = in->lane;
+    uint64_t start = in->cursor.index;
+    uint32_t bytes = 0;
+
+    do {
+        soft_decoded decoded;
+        soft_verdict verdict;
+        soft_reason why;
+        const char *flaw = fvi_soft_decode(lane, &in->cursor, &decoded);
+
+        if (FVI_UNLIKELY(flaw)) {
+            reject_garbage(in, flaw);
+            return false;
+        }
+        verdict = fvi_soft_respond(in, &decoded, &why);
+        if (FVI_UNLIKELY(verdict.hold || verdict.refusal)) {
+            if (!put_off(in, verdict, &why))
+                return false;
+            break;
+        }
+        if (FVI_UNLIKELY(in->hold))
+            end_hold(in);
+        soft_advance(&in->cursor, &decoded);
+        /* The requester refills the bulk ring while we empty it. */
+        if (decoded.size >= SOFT_MTU)
+            acknowledge(in);
+        bytes += decoded.size;
+    } while (in->cursor.index - start < PACKETS_AT_ONCE && bytes < SOFT_BULK &&
+             soft_has_news(lane, in->cursor.index));
+
+    atomic_store_explicit(&lane->holding, in->hold != SOFT_HOLD_NONE, memory_order_relaxed);
+    acknowledge(in);
+    if (in->cursor.index != start)
+        wake_requester(in);
+    return true;
+}
+
+void fvi_soft_serve(soft_inlet *in)
+{
+    run_packets(in);
+}
+
+void fvi_soft_visit(soft_inlet *in)
+{
+    bool ended = !in->link || atomic_load_explicit(&in->lane->closed, memory_order_acquire);
+
+    if (soft_has_news(in->lane, in->cursor.index)) {
+        if (!run_packets(in))
+            return;
+        warm(in);
+    } else if (atomic_load_explicit(&in->lane->done, memory_order_relaxed) != in->cursor.index ||
+               in->hold) {
+        reject_garbage(in, "been overwritten");
+        return;
+    }
+    if (!in->hold && soft_has_news(in->lane, in->cursor.index))
+        fvi_soft_queue_inlet(in);
+    else if (ended)
+        fvi_soft_close_inlet(in, FV_WC_RETRY_EXC_ERR, "the lane has been closed");
+}
+
+static void queue_and_wake(soft_inlet *in)
+{
+    fvi_soft_queue_inlet(in);
+    soft_wake(&in->qp->engine->self);
+}
+
+static void cool_if_quiet(soft_inlet *in, int64_t now)
+{
+    if (in->cursor.index != in->index_at_sweep) {
+        in->index_at_sweep = in->cursor.index;
+        in->active_at = now;
+    } else if (now - in->active_at > COOL_AFTER) {
+        cool(in);
+        soft_fence();
+        if (soft_has_news(in->lane, in->cursor.index))
+            queue_and_wake(in);
+    }
+}
+
+int64_t fvi_soft_watch_inlets(soft_engine *engine, int64_t now)
+{
+    int64_t next = FVI_NEVER;
+
+    if (engine->hot_count == SOFT_HOT_LANES)
+        for (unsigned i = SOFT_HOT_LANES; i--;)
+            cool_if_quiet(engine->hot[i], now);
+    FVI_LIST_FOR_EACH (node, &engine->held) {
+        soft_inlet *in = FVI_CONTAINER_OF(node, soft_inlet, in_held);
+
+        if (in->give_up_at <= now)
+            queue_and_wake(in);
+        next = FVI_MIN(next, in->give_up_at);
+    }
+    return next;
+}

@@ -1,0 +1,168 @@
+/* Protection domains, regions, windows and their keys. */
+#ifndef FVI_SOFT_MEMORY_H
+#define FVI_SOFT_MEMORY_H
+
+#include "soft/objects.h"
+
+/* Every region has this right and no window does, so only a region's key is a local key. */
+#define SOFT_ACCESS_LOCAL (UINT32_C(1) << 31)
+#define SOFT_ACCESS_REMOTE                                                                         \
+    (FV_ACCESS_REMOTE_WRITE | FV_ACCESS_REMOTE_READ | FV_ACCESS_REMOTE_ATOMIC)
+
+typedef struct soft_pd {
+    fv_pd native;
+    unsigned users;
+    soft_member member;
+} soft_pd;
+
+/* What a key grants. Its number is a slot of the engine's table, then a byte of tag. */
+struct soft_key {
+    uint32_t number;
+    uint32_t access; /* none while a window is unbound */
+    const fv_pd *pd;
+    const soft_qp *only_for; /* the QP that bound a type 2 window */
+    uint64_t start, length;  /* as requests address it */
+    unsigned char *memory;
+};
+
+typedef struct soft_mr {
+    fv_mr native;
+    soft_key key;
+    unsigned windows;
+    soft_member member;
+} soft_mr;
+
+typedef struct soft_mw {
+    fv_mw native;
+    soft_key key;
+    soft_mr *region; /* NULL while unbound */
+    fvi_list in_qp;
+    soft_member member;
+} soft_mw;
+
+/* A request to bind a window. It holds keys, since the objects may be gone when it runs. */
+typedef struct soft_bind {
+    uint64_t address, length;
+    uint32_t window_key, region_key, new_key, access;
+    uint32_t type;
+} soft_bind;
+
+static inline void soft_hold_pd(fv_pd *pd)
+{
+    ((soft_pd *)pd)->users++;
+}
+
+static inline void soft_release_pd(fv_pd *pd)
+{
+    ((soft_pd *)pd)->users--;
+}
+
+/* The key in the same slot as `number`, whatever its tag. */
+static inline soft_key *soft_key_in_slot(const soft_engine *engine, uint32_t number)
+{
+    return number >> 8 < engine->keys.size ? engine->keys.slots[number >> 8].key : NULL;
+}
+
+static inline bool soft_key_covers(const soft_key *key, uint64_t address, uint64_t length)
+{
+    return address - key->start <= key->length && length <= key->length - (address - key->start);
+}
+
+/* A use of a key. */
+typedef struct soft_claim {
+    const fv_pd *pd;
+    const soft_qp *qp;
+    uint32_t number, access;
+    uint64_t address, length;
+} soft_claim;
+
+/* The claimed memory, or NULL. */
+static inline unsigned char *soft_resolve(const soft_engine *engine, soft_claim claim)
+{
+    const soft_key *key = soft_key_in_slot(engine, claim.number);
+
+    if (FVI_UNLIKELY(!key || key->number != claim.number || key->pd != claim.pd ||
+                     (key->access & claim.access) != claim.access ||
+                     (key->only_for && key->only_for != claim.qp) ||
+                     !soft_key_covers(key, claim.address, claim.length)))
+        return NULL;
+    return key->memory + (claim.address - key->start);
+}
+
+/* keys.c */
+
+/* Gives `key` a number. Returns 0 or ENOMEM. */
+int fvi_soft_add_key(soft_engine *engine, soft_key *key);
+void fvi_soft_remove_key(soft_engine *engine, const soft_key *key);
+
+/* Why soft_resolve() refused. */
+FVI_COLD soft_reason fvi_soft_explain_claim(const soft_engine *engine, soft_claim claim);
+
+/* A scatter/gather list, and how it is to be used. */
+typedef struct soft_buffers {
+    const fv_pd *pd;
+    const fv_sge *entries;
+    uint32_t count;
+    bool writes;
+} soft_buffers;
+
+static inline soft_claim soft_claim_entry(const soft_buffers *list, const fv_sge *entry)
+{
+    return (soft_claim){.pd = list->pd,
+                        .number = entry->lkey,
+                        .access = SOFT_ACCESS_LOCAL | (list->writes ? FV_ACCESS_LOCAL_WRITE : 0),
+                        .address = entry->addr,
+                        .length = entry->length};
+}
+
+/* Copies `size` bytes between `data` and the list from `offset` on, which must have that many.
+ * Keys are checked each time, so a region is not touched after it is deregistered. */
+static inline bool soft_copy(const soft_engine *engine, soft_buffers list, uint32_t offset,
+                             unsigned char *data, uint32_t size, soft_reason *why)
+{
+    for (const fv_sge *entry = list.entries; size; entry++) {
+        unsigned char *memory;
+        uint32_t part;
+
+        if (offset >= entry->length) {
+            offset -= entry->length;
+            continue;
+        }
+        if (!(memory = soft_resolve(engine, soft_claim_entry(&list, entry)))) {
+            *why = fvi_soft_explain_claim(engine, soft_claim_entry(&list, entry));
+            return false;
+        }
+        part = FVI_MIN(size, entry->length - offset);
+        if (list.writes)
+            memcpy(memory + offset, data, part);
+        else
+            memcpy(data, memory + offset, part);
+        data += part;
+        size -= part;
+        offset = 0;
+    }
+    return true;
+}
+
+/* Checks every entry, so that a bad one late in the list fails the request before it starts. */
+bool fvi_soft_check_buffers(const soft_engine *engine, soft_buffers list, soft_reason *why);
+
+/* region.c */
+
+fv_pd *fvi_soft_alloc_pd(fv_context *context);
+int fvi_soft_dealloc_pd(fv_pd *pd);
+fv_mr *fvi_soft_reg_mr(fv_pd *pd, void *addr, size_t length, int access);
+fv_mr *fvi_soft_reg_mr_iova(fv_pd *pd, void *addr, size_t length, uint64_t iova, int access);
+fv_mr *fvi_soft_reg_mr_iova2(fv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access);
+int fvi_soft_rereg_mr(fv_mr *mr, int flags, fv_pd *pd, void *addr, size_t length, int access);
+int fvi_soft_dereg_mr(fv_mr *mr);
+
+/* window.c */
+
+fv_mw *fvi_soft_alloc_mw(fv_pd *pd, uint32_t type);
+int fvi_soft_dealloc_mw(fv_mw *mw);
+bool fvi_soft_bind(soft_qp *qp, const soft_bind *bind, soft_reason *why);
+bool fvi_soft_invalidate(soft_qp *qp, uint32_t number, bool by_peer, soft_reason *why);
+void fvi_soft_unbind_all(soft_qp *qp);
+
+#endif

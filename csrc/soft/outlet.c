@@ -1,0 +1,186 @@
+/* The requester's end of a lane: opening, closing, and getting the peer's attention. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "soft/queues.h"
+
+/* A process that polled a moment ago and has stopped would take milliseconds to notice by itself. */
+#define NUDGE_AFTER  (30 * FVI_MICROSECOND)
+#define REMIND_EVERY (200 * FVI_MILLISECOND)
+
+/* A card answers for a process that is slow or stopped, so mere silence gets far longer than the
+ * QP's retry time. A peer that is dead or not listening does not stay silent. */
+#define LEAST_PATIENCE (30 * FVI_SECOND)
+
+static void close_lane_fd(soft_outlet *out)
+{
+    if (out->fd >= 0)
+        close(out->fd);
+    out->fd = -1;
+}
+
+void fvi_soft_lose_outlet(soft_outlet *out, const char *why)
+{
+    close_lane_fd(out);
+    fvi_list_remove(&out->in_link);
+    out->link = NULL;
+    out->lost = why;
+}
+
+static void offer(soft_outlet *out, soft_link *link)
+{
+    out->link = link;
+    fvi_list_append(&link->outlets, &out->in_link);
+    if (link != &link->engine->self) {
+        fvi_soft_flush_link(link);
+        return;
+    }
+    close_lane_fd(out);
+    if ((out->twin = fvi_soft_open_inlet(link, &out->terms, out->lane)))
+        out->twin->twin = out;
+    else
+        fvi_soft_lose_outlet(out, "this process has no such QP");
+}
+
+static soft_terms terms_for(soft_qp *qp, uint32_t to_qp)
+{
+    return (soft_terms){.lane_id = qp->engine->lanes_made++,
+                        .from_qp = soft_qp_num(qp),
+                        .to_qp = to_qp,
+                        .qp_type = soft_qp_type(qp),
+                        .psn = qp->attr.sq_psn,
+                        .mtu = qp->attr.path_mtu,
+                        .timeout = qp->attr.timeout,
+                        .retry_cnt = qp->attr.retry_cnt,
+                        .rnr_retry = qp->attr.rnr_retry};
+}
+
+static soft_outlet *fail_to_open(soft_qp *qp, uint32_t to_qp, int error)
+{
+    qp->halted = fvi_soft_reason("there is no way to QP %#x: %s%s", to_qp, fvi_errno_text(error).text,
+                                 error == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+    errno = error;
+    return NULL;
+}
+
+soft_outlet *fvi_soft_open_outlet(soft_qp *qp, uint32_t to_qp)
+{
+    soft_link *link;
+    int error = fvi_soft_reach(qp->engine, to_qp >> SOFT_INDEX_BITS, &link);
+    soft_outlet *out;
+
+    if (error && error != ECONNREFUSED && error != EPERM)
+        return fail_to_open(qp, to_qp, error);
+    if (!(out = calloc(1, sizeof *out)))
+        return fail_to_open(qp, to_qp, ENOMEM);
+    if (!(out->lane = fvi_soft_share("flatverbs-lane", sizeof *out->lane, &out->fd))) {
+        error = errno;
+        free(out);
+        return fail_to_open(qp, to_qp, error);
+    }
+    out->qp = qp;
+    out->terms = terms_for(qp, to_qp);
+    fvi_list_init(&out->in_busy);
+    fvi_list_init(&out->in_link);
+    fvi_list_append(&qp->outlets, &out->in_qp);
+    if (error)
+        fvi_soft_lose_outlet(out, "no process of this user has such a QP");
+    else
+        offer(out, link);
+    return out;
+}
+
+void fvi_soft_rest_outlet(soft_outlet *out)
+{
+    soft_engine *engine = out->qp->engine;
+
+    if (engine->next_busy == &out->in_busy)
+        engine->next_busy = out->in_busy.next;
+    fvi_list_remove(&out->in_busy);
+}
+
+void fvi_soft_close_outlet(soft_outlet *out)
+{
+    atomic_store_explicit(&out->lane->closed, 1, memory_order_release);
+    fvi_soft_ring(out);
+    fvi_soft_rest_outlet(out);
+    fvi_soft_lose_outlet(out, NULL);
+    fvi_list_remove(&out->in_qp);
+    if (out->qp->outlet == out)
+        out->qp->outlet = NULL;
+    if (out->twin)
+        out->twin->twin = NULL;
+    else
+        munmap(out->lane, sizeof *out->lane);
+    free(out);
+}
+
+void fvi_soft_ring(soft_outlet *out)
+{
+    unsigned bit = soft_bell_bit(out->terms.to_qp);
+    uint64_t mask = UINT64_C(1) << bit % 64;
+    _Atomic uint64_t *word;
+
+    soft_fence();
+    /* Nobody will answer, so it is for our own side to notice. */
+    if (!out->link || atomic_load_explicit(&out->lane->refusal, memory_order_relaxed)) {
+        soft_wake(&out->qp->engine->self);
+        return;
+    }
+    if (!out->link->bell)
+        return; /* its greeting will bring us here again */
+    word = &out->link->bell->words[bit / 64];
+    if (!(atomic_load_explicit(word, memory_order_relaxed) & mask)) {
+        atomic_fetch_or(word, mask);
+        soft_fence_after_atomic();
+    }
+    soft_wake(out->link);
+}
+
+static void nudge(soft_link *link)
+{
+    if (link->bell && atomic_exchange(&link->bell->state, SOFT_BELL_KICKED) != SOFT_BELL_KICKED)
+        fvi_soft_kick(link);
+}
+
+static void give_up(soft_outlet *out, const char *why)
+{
+    fvi_soft_lose_outlet(out, why);
+    soft_wake(&out->qp->engine->self);
+}
+
+/* Also mends whatever damage to shared memory would leave both ends waiting for each other. */
+static void remind(soft_outlet *out, int64_t now)
+{
+    int64_t patience = soft_retry_time(out->terms.timeout, out->terms.retry_cnt);
+    bool holding = atomic_load_explicit(&out->lane->holding, memory_order_relaxed);
+
+    if (holding)
+        out->silent_since = now;
+    if (soft_read_stamp(out->lane, out->acked) != soft_stamp(out->acked)) {
+        give_up(out, "the shared ring is corrupt");
+    } else if (patience >= 0 && now - out->silent_since > FVI_MAX(patience, LEAST_PATIENCE)) {
+        give_up(out, "its process is alive, but has stopped answering");
+    } else {
+        fvi_soft_ring(out);
+        if (!holding)
+            fvi_soft_kick(out->link);
+    }
+}
+
+void fvi_soft_watch_outlet(soft_outlet *out, int64_t now)
+{
+    if (!out->silent_since || out->acked != out->acked_at_sweep) {
+        out->acked_at_sweep = out->acked;
+        out->silent_since = now;
+        out->remind_at = 0;
+    }
+    if (now - out->silent_since < NUDGE_AFTER || now < out->remind_at || soft_has_answer(out))
+        return;
+    if (out->remind_at)
+        remind(out, now);
+    else if (!atomic_load_explicit(&out->lane->holding, memory_order_relaxed))
+        nudge(out->link);
+    out->remind_at = now + REMIND_EVERY;
+}

@@ -1,0 +1,438 @@
+/* The send queue's way through a lane: requests become packets, and acknowledgements completions. */
+#include <inttypes.h>
+
+#include "soft/queues.h"
+
+/* How an attempt to send a request ended. */
+typedef enum step { SENT, BLOCKED, FAILED } step;
+
+static const uint8_t completion_opcodes[] = {
+    [SOFT_OP_SEND] = FV_WC_SEND,           [SOFT_OP_WRITE] = FV_WC_RDMA_WRITE,
+    [SOFT_OP_READ] = FV_WC_RDMA_READ,      [SOFT_OP_COMPARE_SWAP] = FV_WC_COMP_SWAP,
+    [SOFT_OP_FETCH_ADD] = FV_WC_FETCH_ADD, [SOFT_OP_BIND] = FV_WC_BIND_MW,
+    [SOFT_OP_INVALIDATE] = FV_WC_LOCAL_INV,
+};
+
+static inline bool brings_data_back(const soft_request *request)
+{
+    return request->op >= SOFT_OP_READ && request->op <= SOFT_OP_FETCH_ADD;
+}
+
+static inline soft_buffers buffers_of(const soft_qp *qp, const soft_request *request)
+{
+    return (soft_buffers){qp->native.qp_base.pd, request->entries, request->count,
+                          brings_data_back(request)};
+}
+
+/* Finishes the oldest request. */
+static inline void complete(soft_qp *qp, uint32_t status)
+{
+    const soft_request *request = soft_request_at(&qp->sq, qp->sq.finished++);
+    soft_cq *cq = soft_send_cq(qp);
+    soft_completion *entry;
+
+    if ((!request->signaled && !status) || !(entry = soft_cq_reserve(cq)))
+        return;
+    *entry = (soft_completion){.wc = {.wr_id = request->wr_id,
+                                      .status = status,
+                                      .opcode = completion_opcodes[request->op],
+                                      .byte_len = request->length,
+                                      .qp_num = soft_qp_num(qp)},
+                               .sender = qp,
+                               .releases = qp->sq.finished};
+    soft_cq_publish(cq);
+}
+
+void fvi_soft_flush_sends(soft_qp *qp)
+{
+    soft_send_queue *sq = &qp->sq;
+
+    while (sq->finished != sq->posted)
+        complete(qp, FV_WC_WR_FLUSH_ERR);
+    sq->sent = sq->posted;
+    sq->offset = sq->reads = 0;
+}
+
+/* Fails the oldest request, if there is one, and the QP with it. */
+static FVI_COLD void fail_oldest(soft_qp *qp, uint32_t status, const char *why)
+{
+    const soft_request *request = soft_request_at(&qp->sq, qp->sq.finished);
+
+    if (qp->sq.finished == qp->sq.posted) {
+        fvi_soft_blame(qp, "%s", why);
+        fvi_soft_raise(qp->native.qp_base.context, FV_EVENT_QP_FATAL, qp);
+    } else {
+        fvi_soft_blame(qp, "request %#" PRIx64 ", a %s of %u bytes, failed with %s: %s",
+                       request->wr_id, fvi_soft_op_name(request->op), request->length,
+                       fvi_soft_status_name(status), why);
+        complete(qp, status);
+    }
+    fvi_soft_stop_qp(qp);
+}
+
+static inline void complete_acknowledged(soft_qp *qp, uint64_t acked)
+{
+    soft_send_queue *sq = &qp->sq;
+
+    while (sq->finished != sq->sent) {
+        const soft_request *request = soft_request_at(sq, sq->finished);
+
+        if (request->end > acked)
+            break;
+        sq->reads -= brings_data_back(request);
+        complete(qp, FV_WC_SUCCESS);
+    }
+}
+
+static inline void announce(soft_outlet *out)
+{
+    soft_engine *engine = out->qp->engine;
+
+    if (out->announced == out->next)
+        return;
+    out->announced = out->next;
+    if (fvi_list_is_empty(&out->in_busy)) {
+        fvi_list_append(&engine->busy, &out->in_busy);
+        out->silent_since = 0;
+        soft_need_timer(engine, SOFT_SOMETIME);
+    }
+    soft_fence();
+    if (FVI_LIKELY(atomic_load_explicit(&out->lane->watched, memory_order_relaxed) && out->link &&
+                   out->link->bell))
+        soft_wake(out->link);
+    else
+        fvi_soft_ring(out);
+}
+
+static inline uint32_t whole_lines(uint32_t size)
+{
+    return (size + 63) & ~UINT32_C(63);
+}
+
+/* Sets aside `size` contiguous bytes, which then end at the ring's head. */
+static inline bool reserve_bulk(soft_outlet *out, uint32_t size, uint32_t *at)
+{
+    uint32_t start = out->bulk_head;
+
+    if (start % SOFT_BULK + size > SOFT_BULK)
+        start += SOFT_BULK - start % SOFT_BULK;
+    if (start + whole_lines(size) - out->bulk_tail > SOFT_BULK)
+        return false;
+    out->bulk_head = start + whole_lines(size);
+    *at = start % SOFT_BULK;
+    return true;
+}
+
+static inline bool gather(soft_qp *qp, const soft_request *request, unsigned char *data,
+                          uint32_t size)
+{
+    if (!request->is_inline)
+        return soft_copy(qp->engine, buffers_of(qp, request), qp->sq.offset, data, size,
+                         &qp->halted);
+    memcpy(data, request->entries, size);
+    return true;
+}
+
+/* Puts the request's next packet in the lane. */
+static inline step send_packet(soft_qp *qp, soft_outlet *out, const soft_request *request)
+{
+    soft_slot *slot = &out->lane->slots[out->next % SOFT_SLOTS];
+    soft_packet *packet = &slot->packet;
+    uint32_t offset = qp->sq.offset, size = FVI_MIN(request->length - offset, SOFT_CHUNK), at = 0;
+    bool in_bulk = request->flags & SOFT_IN_BULK, returns = brings_data_back(request);
+
+    if (out->next - out->acked == SOFT_SLOTS || (in_bulk && !reserve_bulk(out, size, &at)))
+        return BLOCKED;
+    if (!returns && !gather(qp, request, in_bulk ? out->lane->bulk + at : packet->body.data, size))
+        return FAILED;
+    if (in_bulk)
+        packet->body.span = (soft_span){at, size, request->compare, request->swap};
+    packet->op = request->op;
+    packet->flags = request->flags;
+    packet->zero = 0;
+    packet->length = request->length;
+    packet->offset = offset;
+    packet->imm = request->imm;
+    packet->target = request->target;
+    packet->key = request->key;
+    atomic_store_explicit(&slot->raw.stamp, soft_stamp(out->next), memory_order_release);
+
+    out->flights[out->next++ % SOFT_SLOTS] =
+        (soft_flight){out->bulk_head, returns ? size : 0, qp->sq.sent, offset};
+    out->returning += returns && size;
+    qp->sq.offset += size;
+    return SENT;
+}
+
+static FVI_COLD step halt(soft_request *request, uint32_t status)
+{
+    request->status = (uint8_t)status;
+    return FAILED;
+}
+
+static inline step send_packets(soft_qp *qp, soft_outlet *out, soft_request *request)
+{
+    /* A lone entry that is read from is checked by its first copy. */
+    if (!qp->sq.offset && (request->count > 1 || brings_data_back(request)) &&
+        !fvi_soft_check_buffers(qp->engine, buffers_of(qp, request), &qp->halted))
+        return halt(request, FV_WC_LOC_PROT_ERR);
+    for (;;) {
+        step result = send_packet(qp, out, request);
+
+        if (result != SENT)
+            return result == FAILED ? halt(request, FV_WC_LOC_PROT_ERR) : result;
+        if (qp->sq.offset == request->length)
+            break;
+        /* The peer empties one chunk while we fill the next. */
+        announce(out);
+    }
+    qp->sq.offset = 0;
+    qp->attr.sq_psn = soft_next_psn(
+        qp->attr.sq_psn, request->op > SOFT_OP_READ ? 0 : request->length, out->terms.mtu);
+    return SENT;
+}
+
+/* Makes the lane to `to_qp` the QP's current one. */
+static bool switch_outlet(soft_qp *qp, uint32_t to_qp)
+{
+    if (qp->outlet)
+        announce(qp->outlet);
+    FVI_LIST_FOR_EACH (node, &qp->outlets) {
+        soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_qp);
+
+        if (!out->link) {
+            fvi_soft_close_outlet(out);
+        } else if (out->terms.to_qp == to_qp) {
+            qp->outlet = out;
+            return true;
+        }
+    }
+    return (qp->outlet = fvi_soft_open_outlet(qp, to_qp));
+}
+
+static const char *reason_to_drop(soft_qp *qp, const soft_request *request)
+{
+    if (qp->engine->faults.port_down)
+        return "the port is down";
+    if (soft_qp_type(qp) != FV_QPT_UD)
+        return NULL;
+    if (request->length > SOFT_MTU)
+        return "it is longer than the MTU of 4096";
+    return fvi_soft_loses_datagram(qp->engine) ? "a fault was injected" : NULL;
+}
+
+/* UC and UD requests are complete once they have left, whether they arrive or not. */
+static __attribute__((noinline)) step send_unreliably(soft_qp *qp, soft_request *request)
+{
+    const char *dropped;
+
+    if ((!qp->outlet || qp->outlet->terms.to_qp != request->to_qp) &&
+        !switch_outlet(qp, request->to_qp))
+        return halt(request, FV_WC_LOC_QP_OP_ERR);
+    /* Once for each request, so that timing does not change which ones a seed loses. */
+    if (request->spared || !(dropped = reason_to_drop(qp, request))) {
+        request->spared = true;
+        return send_packets(qp, qp->outlet, request);
+    }
+    fvi_soft_trace("QP %#x dropped request %#" PRIx64 ": %s", soft_qp_num(qp), request->wr_id,
+                   dropped);
+    return SENT;
+}
+
+static FVI_COLD step wait_for_port(soft_qp *qp)
+{
+    if (fvi_list_is_empty(&qp->in_grounded)) {
+        qp->grounded_until =
+            fvi_deadline(fvi_now(), soft_retry_time(qp->attr.timeout, qp->attr.retry_cnt));
+        fvi_list_append(&qp->engine->grounded, &qp->in_grounded);
+        soft_need_timer(qp->engine, qp->grounded_until);
+    }
+    return BLOCKED;
+}
+
+static inline step send_reliably(soft_qp *qp, soft_request *request)
+{
+    bool returns = brings_data_back(request);
+    step result;
+
+    if (FVI_UNLIKELY(qp->engine->faults.port_down))
+        return wait_for_port(qp);
+    if (returns && qp->sq.reads >= FVI_MAX(qp->attr.max_rd_atomic, 1U))
+        return BLOCKED;
+    if ((result = send_packets(qp, qp->outlet, request)) == SENT) {
+        request->end = qp->outlet->next;
+        qp->sq.reads += returns;
+    }
+    return result;
+}
+
+static __attribute__((noinline)) step run_locally(soft_qp *qp, soft_request *request)
+{
+    soft_bind bind;
+    bool worked;
+
+    memcpy(&bind, request->entries, sizeof bind);
+    worked = request->op == SOFT_OP_BIND ? fvi_soft_bind(qp, &bind, &qp->halted)
+                                         : fvi_soft_invalidate(qp, request->imm, false, &qp->halted);
+    return worked ? SENT : halt(request, FV_WC_MW_BIND_ERR);
+}
+
+static inline step send_request(soft_qp *qp, soft_request *request)
+{
+    if (FVI_UNLIKELY(request->status))
+        return FAILED;
+    if (request->fenced && qp->sq.reads)
+        return BLOCKED;
+    if (FVI_UNLIKELY(request->op >= SOFT_OP_BIND))
+        return run_locally(qp, request);
+    return soft_qp_type(qp) == FV_QPT_RC ? send_reliably(qp, request)
+                                         : send_unreliably(qp, request);
+}
+
+static FVI_COLD void fail_unsent(soft_qp *qp)
+{
+    const soft_request *request = soft_request_at(&qp->sq, qp->sq.sent);
+
+    fail_oldest(qp, request->status, request->flaw ? request->flaw : qp->halted.text);
+}
+
+static FVI_COLD void finish_draining(soft_qp *qp)
+{
+    qp->attr.sq_draining = 0;
+    if (qp->attr.en_sqd_async_notify)
+        fvi_soft_raise(qp->native.qp_base.context, FV_EVENT_SQ_DRAINED, qp);
+}
+
+void fvi_soft_transmit(soft_qp *qp)
+{
+    soft_send_queue *sq = &qp->sq;
+    step result = SENT;
+
+    if (FVI_UNLIKELY(qp->state == FV_QPS_ERR)) {
+        fvi_soft_flush_sends(qp);
+        return;
+    }
+    /* In SQD only a message that has begun goes on. */
+    while (sq->sent != sq->posted && (qp->state == FV_QPS_RTS || sq->offset) &&
+           (result = send_request(qp, soft_request_at(sq, sq->sent))) == SENT)
+        sq->sent++;
+    if (qp->outlet)
+        announce(qp->outlet);
+    complete_acknowledged(qp, qp->outlet ? qp->outlet->acked : 0);
+    if (sq->finished != sq->sent)
+        return;
+    if (FVI_UNLIKELY(result == FAILED))
+        fail_unsent(qp);
+    else if (FVI_UNLIKELY(qp->attr.sq_draining) && !sq->offset)
+        finish_draining(qp);
+}
+
+/* Copies out what reads and atomics brought back. False if that failed the QP. */
+static bool land(soft_outlet *out, uint64_t done)
+{
+    soft_qp *qp = out->qp;
+
+    for (uint64_t index = out->acked; out->returning && index != done; index++) {
+        const soft_flight *flight = &out->flights[index % SOFT_SLOTS];
+        uint32_t at = (flight->bulk_end - whole_lines(flight->returns)) % SOFT_BULK;
+        soft_reason why;
+
+        if (!flight->returns)
+            continue;
+        out->returning--;
+        if (!soft_copy(qp->engine, buffers_of(qp, soft_request_at(&qp->sq, flight->request)),
+                       flight->offset, out->lane->bulk + at, flight->returns, &why)) {
+            complete_acknowledged(qp, index);
+            fail_oldest(qp, FV_WC_LOC_PROT_ERR, why.text);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool is_refusal(uint32_t status)
+{
+    return status >= FV_WC_REM_INV_REQ_ERR && status <= FV_WC_RNR_RETRY_EXC_ERR;
+}
+
+/* The peer's words, made safe to show. */
+static soft_reason read_reason(const soft_lane *lane)
+{
+    soft_reason reason;
+
+    memcpy(reason.text, lane->reason, sizeof reason.text);
+    reason.text[sizeof reason.text - 1] = '\0';
+    for (char *at = reason.text; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    return reason;
+}
+
+static FVI_COLD void end_lane(soft_outlet *out, uint32_t refusal)
+{
+    soft_qp *qp = out->qp;
+    uint32_t status = refusal ? refusal : FV_WC_RETRY_EXC_ERR;
+    soft_reason cause = is_refusal(refusal)
+                            ? read_reason(out->lane)
+                            : fvi_soft_reason("%s", refusal ? "the shared ring is corrupt" : out->lost);
+    soft_reason why = fvi_soft_reason("at QP %#x, %s", out->terms.to_qp, cause.text);
+
+    if (soft_qp_type(qp) == FV_QPT_RC) {
+        complete_acknowledged(qp, out->acked);
+        fail_oldest(qp, is_refusal(status) ? status : FV_WC_BAD_RESP_ERR, why.text);
+        return;
+    }
+    fvi_soft_trace("QP %#x lost packets: %s", soft_qp_num(qp), why.text);
+    if (qp->sq.offset) {
+        qp->sq.offset = 0;
+        qp->sq.sent++;
+    }
+    fvi_soft_close_outlet(out);
+    fvi_soft_transmit(qp);
+}
+
+void fvi_soft_reap(soft_outlet *out)
+{
+    /* In this order: all that was done before a refusal is then seen. */
+    uint32_t refusal = atomic_load_explicit(&out->lane->refusal, memory_order_acquire);
+    uint64_t done = atomic_load_explicit(&out->lane->done, memory_order_acquire);
+
+    if (FVI_UNLIKELY(done - out->acked > out->next - out->acked)) {
+        end_lane(out, FV_WC_BAD_RESP_ERR);
+        return;
+    }
+    if (out->returning && !land(out, done))
+        return;
+    if (done != out->acked)
+        out->bulk_tail = out->flights[(done - 1) % SOFT_SLOTS].bulk_end;
+    out->acked = done;
+    if (done == out->next) {
+        /* Starting over keeps a quiet lane to its first few pages. */
+        out->bulk_head = out->bulk_tail = 0;
+        fvi_soft_rest_outlet(out);
+    } else if (FVI_UNLIKELY(refusal || !out->link)) {
+        end_lane(out, refusal);
+        return;
+    }
+    complete_acknowledged(out->qp, done);
+    fvi_soft_transmit(out->qp);
+}
+
+int64_t fvi_soft_watch_grounded(soft_engine *engine, int64_t now)
+{
+    int64_t next = FVI_NEVER;
+
+    FVI_LIST_FOR_EACH (node, &engine->grounded) {
+        soft_qp *qp = FVI_CONTAINER_OF(node, soft_qp, in_grounded);
+
+        if (!engine->faults.port_down) {
+            fvi_list_remove(node);
+            fvi_soft_transmit(qp);
+        } else if (qp->grounded_until <= now) {
+            fail_oldest(qp, FV_WC_RETRY_EXC_ERR, "the port is down");
+        } else {
+            next = FVI_MIN(next, qp->grounded_until);
+        }
+    }
+    return next;
+}

@@ -1,0 +1,263 @@
+/* Posting to a send queue: what is refused at once, and what is kept of a work request. */
+#include <inttypes.h>
+
+#include "soft/queues.h"
+
+enum { RC = 1 << FV_QPT_RC, UC = 1 << FV_QPT_UC, UD = 1 << FV_QPT_UD };
+
+/* A Q_Key with this bit stands for the sending QP's own. */
+#define OWN_QKEY UINT32_C(0x80000000)
+
+/* An opcode's number is also that of its FV_QP_EX_WITH_ bit. */
+static const struct {
+    uint8_t op, flags, transports;
+} opcodes[] = {
+    [FV_WR_RDMA_WRITE] = {SOFT_OP_WRITE, 0, RC | UC},
+    [FV_WR_RDMA_WRITE_WITH_IMM] = {SOFT_OP_WRITE, SOFT_WITH_IMM, RC | UC},
+    [FV_WR_SEND] = {SOFT_OP_SEND, 0, RC | UC | UD},
+    [FV_WR_SEND_WITH_IMM] = {SOFT_OP_SEND, SOFT_WITH_IMM, RC | UC | UD},
+    [FV_WR_RDMA_READ] = {SOFT_OP_READ, SOFT_IN_BULK, RC},
+    [FV_WR_ATOMIC_CMP_AND_SWP] = {SOFT_OP_COMPARE_SWAP, SOFT_IN_BULK, RC},
+    [FV_WR_ATOMIC_FETCH_AND_ADD] = {SOFT_OP_FETCH_ADD, SOFT_IN_BULK, RC},
+    [FV_WR_LOCAL_INV] = {SOFT_OP_INVALIDATE, SOFT_WITH_INV, RC | UC},
+    [FV_WR_BIND_MW] = {SOFT_OP_BIND, 0, RC | UC},
+    [FV_WR_SEND_WITH_INV] = {SOFT_OP_SEND, SOFT_WITH_INV, RC},
+};
+
+uint64_t fvi_soft_send_ops(uint32_t qp_type)
+{
+    uint64_t all = 0;
+
+    for (size_t i = 0; i < FVI_COUNT(opcodes); i++)
+        if (opcodes[i].transports >> qp_type & 1)
+            all |= UINT64_C(1) << i;
+    return all;
+}
+
+static inline int check_room(const soft_qp *qp, const fv_send_wr *wr)
+{
+    if (FVI_UNLIKELY(qp->state < FV_QPS_RTS))
+        return soft_fail(EINVAL, "QP %#x is in %s, and sends need RTS", soft_qp_num(qp),
+                         fvi_soft_state_name(qp->state));
+    if (FVI_UNLIKELY(wr->opcode >= FVI_COUNT(opcodes)))
+        return soft_fail(EOPNOTSUPP, "opcode %u is unsupported", wr->opcode);
+    if (FVI_UNLIKELY(!(opcodes[wr->opcode].transports >> soft_qp_type(qp) & 1)))
+        return soft_fail(EINVAL, "the transport of QP %#x has no opcode %u, a %s", soft_qp_num(qp),
+                         wr->opcode, fvi_soft_op_name(opcodes[wr->opcode].op));
+    if (FVI_UNLIKELY(qp->sq.posted - qp->sq.released >= qp->attr.cap.max_send_wr))
+        return soft_fail(ENOMEM,
+                         "the send queue of QP %#x is full, with %u requests; room comes back only "
+                         "when the completion of a signaled one is polled",
+                         soft_qp_num(qp), qp->attr.cap.max_send_wr);
+    return 0;
+}
+
+static FVI_COLD void doom(soft_request *request, uint32_t status, const char *flaw)
+{
+    request->status = (uint8_t)status;
+    request->flaw = flaw;
+}
+
+static inline int keep_inline(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
+{
+    unsigned char *data = (unsigned char *)request->entries;
+    uint32_t room = qp->attr.cap.max_inline_data;
+
+    for (int i = 0; i < wr->num_sge; i++) {
+        const fv_sge *entry = &wr->sg_list[i];
+
+        if (FVI_UNLIKELY(entry->length > room - request->length))
+            return soft_fail(EINVAL, "the inline data is too long: QP %#x takes %u bytes",
+                             soft_qp_num(qp), room);
+        if (entry->length)
+            memcpy(data + request->length, (const void *)(uintptr_t)entry->addr, entry->length);
+        request->length += entry->length;
+    }
+    request->is_inline = true;
+    if (FVI_UNLIKELY(request->op > SOFT_OP_WRITE))
+        doom(request, FV_WC_LOC_PROT_ERR, "only sends and writes can be inline");
+    return 0;
+}
+
+static inline int keep_data(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
+{
+    uint64_t length = 0;
+
+    if (FVI_UNLIKELY((uint32_t)wr->num_sge > qp->attr.cap.max_send_sge))
+        return soft_fail(EINVAL, "the request has too many SGEs: %d, and QP %#x takes %u",
+                         wr->num_sge, soft_qp_num(qp), qp->attr.cap.max_send_sge);
+    if (wr->send_flags & FV_SEND_INLINE)
+        return keep_inline(qp, request, wr);
+    for (int i = 0; i < wr->num_sge; i++) {
+        request->entries[i] = wr->sg_list[i];
+        length += wr->sg_list[i].length;
+    }
+    request->count = (uint8_t)wr->num_sge;
+    request->length = (uint32_t)FVI_MIN(length, UINT32_MAX);
+    if (FVI_UNLIKELY(length > SOFT_MAX_MESSAGE))
+        doom(request, FV_WC_LOC_LEN_ERR, "a message can have at most 2 GiB");
+    return 0;
+}
+
+static int keep_atomic(soft_request *request, const fv_send_wr_atomic *atomic)
+{
+    if (request->length < sizeof(uint64_t))
+        return soft_fail(EINVAL, "an atomic needs 8 bytes for its result, not %u", request->length);
+    if (atomic->remote_addr % sizeof(uint64_t))
+        return soft_fail(EINVAL, "an atomic needs an 8-aligned address, not %#" PRIx64,
+                         atomic->remote_addr);
+    request->length = sizeof(uint64_t);
+    request->target.address = atomic->remote_addr;
+    request->key = atomic->rkey;
+    request->compare = atomic->compare_add;
+    request->swap = atomic->swap;
+    return 0;
+}
+
+static int keep_destination(const soft_qp *qp, soft_request *request, const fv_send_wr_ud *ud)
+{
+    if (!ud->ah)
+        return soft_fail(EINVAL, "a send on a UD QP needs an address handle");
+    if (ud->ah->pd != qp->native.qp_base.pd)
+        doom(request, FV_WC_LOC_QP_OP_ERR, "its address handle is of another protection domain");
+    request->target.route = ((const soft_ah *)ud->ah)->route;
+    request->to_qp = ud->remote_qpn & 0xffffff;
+    request->key = ud->remote_qkey & OWN_QKEY ? qp->attr.qkey : ud->remote_qkey;
+    return 0;
+}
+
+static int keep_bind(soft_request *request, const fv_send_wr_bind_mw *wr, uint32_t type)
+{
+    const fv_mw_bind_info *info = &wr->bind_info;
+    soft_bind bind;
+
+    if (!wr->mw || wr->mw->type != type)
+        return soft_fail(EINVAL, "a work request binds only a window of type 2, and bind_mw only "
+                                 "one of type 1");
+    if (info->length && !info->mr)
+        return soft_fail(EINVAL, "binding a window needs a region");
+    bind = (soft_bind){.address = info->addr,
+                                                 .length = info->length,
+                                                 .window_key = ((soft_mw *)wr->mw)->key.number,
+                                                 .region_key = info->mr ? info->mr->lkey : 0,
+                                                 .new_key = wr->rkey,
+                                                 .access = info->mw_access_flags,
+                                                 .type = type};
+    memcpy(request->entries, &bind, sizeof bind);
+    return 0;
+}
+
+static inline int keep_transfer(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
+{
+    int error = keep_data(qp, request, wr);
+
+    if (FVI_UNLIKELY(error))
+        return error;
+    if (request->length > SOFT_SLOT_DATA)
+        request->flags |= SOFT_IN_BULK;
+    if (wr->send_flags & FV_SEND_SOLICITED && request->op <= SOFT_OP_WRITE)
+        request->flags |= SOFT_SOLICITED;
+    if (request->op == SOFT_OP_SEND)
+        return soft_qp_type(qp) == FV_QPT_UD ? keep_destination(qp, request, &wr->wr.ud) : 0;
+    if (request->op > SOFT_OP_READ)
+        return keep_atomic(request, &wr->wr.atomic);
+    request->target.address = wr->wr.rdma.remote_addr;
+    request->key = wr->wr.rdma.rkey;
+    return 0;
+}
+
+static inline __attribute__((always_inline)) int enqueue(soft_qp *qp, const fv_send_wr *wr,
+                                                         uint32_t window_type)
+{
+    soft_request *request = soft_request_at(&qp->sq, qp->sq.posted);
+    int error = check_room(qp, wr);
+
+    if (FVI_UNLIKELY(error))
+        return error;
+    *request = (soft_request){.wr_id = wr->wr_id,
+                              .to_qp = qp->attr.dest_qp_num,
+                              .op = opcodes[wr->opcode].op,
+                              .flags = opcodes[wr->opcode].flags,
+                              .signaled = qp->signals_all || wr->send_flags & FV_SEND_SIGNALED,
+                              .fenced = wr->send_flags & FV_SEND_FENCE};
+    if (request->flags & (SOFT_WITH_IMM | SOFT_WITH_INV))
+        request->imm = wr->imm_data_invalidated_rkey_union.imm_data;
+    if (FVI_LIKELY(request->op < SOFT_OP_BIND))
+        error = keep_transfer(qp, request, wr);
+    else if (request->op == SOFT_OP_BIND)
+        error = keep_bind(request, &wr->bind_mw_tso_union.bind_mw, window_type);
+    qp->sq.posted += !error;
+    return error;
+}
+
+static FVI_COLD void inject_faults(soft_qp *qp, uint32_t first)
+{
+    for (uint32_t index = first; index != qp->sq.posted; index++) {
+        uint32_t status = fvi_soft_count_request(qp->engine);
+
+        if (status)
+            doom(soft_request_at(&qp->sq, index), status, "a fault was injected");
+    }
+}
+
+/* Starts the requests from `first` on, and leaves the engine. */
+static inline void launch(soft_qp *qp, uint32_t first)
+{
+    if (FVI_UNLIKELY(qp->engine->faults.counts_requests))
+        inject_faults(qp, first);
+    fvi_soft_transmit(qp);
+    soft_leave(qp->engine);
+}
+
+int fvi_soft_post_send(fv_qp *handle, fv_send_wr *wr, fv_send_wr **bad_wr)
+{
+    soft_qp *qp = (soft_qp *)handle;
+    int error = ECHILD;
+
+    if (soft_enter(qp->engine)) {
+        uint32_t first = qp->sq.posted;
+
+        for (error = 0; wr && !(error = enqueue(qp, wr, FV_MW_TYPE_2));)
+            wr = wr->next;
+        launch(qp, first);
+    }
+    if (FVI_UNLIKELY(error) && bad_wr)
+        *bad_wr = wr;
+    return error;
+}
+
+static int post_all_or_none(soft_qp *qp, const fv_send_wr *batch, uint32_t count,
+                            uint32_t window_type)
+{
+    uint32_t first;
+    int error = 0;
+
+    if (!soft_enter(qp->engine))
+        return ECHILD;
+    first = qp->sq.posted;
+    for (uint32_t i = 0; i < count && !error; i++)
+        error = enqueue(qp, &batch[i], window_type);
+    if (error)
+        qp->sq.posted = first;
+    launch(qp, first);
+    return error;
+}
+
+int fvi_soft_post_batch(soft_qp *qp, const fv_send_wr *batch, uint32_t count)
+{
+    return post_all_or_none(qp, batch, count, FV_MW_TYPE_2);
+}
+
+int fvi_soft_bind_mw(fv_qp *qp, fv_mw *mw, fv_mw_bind *bind)
+{
+    uint32_t key = (mw->rkey & ~UINT32_C(0xff)) | ((mw->rkey + 1) & 0xff);
+    fv_send_wr wr = {.wr_id = bind->wr_id,
+                     .opcode = FV_WR_BIND_MW,
+                     .send_flags = bind->send_flags,
+                     .bind_mw_tso_union.bind_mw = {mw, key, bind->bind_info}};
+    int error = post_all_or_none((soft_qp *)qp, &wr, 1, FV_MW_TYPE_1);
+
+    if (!error)
+        mw->rkey = key;
+    return error;
+}

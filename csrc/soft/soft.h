@@ -1,0 +1,15 @@
+/* The embedded device, soft0, as a driver. It gives its reasons through native/refusal.h. */
+#ifndef FVI_SOFT_SOFT_H
+#define FVI_SOFT_SOFT_H
+
+#include <stdbool.h>
+
+#include "native/driver.h"
+
+#define FVI_SOFT_NAME "soft0"
+
+extern const fvi_driver fvi_soft_driver;
+
+bool fvi_soft_owns(const fv_context *context);
+
+#endif

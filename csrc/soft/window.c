@@ -1,0 +1,141 @@
+/* Memory windows. One of type 1 serves its whole protection domain and is bound again at will. One
+ * of type 2 serves the QP that bound it, until it is invalidated. */
+#include <stdlib.h>
+
+#include "soft/queues.h"
+
+fv_mw *fvi_soft_alloc_mw(fv_pd *pd, uint32_t type)
+{
+    soft_engine *engine = soft_engine_of(pd->context);
+    soft_mw *mw;
+
+    if (type != FV_MW_TYPE_1 && type != FV_MW_TYPE_2)
+        return soft_fail_null(EINVAL, "a window is of type 1 or 2, not %u", type);
+    if (!(mw = fvi_soft_begin_object(pd->context, sizeof *mw, "a window")))
+        return NULL;
+    if (fvi_soft_add_key(engine, &mw->key)) {
+        free(mw);
+        mw = NULL;
+    } else {
+        mw->native = (fv_mw){.context = pd->context,
+                             .pd = pd,
+                             .rkey = mw->key.number,
+                             .handle = soft_enrol(pd->context, SOFT_MW, &mw->member, mw),
+                             .type = type};
+        mw->key.pd = pd;
+        fvi_list_init(&mw->in_qp);
+        soft_hold_pd(pd);
+    }
+    soft_leave(engine);
+    return (fv_mw *)mw;
+}
+
+static void unbind(soft_mw *mw)
+{
+    if (mw->region)
+        mw->region->windows--;
+    mw->region = NULL;
+    mw->key = (soft_key){.number = mw->key.number, .pd = mw->key.pd};
+    fvi_list_remove(&mw->in_qp);
+}
+
+void fvi_soft_unbind_all(soft_qp *qp)
+{
+    FVI_LIST_FOR_EACH (node, &qp->windows)
+        unbind(FVI_CONTAINER_OF(node, soft_mw, in_qp));
+}
+
+int fvi_soft_dealloc_mw(fv_mw *handle)
+{
+    soft_engine *engine = soft_engine_of(handle->context);
+    soft_mw *mw = (soft_mw *)handle;
+    int error = fvi_soft_end_object(handle->context, &mw->member, NULL, "window");
+
+    if (error)
+        return error;
+    unbind(mw);
+    fvi_soft_remove_key(engine, &mw->key);
+    soft_release_pd(handle->pd);
+    soft_leave(engine);
+    free(mw);
+    return 0;
+}
+
+/* The window in that key's slot, if it is of the QP's protection domain. */
+static soft_mw *find_window(const soft_qp *qp, uint32_t number, soft_reason *why)
+{
+    soft_key *key = soft_key_in_slot(qp->engine, number);
+
+    if (key && !(key->access & SOFT_ACCESS_LOCAL) && key->pd == qp->native.qp_base.pd)
+        return FVI_CONTAINER_OF(key, soft_mw, key);
+    *why = fvi_soft_reason("rkey %#x names no window of the QP's protection domain", number);
+    return NULL;
+}
+
+static const char *flaw_of_bind(const soft_mw *mw, const soft_bind *bind)
+{
+    if (mw->native.type != bind->type)
+        return "the window has been deallocated";
+    if (bind->access & ~(SOFT_ACCESS_REMOTE | FV_ACCESS_LOCAL_WRITE | FV_ACCESS_MW_BIND |
+                         FV_ACCESS_ZERO_BASED))
+        return "the access flags do not suit a window";
+    if (bind->type == FV_MW_TYPE_1)
+        return bind->access & FV_ACCESS_ZERO_BASED ? "a window of type 1 cannot be zero-based" : NULL;
+    if (mw->region)
+        return "the window is still bound: invalidate it first";
+    return bind->length ? NULL : "a window of type 2 cannot be empty";
+}
+
+bool fvi_soft_bind(soft_qp *qp, const soft_bind *bind, soft_reason *why)
+{
+    bool writes = bind->access & (FV_ACCESS_REMOTE_WRITE | FV_ACCESS_REMOTE_ATOMIC);
+    soft_claim claim = {.pd = qp->native.qp_base.pd,
+                        .number = bind->region_key,
+                        .access = SOFT_ACCESS_LOCAL | FV_ACCESS_MW_BIND |
+                                  (writes ? FV_ACCESS_LOCAL_WRITE : 0),
+                        .address = bind->address,
+                        .length = bind->length};
+    unsigned char *memory = soft_resolve(qp->engine, claim);
+    soft_mw *mw = find_window(qp, bind->window_key, why);
+    const char *flaw;
+
+    if (!mw)
+        return false;
+    if ((flaw = flaw_of_bind(mw, bind)) || (bind->length && !memory)) {
+        *why = flaw ? fvi_soft_reason("%s", flaw) : fvi_soft_explain_claim(qp->engine, claim);
+        return false;
+    }
+    unbind(mw);
+    mw->key.number = (mw->key.number & ~UINT32_C(0xff)) | (bind->new_key & 0xff);
+    if (!bind->length)
+        return true;
+    mw->region = FVI_CONTAINER_OF(soft_key_in_slot(qp->engine, bind->region_key), soft_mr, key);
+    mw->region->windows++;
+    mw->key.access = bind->access & SOFT_ACCESS_REMOTE;
+    mw->key.start = bind->access & FV_ACCESS_ZERO_BASED ? 0 : bind->address;
+    mw->key.length = bind->length;
+    mw->key.memory = memory;
+    if (bind->type == FV_MW_TYPE_2) {
+        mw->key.only_for = qp;
+        fvi_list_append(&qp->windows, &mw->in_qp);
+    }
+    return true;
+}
+
+bool fvi_soft_invalidate(soft_qp *qp, uint32_t number, bool by_peer, soft_reason *why)
+{
+    soft_mw *mw = find_window(qp, number, why);
+
+    if (!mw)
+        return false;
+    if (mw->native.type != FV_MW_TYPE_2 || mw->key.number != number) {
+        *why = fvi_soft_reason("rkey %#x is not the current key of a window of type 2", number);
+        return false;
+    }
+    if (by_peer && mw->region && mw->key.only_for != qp) {
+        *why = fvi_soft_reason("rkey %#x is of a window that another QP bound", number);
+        return false;
+    }
+    unbind(mw);
+    return true;
+}
