@@ -102,8 +102,9 @@ int fvi_soft_route(const soft_engine *engine, const fv_ah_attr *path, soft_route
 
 fv_grh fvi_soft_make_grh(const soft_engine *engine, soft_route route, uint32_t length)
 {
-    return (fv_grh){.version_tclass_flow = htonl(UINT32_C(6) << 28 | (uint32_t)route.traffic_class << 20 |
-                                                 (route.flow_label & 0xfffff)),
+    return (fv_grh){.version_tclass_flow =
+                        htonl(UINT32_C(6) << 28 | (uint32_t)route.traffic_class << 20 |
+                              (route.flow_label & 0xfffff)),
                     .paylen = htons((uint16_t)length),
                     .next_hdr = NEXT_HEADER_BTH,
                     .hop_limit = route.hop_limit,

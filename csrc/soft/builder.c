@@ -24,8 +24,9 @@ static fv_send_wr *add(fv_qp_ex *handle, uint32_t opcode)
     soft_builder *builder = qp->builder;
 
     if (!builder->error && !(qp->send_ops >> opcode & 1))
-        builder->error = soft_fail(EOPNOTSUPP, "opcode %u is not among the send_ops_flags of QP %#x",
-                                   opcode, soft_qp_num(qp));
+        builder->error =
+            soft_fail(EOPNOTSUPP, "opcode %u is not among the send_ops_flags of QP %#x", opcode,
+                      soft_qp_num(qp));
     if (!builder->error && builder->count == qp->attr.cap.max_send_wr)
         builder->error = soft_fail(ENOMEM, "the batch is longer than the send queue of QP %#x: %u",
                                    soft_qp_num(qp), builder->count);
@@ -55,7 +56,8 @@ static fv_send_wr *add_rdma(fv_qp_ex *qp, uint32_t opcode, uint32_t rkey, uint64
 static void compare_swap(fv_qp_ex *qp, uint32_t rkey, uint64_t address, uint64_t compare,
                          uint64_t swap)
 {
-    add(qp, FV_WR_ATOMIC_CMP_AND_SWP)->wr.atomic = (fv_send_wr_atomic){address, compare, swap, rkey};
+    add(qp, FV_WR_ATOMIC_CMP_AND_SWP)->wr.atomic =
+        (fv_send_wr_atomic){address, compare, swap, rkey};
 }
 
 static void fetch_add(fv_qp_ex *qp, uint32_t rkey, uint64_t address, uint64_t addend)
@@ -85,8 +87,8 @@ static void rdma_write(fv_qp_ex *qp, uint32_t rkey, uint64_t address)
 
 static void rdma_write_imm(fv_qp_ex *qp, uint32_t rkey, uint64_t address, uint32_t imm)
 {
-    add_rdma(qp, FV_WR_RDMA_WRITE_WITH_IMM, rkey, address)->imm_data_invalidated_rkey_union.imm_data =
-        imm;
+    add_rdma(qp, FV_WR_RDMA_WRITE_WITH_IMM, rkey, address)
+        ->imm_data_invalidated_rkey_union.imm_data = imm;
 }
 
 static void send_plain(fv_qp_ex *qp)
@@ -121,8 +123,9 @@ static void set_entries(fv_qp_ex *handle, size_t count, const fv_sge *entries)
     if (!wr)
         return;
     if (count > limit) {
-        builder->error = soft_fail(ENOSPC, "the request has too many SGEs: %zu, and QP %#x takes %zu",
-                                   count, handle->qp_base.qp_num, limit);
+        builder->error =
+            soft_fail(ENOSPC, "the request has too many SGEs: %zu, and QP %#x takes %zu", count,
+                      handle->qp_base.qp_num, limit);
         return;
     }
     wr->sg_list = builder->entries + (builder->count - 1) * limit;
@@ -148,8 +151,9 @@ static void set_inline_list(fv_qp_ex *handle, size_t count, const fv_data_buf *p
     data = builder->data + (builder->count - 1) * limit;
     for (size_t i = 0; i < count; length += parts[i++].length) {
         if (parts[i].length > limit - length) {
-            builder->error = soft_fail(ENOSPC, "the inline data is too long: QP %#x takes %zu bytes",
-                                       handle->qp_base.qp_num, limit);
+            builder->error =
+                soft_fail(ENOSPC, "the inline data is too long: QP %#x takes %zu bytes",
+                          handle->qp_base.qp_num, limit);
             return;
         }
         if (parts[i].length)

@@ -76,7 +76,8 @@ static int destroy(soft_kind kind, void *object)
     }
 }
 
-/* As the kernel does for a card, it destroys what the program left, so that no peer can reach it. */
+/* As the kernel does for a card, it destroys what the program left, so that no peer can reach it.
+ */
 int fvi_soft_close_device(fv_context *native)
 {
     soft_context *context = soft_context_of(native);

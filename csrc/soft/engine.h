@@ -78,12 +78,12 @@ struct soft_engine {
     soft_key_table keys;
     soft_fault_state faults;
 
-    fvi_list held;        /* inlets whose QP is not ready for their next packet */
-    fvi_list delaying;    /* CQs that hide completions */
-    fvi_list grounded;    /* QPs that wait for the port */
-    int64_t wake_at;      /* the thread will look at the clock by then */
-    bool wants_timer;     /* some deadline was set since it last did */
-    uint32_t notified;    /* counts completion events */
+    fvi_list held;     /* inlets whose QP is not ready for their next packet */
+    fvi_list delaying; /* CQs that hide completions */
+    fvi_list grounded; /* QPs that wait for the port */
+    int64_t wake_at;   /* the thread will look at the clock by then */
+    bool wants_timer;  /* some deadline was set since it last did */
+    uint32_t notified; /* counts completion events */
     _Atomic int64_t swept_at;
 
     int bell_fd, listen_fd, epoll_fd, wake_fd;

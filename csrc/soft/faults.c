@@ -55,7 +55,8 @@ static int check(const fv_soft_faults *faults)
         return fvi_fail(EINVAL, "cannot set faults: fail_status %u is no status of a completion",
                         faults->fail_status);
     if (faults->port_down > 1)
-        return fvi_fail(EINVAL, "cannot set faults: port_down is 0 or 1, not %u", faults->port_down);
+        return fvi_fail(EINVAL, "cannot set faults: port_down is 0 or 1, not %u",
+                        faults->port_down);
     if (faults->delay_ns < 0)
         return fvi_fail(EINVAL, "cannot set faults: the delay is negative");
     if (!(faults->lose_ud >= 0 && faults->lose_ud <= 1))

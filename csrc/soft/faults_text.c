@@ -23,7 +23,8 @@ static word trimmed(const char *at, const char *end)
 
 static bool is(word text, const char *name)
 {
-    return strlen(name) == (size_t)(text.end - text.at) && !strncasecmp(text.at, name, strlen(name));
+    return strlen(name) == (size_t)(text.end - text.at) &&
+           !strncasecmp(text.at, name, strlen(name));
 }
 
 static bool starts_with_digit(word text)

@@ -77,7 +77,8 @@ soft_reason fvi_soft_explain_claim(const soft_engine *engine, soft_claim claim)
     if (is_local && !(key->access & SOFT_ACCESS_LOCAL))
         return fvi_soft_reason("%s is a window's, and only a region's will do", name.text);
     if (!key->memory)
-        return fvi_soft_reason("%s is of a window that is not bound, or was invalidated", name.text);
+        return fvi_soft_reason("%s is of a window that is not bound, or was invalidated",
+                               name.text);
     if (key->pd != claim.pd)
         return fvi_soft_reason("%s is of another protection domain", name.text);
     if (key->only_for && key->only_for != claim.qp)

@@ -4,7 +4,8 @@
 
 #include "soft/engine.h"
 
-/* What the requester remembers of a packet in the bulk ring, since the slot is not to be trusted. */
+/* What the requester remembers of a packet in the bulk ring, since the slot is not to be trusted.
+ */
 typedef struct soft_flight {
     uint32_t bulk_end;
     uint32_t returns; /* bytes that the responder puts there, or 0 */
@@ -55,7 +56,8 @@ struct soft_inlet {
 
 /* outlet.c */
 
-/* Succeeds even if there is no such peer: the lane is then lost. NULL with errno and qp->halted set. */
+/* Succeeds even if there is no such peer: the lane is then lost. NULL with errno and qp->halted
+ * set. */
 soft_outlet *fvi_soft_open_outlet(soft_qp *qp, uint32_t to_qp);
 void fvi_soft_close_outlet(soft_outlet *out);
 void fvi_soft_lose_outlet(soft_outlet *out, const char *why);
@@ -83,7 +85,8 @@ void fvi_soft_queue_inlet(soft_inlet *in);
 void fvi_soft_serve(soft_inlet *in);
 void fvi_soft_visit(soft_inlet *in);
 
-/* Ends holds that have lasted too long, and stops polling quiet lanes. Returns the next deadline. */
+/* Ends holds that have lasted too long, and stops polling quiet lanes. Returns the next deadline.
+ */
 int64_t fvi_soft_watch_inlets(soft_engine *engine, int64_t now);
 
 /* responder.c */

@@ -67,7 +67,8 @@ int fvi_soft_listen(soft_engine *engine)
         !epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, engine->listen_fd, &event))
         return 0;
     if (errno == EADDRINUSE)
-        return soft_fail(EADDRINUSE, "%d processes of this user have soft0 open, which is the limit",
+        return soft_fail(EADDRINUSE,
+                         "%d processes of this user have soft0 open, which is the limit",
                          SOFT_NODES);
     return soft_fail(errno, "cannot listen on an abstract Unix socket: %s",
                      fvi_errno_text(errno).text);

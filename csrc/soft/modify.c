@@ -11,7 +11,8 @@ enum {
     PATHS = FV_QP_ALT_PATH | FV_QP_PATH_MIG_STATE,
     RUNNING = FV_QP_CUR_STATE | FV_QP_ACCESS_FLAGS | FV_QP_QKEY | FV_QP_MIN_RNR_TIMER | PATHS,
     UNSUPPORTED = PATHS | FV_QP_CAP | FV_QP_RATE_LIMIT,
-    EVERY_TRANSPORT = FV_QP_STATE | FV_QP_CUR_STATE | FV_QP_EN_SQD_ASYNC_NOTIFY | FV_QP_SQ_PSN | PLACE,
+    EVERY_TRANSPORT = FV_QP_STATE | FV_QP_CUR_STATE | FV_QP_EN_SQD_ASYNC_NOTIFY | FV_QP_SQ_PSN |
+        PLACE,
     CONNECTED = EVERY_TRANSPORT | FV_QP_ACCESS_FLAGS | PEER | PATHS,
 };
 
@@ -34,7 +35,8 @@ static const struct move {
     {FV_QPS_RTS, FV_QPS_RTS, 0, RUNNING},
     {FV_QPS_RTS, FV_QPS_SQD, 0, FV_QP_EN_SQD_ASYNC_NOTIFY},
     {FV_QPS_SQD, FV_QPS_RTS, 0, RUNNING},
-    {FV_QPS_SQD, FV_QPS_SQD, 0, PLACE | FV_QP_AV | RESPONDING | RETRYING | (RUNNING & ~FV_QP_CUR_STATE)},
+    {FV_QPS_SQD, FV_QPS_SQD, 0,
+     PLACE | FV_QP_AV | RESPONDING | RETRYING | (RUNNING & ~FV_QP_CUR_STATE)},
 };
 
 #define FIELD(name, member, limit)                                                                 \
@@ -76,7 +78,8 @@ static soft_reason name_fields(uint32_t mask)
 
     for (size_t i = 0; i < FVI_COUNT(fields); i++)
         if (mask & fields[i].bit)
-            names = fvi_soft_reason("%s%s%s", names.text, names.text[0] ? ", " : "", fields[i].name);
+            names =
+                fvi_soft_reason("%s%s%s", names.text, names.text[0] ? ", " : "", fields[i].name);
     return names.text[0] ? names : fvi_soft_reason("the unknown bits %#x", mask);
 }
 
@@ -143,7 +146,8 @@ static void set_values(fv_qp_attr *ours, const fv_qp_attr *given, uint32_t mask)
 /* The lane is made here, so that posting allocates nothing. */
 static int connect_qp(soft_qp *qp)
 {
-    if (soft_qp_type(qp) == FV_QPT_UD || (qp->outlet = fvi_soft_open_outlet(qp, qp->attr.dest_qp_num)))
+    if (soft_qp_type(qp) == FV_QPT_UD ||
+        (qp->outlet = fvi_soft_open_outlet(qp, qp->attr.dest_qp_num)))
         return 0;
     return soft_fail(errno, "%s", qp->halted.text);
 }

@@ -149,7 +149,8 @@ void fvi_soft_withdraw_notices(soft_cq *cq);
 void fvi_soft_raise(fv_context *context, uint32_t type, void *object);
 void fvi_soft_withdraw_events(fv_context *context, const void *object);
 
-/* Like libibverbs, waits until every event taken is acknowledged. It lets go of the lock meanwhile. */
+/* Like libibverbs, waits until every event taken is acknowledged. It lets go of the lock meanwhile.
+ */
 void fvi_soft_await_acks(fv_context *context, const soft_tally *tally, const char *what);
 
 #endif

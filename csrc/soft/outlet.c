@@ -5,7 +5,8 @@
 
 #include "soft/queues.h"
 
-/* A process that polled a moment ago and has stopped would take milliseconds to notice by itself. */
+/* A process that polled a moment ago and has stopped would take milliseconds to notice by itself.
+ */
 #define NUDGE_AFTER  (30 * FVI_MICROSECOND)
 #define REMIND_EVERY (200 * FVI_MILLISECOND)
 
@@ -58,8 +59,9 @@ static soft_terms terms_for(soft_qp *qp, uint32_t to_qp)
 
 static soft_outlet *fail_to_open(soft_qp *qp, uint32_t to_qp, int error)
 {
-    qp->halted = fvi_soft_reason("there is no way to QP %#x: %s%s", to_qp, fvi_errno_text(error).text,
-                                 error == EMFILE ? "; raise the limit with `ulimit -n`" : "");
+    qp->halted =
+        fvi_soft_reason("there is no way to QP %#x: %s%s", to_qp, fvi_errno_text(error).text,
+                        error == EMFILE ? "; raise the limit with `ulimit -n`" : "");
     errno = error;
     return NULL;
 }

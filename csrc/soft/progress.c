@@ -138,7 +138,8 @@ static bool is_polled(const soft_engine *engine, uint32_t polls_before)
 {
     uint32_t polls = soft_polls(engine);
 
-    return polls != polls_before && (!engine->armed_cqs || polls - engine->armed_at > POLLS_AFTER_ARMING);
+    return polls != polls_before &&
+           (!engine->armed_cqs || polls - engine->armed_at > POLLS_AFTER_ARMING);
 }
 
 /* Works until there is nothing to do, which gives true, or until the program polls. */

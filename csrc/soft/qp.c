@@ -21,8 +21,9 @@ static int check_kind(const fv_qp_init *init)
                          init->comp_mask & ~known);
     if (init->comp_mask & FV_QP_INIT_ATTR_SEND_OPS_FLAGS &&
         (lacking = init->send_ops_flags & ~fvi_soft_send_ops(init->qp_type)))
-        return soft_fail(EOPNOTSUPP, "the send_ops_flags %#" PRIx64 " are unsupported on QP type %u",
-                         lacking, init->qp_type);
+        return soft_fail(EOPNOTSUPP,
+                         "the send_ops_flags %#" PRIx64 " are unsupported on QP type %u", lacking,
+                         init->qp_type);
     return 0;
 }
 

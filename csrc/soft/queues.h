@@ -6,8 +6,8 @@
 
 typedef struct soft_completion {
     fv_wc wc;
-    soft_qp *sender;    /* whose send queue gets its room back when this is polled */
-    uint32_t releases;  /* up to this request */
+    soft_qp *sender;   /* whose send queue gets its room back when this is polled */
+    uint32_t releases; /* up to this request */
     bool solicited;
 } soft_completion;
 
@@ -100,7 +100,7 @@ struct soft_qp {
     soft_builder *builder;
     soft_tally tally;
     soft_member member;
-    soft_reason halted;  /* why request number `sq.sent` has a status */
+    soft_reason halted; /* why request number `sq.sent` has a status */
     char failure[2 * sizeof(soft_reason)];
 };
 
@@ -239,7 +239,8 @@ uint64_t fvi_soft_send_ops(uint32_t qp_type);
 void fvi_soft_transmit(soft_qp *qp);
 void fvi_soft_flush_sends(soft_qp *qp);
 
-/* Fails QPs that have waited out their retries on a port that is down. Returns the next deadline. */
+/* Fails QPs that have waited out their retries on a port that is down. Returns the next deadline.
+ */
 int64_t fvi_soft_watch_grounded(soft_engine *engine, int64_t now);
 
 /* builder.c */

@@ -10,7 +10,8 @@
 #define KNOWN_ACCESS                                                                               \
     (FV_ACCESS_LOCAL_WRITE | SOFT_ACCESS_REMOTE | FV_ACCESS_MW_BIND | FV_ACCESS_ZERO_BASED |       \
      FV_ACCESS_HUGETLB | FV_ACCESS_OPTIONAL_RANGE)
-#define UNSUPPORTED_ACCESS (FV_ACCESS_ON_DEMAND | FV_ACCESS_FLUSH_GLOBAL | FV_ACCESS_FLUSH_PERSISTENT)
+#define UNSUPPORTED_ACCESS                                                                         \
+    (FV_ACCESS_ON_DEMAND | FV_ACCESS_FLUSH_GLOBAL | FV_ACCESS_FLUSH_PERSISTENT)
 
 fv_pd *fvi_soft_alloc_pd(fv_context *context)
 {
@@ -61,7 +62,8 @@ static int describe(soft_key *key, const fv_pd *pd, void *addr, size_t length, u
     if (access & FV_ACCESS_ZERO_BASED)
         iova = 0;
     else if ((iova ^ start) % (uint64_t)sysconf(_SC_PAGESIZE))
-        return soft_fail(EINVAL, "the iova %#" PRIx64 " and the address %p must lie alike in their pages",
+        return soft_fail(EINVAL,
+                         "the iova %#" PRIx64 " and the address %p must lie alike in their pages",
                          iova, addr);
     if (!length || length > UINTPTR_MAX - start || length - 1 > UINT64_MAX - iova)
         return soft_fail(EINVAL, "%zu bytes at %p are empty, or wrap around", length, addr);
@@ -156,7 +158,8 @@ int fvi_soft_rereg_mr(fv_mr *mr, int flags, fv_pd *pd, void *addr, size_t length
     int error;
 
     if (!flags || flags & ~known) {
-        fvi_soft_complain(EINVAL, "the flags %#x name no change, or an unknown one", (unsigned)flags);
+        fvi_soft_complain(EINVAL, "the flags %#x name no change, or an unknown one",
+                          (unsigned)flags);
         return FVI_REREG_MR_ERR_INPUT;
     }
     if (!soft_enter(engine))

@@ -1,4 +1,5 @@
-/* The send queue's way through a lane: requests become packets, and acknowledgements completions. */
+/* The send queue's way through a lane: requests become packets, and acknowledgements completions.
+ */
 #include <inttypes.h>
 
 #include "soft/queues.h"
@@ -7,9 +8,12 @@
 typedef enum step { SENT, BLOCKED, FAILED } step;
 
 static const uint8_t completion_opcodes[] = {
-    [SOFT_OP_SEND] = FV_WC_SEND,           [SOFT_OP_WRITE] = FV_WC_RDMA_WRITE,
-    [SOFT_OP_READ] = FV_WC_RDMA_READ,      [SOFT_OP_COMPARE_SWAP] = FV_WC_COMP_SWAP,
-    [SOFT_OP_FETCH_ADD] = FV_WC_FETCH_ADD, [SOFT_OP_BIND] = FV_WC_BIND_MW,
+    [SOFT_OP_SEND] = FV_WC_SEND,
+    [SOFT_OP_WRITE] = FV_WC_RDMA_WRITE,
+    [SOFT_OP_READ] = FV_WC_RDMA_READ,
+    [SOFT_OP_COMPARE_SWAP] = FV_WC_COMP_SWAP,
+    [SOFT_OP_FETCH_ADD] = FV_WC_FETCH_ADD,
+    [SOFT_OP_BIND] = FV_WC_BIND_MW,
     [SOFT_OP_INVALIDATE] = FV_WC_LOCAL_INV,
 };
 
@@ -272,8 +276,9 @@ static __attribute__((noinline)) step run_locally(soft_qp *qp, soft_request *req
     bool worked;
 
     memcpy(&bind, request->entries, sizeof bind);
-    worked = request->op == SOFT_OP_BIND ? fvi_soft_bind(qp, &bind, &qp->halted)
-                                         : fvi_soft_invalidate(qp, request->imm, false, &qp->halted);
+    worked = request->op == SOFT_OP_BIND
+                 ? fvi_soft_bind(qp, &bind, &qp->halted)
+                 : fvi_soft_invalidate(qp, request->imm, false, &qp->halted);
     return worked ? SENT : halt(request, FV_WC_MW_BIND_ERR);
 }
 
@@ -372,9 +377,10 @@ static FVI_COLD void end_lane(soft_outlet *out, uint32_t refusal)
 {
     soft_qp *qp = out->qp;
     uint32_t status = refusal ? refusal : FV_WC_RETRY_EXC_ERR;
-    soft_reason cause = is_refusal(refusal)
-                            ? read_reason(out->lane)
-                            : fvi_soft_reason("%s", refusal ? "the shared ring is corrupt" : out->lost);
+    soft_reason cause =
+        is_refusal(refusal)
+            ? read_reason(out->lane)
+            : fvi_soft_reason("%s", refusal ? "the shared ring is corrupt" : out->lost);
     soft_reason why = fvi_soft_reason("at QP %#x, %s", out->terms.to_qp, cause.text);
 
     if (soft_qp_type(qp) == FV_QPT_RC) {

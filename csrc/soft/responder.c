@@ -115,18 +115,18 @@ static inline soft_verdict complete_receive(const arrival *a, const soft_receive
         return violate(a, &full_cq, receive);
     }
     consume_receive(a->qp);
-    *entry = (soft_completion){
-        .wc = {.wr_id = receive->wr_id,
-               .opcode = opcode,
-               .byte_len = header + packet->length,
-               .imm_data_invalidated_rkey_union.imm_data = packet->imm,
-               .qp_num = soft_qp_num(a->qp),
-               .src_qp = a->in->terms.from_qp,
-               .wc_flags = (packet->flags & SOFT_WITH_IMM ? FV_WC_WITH_IMM : 0) |
-                           (packet->flags & SOFT_WITH_INV ? FV_WC_WITH_INV : 0) |
-                           (header ? FV_WC_GRH : 0),
-               .sl = header ? packet->target.route.sl : 0},
-        .solicited = packet->flags & SOFT_SOLICITED};
+    *entry =
+        (soft_completion){.wc = {.wr_id = receive->wr_id,
+                                 .opcode = opcode,
+                                 .byte_len = header + packet->length,
+                                 .imm_data_invalidated_rkey_union.imm_data = packet->imm,
+                                 .qp_num = soft_qp_num(a->qp),
+                                 .src_qp = a->in->terms.from_qp,
+                                 .wc_flags = (packet->flags & SOFT_WITH_IMM ? FV_WC_WITH_IMM : 0) |
+                                             (packet->flags & SOFT_WITH_INV ? FV_WC_WITH_INV : 0) |
+                                             (header ? FV_WC_GRH : 0),
+                                 .sl = header ? packet->target.route.sl : 0},
+                          .solicited = packet->flags & SOFT_SOLICITED};
     soft_cq_publish(cq);
     return done;
 }

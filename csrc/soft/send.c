@@ -137,12 +137,12 @@ static int keep_bind(soft_request *request, const fv_send_wr_bind_mw *wr, uint32
     if (info->length && !info->mr)
         return soft_fail(EINVAL, "binding a window needs a region");
     bind = (soft_bind){.address = info->addr,
-                                                 .length = info->length,
-                                                 .window_key = ((soft_mw *)wr->mw)->key.number,
-                                                 .region_key = info->mr ? info->mr->lkey : 0,
-                                                 .new_key = wr->rkey,
-                                                 .access = info->mw_access_flags,
-                                                 .type = type};
+                       .length = info->length,
+                       .window_key = ((soft_mw *)wr->mw)->key.number,
+                       .region_key = info->mr ? info->mr->lkey : 0,
+                       .new_key = wr->rkey,
+                       .access = info->mw_access_flags,
+                       .type = type};
     memcpy(request->entries, &bind, sizeof bind);
     return 0;
 }

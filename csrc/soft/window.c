@@ -76,11 +76,12 @@ static const char *flaw_of_bind(const soft_mw *mw, const soft_bind *bind)
 {
     if (mw->native.type != bind->type)
         return "the window has been deallocated";
-    if (bind->access & ~(SOFT_ACCESS_REMOTE | FV_ACCESS_LOCAL_WRITE | FV_ACCESS_MW_BIND |
-                         FV_ACCESS_ZERO_BASED))
+    if (bind->access &
+        ~(SOFT_ACCESS_REMOTE | FV_ACCESS_LOCAL_WRITE | FV_ACCESS_MW_BIND | FV_ACCESS_ZERO_BASED))
         return "the access flags do not suit a window";
     if (bind->type == FV_MW_TYPE_1)
-        return bind->access & FV_ACCESS_ZERO_BASED ? "a window of type 1 cannot be zero-based" : NULL;
+        return bind->access & FV_ACCESS_ZERO_BASED ? "a window of type 1 cannot be zero-based"
+                                                   : NULL;
     if (mw->region)
         return "the window is still bound: invalidate it first";
     return bind->length ? NULL : "a window of type 2 cannot be empty";
