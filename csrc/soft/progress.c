@@ -1,7 +1,7 @@
 /* Who does the device's work. A thread that polls a CQ does all of it, without a system call. The
  * device's own thread only checks now and then that polling goes on. When it has stopped, or a CQ
  * has just been armed, that thread takes over, and sleeps until a peer kicks it. */
-#include <sys/epoll.h>
+#include <poll.h>
 
 #include "soft/queues.h"
 
@@ -197,8 +197,8 @@ void *fvi_soft_run_thread(void *argument)
 
     pthread_setname_np(pthread_self(), "flatverbs-soft0");
     for (;;) {
-        struct epoll_event unused; /* it may be stale by the time the lock is ours */
-        bool ready = epoll_wait(engine->epoll_fd, &unused, 1, timeout) > 0;
+        /* The events are taken under the lock, since until then they could go stale. */
+        bool ready = poll(&(struct pollfd){engine->epoll_fd, POLLIN, 0}, 1, timeout) > 0;
         int64_t swept_at = atomic_load_explicit(&engine->swept_at, memory_order_relaxed);
 
         if (polled && !ready && !unsettled && fvi_now() - swept_at < POLL_CHECK / 8) {
