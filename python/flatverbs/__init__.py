@@ -44,6 +44,7 @@ from ._operation import Operation
 from ._options import ConnectionOptions
 from ._paths import get_include, get_library_dir
 from ._region import Region, RegionSlice
+from ._survey import GidEntry, Port, devices
 
 __all__ = [
     "Access",
@@ -64,6 +65,7 @@ __all__ = [
     "Error",
     "Features",
     "Gid",
+    "GidEntry",
     "Group",
     "GroupInfo",
     "Interrupted",
@@ -79,6 +81,7 @@ __all__ = [
     "OutOfBounds",
     "OutOfMemory",
     "PeerClosed",
+    "Port",
     "PortDown",
     "ProtocolError",
     "Refused",
@@ -94,6 +97,7 @@ __all__ = [
     "Unsupported",
     "WouldBlock",
     "WrongProcess",
+    "devices",
     "get_include",
     "get_library_dir",
     "open",

@@ -1,0 +1,119 @@
+"""The machine's ports and GID tables, with the choice that `open` would make among them."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+from ._arguments import c_string, sized
+from ._endpoint import Gid, gid_of
+from ._enums import Link
+from ._errors import check, text_of
+from ._native import ffi, lib
+
+_STATES = {
+    lib.FV_PORT_DOWN: "down",
+    lib.FV_PORT_INIT: "init",
+    lib.FV_PORT_ARMED: "armed",
+    lib.FV_PORT_ACTIVE: "active",
+    lib.FV_PORT_ACTIVE_DEFER: "active",
+}
+_TRANSPORTS = {lib.FV_TRANSPORT_IB: "ib", lib.FV_TRANSPORT_IWARP: "iwarp"}
+_GID_TYPES = {
+    lib.FV_GID_TYPE_IB: "ib",
+    lib.FV_GID_TYPE_ROCE_V1: "roce-v1",
+    lib.FV_GID_TYPE_ROCE_V2: "roce-v2",
+}
+
+
+class GidEntry(SimpleNamespace):
+    """One entry of a port's GID table."""
+
+    index: int
+    gid: Gid
+    type: str
+    """`"ib"`, `"roce-v1"` or `"roce-v2"`."""
+    netdev: str | None
+    """Its network device, if this process can see one."""
+    chosen: bool
+    """Whether its port would use it."""
+    reason: str
+    """What it is and, if it is chosen, why."""
+
+
+class Port(SimpleNamespace):
+    """One port, or one device that cannot be opened."""
+
+    name: str
+    """The device's."""
+    port: int
+    """0 if the device cannot be opened."""
+    chosen: bool
+    """Whether `open` would take it."""
+    usable: bool
+    """Whether `open` would take it if it were named."""
+    reason: str
+    """Why it is chosen, or why not."""
+    state: str
+    """`"active"`, `"down"`, `"init"`, `"armed"` or `"unknown"`."""
+    link: Link | None
+    transport: str
+    """`"ib"` (RoCE too), `"iwarp"` (connects only by rdma_cm) or `"other"` (cannot connect)."""
+    mtu: int
+    """In bytes."""
+    lid: int
+    mbps: int
+    """The link's nominal rate, or 0 if unknown."""
+    gids: tuple[GidEntry, ...]
+    """The entries that are in use."""
+
+    def __str__(self) -> str:
+        """Returns the name that `open` takes for it."""
+        return f"{self.name}:{self.port}" if self.port else self.name
+
+
+def _gid_entry(survey: Any, port_place: int, place: int) -> GidEntry:
+    report = ffi.new("fv_gid_report *")
+    check(lib.fv_survey_gid(survey, port_place, place, report, ffi.sizeof(report[0])))
+    return GidEntry(
+        index=report.index,
+        gid=gid_of(report.gid),
+        type=_GID_TYPES.get(report.type, "unknown"),
+        netdev=text_of(report.netdev) or None,
+        chosen=bool(report.chosen),
+        reason=text_of(report.reason),
+    )
+
+
+def _port(survey: Any, place: int) -> Port:
+    report = ffi.new("fv_port_report *")
+    check(lib.fv_survey_port(survey, place, report, ffi.sizeof(report[0])))
+    return Port(
+        name=text_of(report.name),
+        port=report.port,
+        chosen=bool(report.chosen),
+        usable=not report.error,
+        reason=text_of(report.reason),
+        state=_STATES.get(report.state, "unknown"),
+        link=Link(report.link) if report.link else None,
+        transport=_TRANSPORTS.get(report.transport, "other"),
+        mtu=report.mtu,
+        lid=report.lid,
+        mbps=report.mbps,
+        gids=tuple(_gid_entry(survey, place, i) for i in range(report.gid_count)),
+    )
+
+
+def devices(name: str | None = None, *, gid: int | str | None = None) -> list[Port]:
+    """Lists every port, `soft0`'s last, and marks what `open` would choose with these arguments.
+
+    If `open` would fail, none is marked, and each `reason` says what stands in the way.
+    """
+    options, out = sized("fv_device_options"), ffi.new("fv_survey **")
+    options.gid = gid_text = c_string("gid", None if gid is None else str(gid))
+    try:
+        count = check(lib.fv_survey_create(c_string("name", name), options, out))
+        del gid_text  # C has read it
+        return [_port(out[0], place) for place in range(count)]
+    finally:
+        lib.fv_survey_release(out[0])

@@ -1,0 +1,110 @@
+"""`flatverbs endpoint`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+
+from .. import DecodeError, Endpoint, EndpointFlags, InvalidArgument
+from .._native import lib
+from ._common import OK, print_json
+
+SUMMARY = "decode an endpoint, or convert it to another format"
+
+_FORMATS = ("native", "async-rdma", "pingpong", "py-ibverbs")
+_NATIVE_BYTES = re.compile(rb"FV[A-Z][\x01-\x08]")
+_AROUND_HEX = re.compile(rb"\xef\xbb\xbf|0[xX]|[\s\"'`,:]")
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Read one endpoint: a line of flatverbs, the output of ibv_rc_pingpong or perftest, "
+        "JSON, or a format's bytes. Print its fields, or convert it."
+    )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "text", nargs="*", default=[], help="the endpoint (default: standard input)"
+    )
+    source.add_argument("-f", "--file", help="read it from this file")
+    parser.add_argument(
+        "--from",
+        dest="source",
+        choices=_FORMATS,
+        help="the input is this format's bytes, as they are or in hexadecimal",
+    )
+    parser.add_argument(
+        "--to",
+        choices=("text", *_FORMATS),
+        help="print flatverbs' one-line text, or this format's bytes in hexadecimal",
+    )
+    parser.add_argument("--raw", action="store_true", help="with --to: write the bytes as they are")
+
+
+def _read(arguments: argparse.Namespace) -> bytes:
+    """One byte beyond the limit is enough for the library to refuse an endless input."""
+    if arguments.text and arguments.text != ["-"]:
+        return os.fsencode(" ".join(arguments.text))
+    from_stdin = arguments.file in (None, "-")
+    if from_stdin and os.isatty(0):
+        print("Paste the endpoint, then press Ctrl-D.", file=sys.stderr)
+    try:
+        with open(0 if from_stdin else arguments.file, "rb", closefd=not from_stdin) as file:
+            return file.read(lib.FV_PARSE_MAX + 1)
+    except OSError as error:
+        where = "standard input" if from_stdin else repr(arguments.file)
+        raise InvalidArgument(f"cannot read {where}: {error.strerror}") from None
+
+
+def _decode_format(data: bytes, format: str) -> Endpoint:
+    try:
+        return Endpoint.from_bytes(data, format)
+    except DecodeError:
+        digits = _AROUND_HEX.sub(b"", data)
+        if format == "pingpong" and data.count(b":") == 3:  # as text, it has lost its NUL
+            return Endpoint.parse(data)
+        if not re.fullmatch(rb"([0-9a-fA-F]{2})+", digits):
+            raise
+    return Endpoint.from_bytes(bytes.fromhex(digits.decode()), format)
+
+
+def _decode(data: bytes, format: str | None) -> Endpoint:
+    if format:
+        return _decode_format(data, format)
+    return Endpoint.from_bytes(data) if _NATIVE_BYTES.match(data) else Endpoint.parse(data)
+
+
+def _show(endpoint: Endpoint) -> None:
+    flags = [
+        name.lower() for name, bit in EndpointFlags.__members__.items() if endpoint.flags & bit
+    ]
+    notes = {
+        "qp_num": f"{endpoint.qp_num:#08x}",
+        "lid": f"{endpoint.lid:#06x}",
+        "psn": f"{endpoint.psn:#08x}",
+        "flags": ", ".join(flags) or "none",
+    }
+    for name, value in endpoint.to_dict().items():
+        note = notes.get(name, "" if value else "unknown")
+        print(f"{name:<14}{value}{f' ({note})' if note else ''}")
+    print(f"{'text':<14}{endpoint}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.raw and (arguments.json or arguments.to not in _FORMATS):
+        raise InvalidArgument(f"--raw needs --to with one of {', '.join(_FORMATS)}, and no --json")
+    endpoint = _decode(_read(arguments), arguments.source)
+    converted = {"text": str(endpoint)}
+    if arguments.to in _FORMATS:
+        converted[arguments.to] = endpoint.to_bytes(arguments.to).hex()
+
+    if arguments.raw:
+        sys.stdout.buffer.write(endpoint.to_bytes(arguments.to))
+    elif arguments.json:
+        print_json(endpoint.to_dict() | converted)
+    elif arguments.to:
+        print(converted[arguments.to])
+    else:
+        _show(endpoint)
+    return OK
