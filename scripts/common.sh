@@ -17,3 +17,12 @@ skip() {
     [ "${CI:-}" != true ] || die "$*; a skip is a failure when CI=true"
     printf 'SKIPPED: %s\n' "$*"
 }
+
+# Runs every command, each given as one string, and fails afterwards if any did.
+all_of() {
+    local command status=0
+    for command in "$@"; do
+        eval "$command" || status=1
+    done
+    return $status
+}
