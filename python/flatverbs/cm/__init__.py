@@ -1,0 +1,19 @@
+"""Level 1: the RDMA connection manager, which connects queue pairs by IP address.
+
+Each method stands for an `rdma_` call, so the man pages apply. soft0 has no connection manager.
+"""
+
+from ._enums import EventType, PortSpace
+from ._events import ConnParam, Event, EventChannel, UDParam, get_devices
+from ._id import Id
+
+__all__ = [
+    "ConnParam",
+    "Event",
+    "EventChannel",
+    "EventType",
+    "Id",
+    "PortSpace",
+    "UDParam",
+    "get_devices",
+]

@@ -1,0 +1,338 @@
+"""Completion queues, their entries, and their events."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from .._errors import Busy, InvalidArgument, check, failure
+from .._native import ffi, lib
+from ._context import Context
+from ._domains import ParentDomain
+from ._enums import CQFlags, WCFields, WCFlags, WCOpcode, WCStatus
+from ._ledger import finish
+from ._resource import Owned, address_of, pointer_of, require, undisturbed
+from ._structs import mask_of, new
+from ._waiting import nonblocking, taken, wait_for
+
+_BATCH = 64
+_OPCODES = {int(opcode): opcode for opcode in WCOpcode}
+_FLAGS = tuple(WCFlags(bits) for bits in range(128))
+
+
+@dataclass(slots=True)
+class WC:
+    """A completion. After a failure, only the first four fields mean anything."""
+
+    wr_id: Any
+    """The very object that the request had as its `wr_id`."""
+    status: WCStatus
+    qp_num: int = 0
+    vendor_err: int = 0
+    opcode: WCOpcode | None = None
+    byte_len: int = 0
+    flags: WCFlags = _FLAGS[0]
+    src_qp: int = 0
+    pkey_index: int = 0
+    slid: int = 0
+    sl: int = 0
+    dlid_path_bits: int = 0
+    imm: int | None = None
+    """The immediate as a plain integer, or None if there was none."""
+    invalidated_rkey: int | None = None
+    timestamp: int | None = None
+    """In ticks of `hca_core_clock`. This and the rest need an `ExtendedCQ` that carries them."""
+    wallclock_ns: int | None = None
+    cvlan: int | None = None
+    flow_tag: int | None = None
+    tag: int | None = None
+    tag_priv: int | None = None
+
+    @property
+    def ok(self) -> bool:
+        """Whether the request succeeded."""
+        return self.status is WCStatus.SUCCESS
+
+    def check(self) -> WC:
+        """Returns this completion, or raises `RequestFailed` if it is a failure."""
+        if self.ok:
+            return self
+        what = f"request {self.wr_id!r} of QP {self.qp_num} failed with {self.status}"
+        raise failure(-errno.EIO, f"{what}: {self.status.description}", self.status)
+
+    def __repr__(self) -> str:
+        shown = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        told = {"wr_id", "status", "opcode", "imm", "timestamp"}
+        fields = (f"{n}={v!r}" for n, v in shown.items() if v or (n in told and v is not None))
+        return f"WC({', '.join(fields)})"
+
+
+class CompChannel(Owned):
+    """A descriptor to sleep on until a completion queue has news."""
+
+    def __init__(self, context: Context) -> None:
+        self._create_on(
+            require(context, Context, "context"),
+            "fv_comp_channel",
+            lambda out: lib.fv_create_comp_channel(context._pointer, out),
+            lib.fv_destroy_comp_channel,
+        )
+        nonblocking(self.fileno())
+
+    def fileno(self) -> int:
+        """Returns a descriptor that is readable while an event waits."""
+        return self._call(lib.fv_comp_channel_fd)
+
+    def get_event(self, timeout: float | None = None) -> CQ:
+        """Returns the next queue that `req_notify` has woken, or raises `Timeout`.
+
+        The event has been acknowledged already. Arm the queue again, and then poll it.
+        """
+        return wait_for(
+            lambda: undisturbed(lambda: self._use(self._take)),
+            self.fileno(),
+            timeout,
+            "completion event",
+        )
+
+    def _take(self, channel: Any) -> CQ | None:
+        out = ffi.new("fv_cq **")
+        try:
+            if not taken(lib.fv_get_cq_event(channel, out, ffi.NULL)):
+                return None
+            cq = self.context._sources.get(address_of(out[0]))
+            return cq if isinstance(cq, CQ) and not cq.closed else None
+        finally:
+            if out[0]:
+                lib.fv_ack_cq_events(out[0], 1)
+
+
+class CQ(Owned):
+    """A completion queue with room for at least `cqe` entries.
+
+    Polling is what releases the buffers of finished requests. Completions of a queue that has been
+    closed or reset since are dropped.
+    """
+
+    _shown = ("cqe",)
+
+    def __init__(
+        self, context: Context, cqe: int, channel: CompChannel | None = None, comp_vector: int = 0
+    ) -> None:
+        def create(out: Any) -> int:
+            arguments = context._pointer, cqe, ffi.NULL, pointer_of(channel), comp_vector
+            return check(lib.fv_create_cq(*arguments, out))
+
+        self._start(context, create, channel)
+
+    def _start(
+        self, context: Context, create: Any, channel: CompChannel | None, pd: Owned | None = None
+    ) -> None:
+        self.channel = channel
+        self._lock = threading.RLock()
+        self._polling = False
+        self._entries = ffi.new("fv_wc[]", _BATCH)
+        require(context, Context, "context")
+        self._create_on(context, "fv_cq", create, lib.fv_destroy_cq, channel, pd)
+        context._remember(self)
+
+    @property
+    def cqe(self) -> int:
+        """The number of entries that was granted."""
+        return self._call(lib.fv_cq_cqe)
+
+    def poll(self, limit: int = _BATCH) -> list[WC]:
+        """Returns the completions that are there, up to `limit`, without waiting."""
+        if limit < 0:
+            raise InvalidArgument(f"cannot poll for {limit} completions")
+        return self._use(self._poll, limit)
+
+    def wait(self, timeout: float | None = None) -> WC:
+        """Returns the next completion, be it a failure, or raises `Timeout`.
+
+        It polls, with naps that grow to a millisecond. To sleep until woken, use a `CompChannel`.
+        """
+        return wait_for(lambda: self._use(self._poll, 1) or None, None, timeout, "completion")[0]
+
+    def req_notify(self, *, solicited_only: bool = False) -> None:
+        """Asks for one event on the channel, at the next completion. Poll afterwards."""
+        self._call(lib.fv_req_notify_cq, solicited_only)
+
+    def resize(self, cqe: int) -> None:
+        """Makes room for at least `cqe` entries."""
+
+        def resize(cq: Any) -> int:
+            with self._lock:
+                return check(lib.fv_resize_cq(cq, cqe))
+
+        self._use(resize)
+
+    def moderate(self, count: int, period_us: int) -> None:
+        """Holds events back until there are `count` completions, or the period has passed."""
+        moderate = {"cq_count": count, "cq_period": period_us}
+        attr = new("fv_modify_cq_attr", attr_mask=lib.FV_CQ_ATTR_MODERATE, moderate=moderate)
+        self._call(lib.fv_modify_cq, attr)
+
+    def _poll(self, cq: Any, limit: int) -> list[WC]:
+        found: list[WC] = []
+        with self._lock:
+            if self._polling:
+                raise Busy("a signal handler or finalizer polled a CQ in the middle of a poll")
+            try:
+                self._polling = True
+                while len(found) < limit and self._take(cq, limit - len(found), found):
+                    pass
+            finally:
+                self._polling = False
+        return found
+
+    def _take(self, cq: Any, limit: int, found: list[WC]) -> bool:
+        """Adds completions to `found`, and tells whether there may be more."""
+        asked = min(limit, _BATCH)
+        count: int = lib.fv_poll_cq(cq, asked, self._entries)
+        if count < 0 and not found:
+            raise failure(count)
+        for index in range(count):
+            raw = self._entries[index]
+            if raw.status:
+                self._deliver(
+                    WC(raw.wr_id, WCStatus(raw.status), raw.qp_num, raw.vendor_err), found
+                )
+                continue
+            flags = raw.wc_flags
+            wc = WC(
+                raw.wr_id,
+                WCStatus.SUCCESS,
+                raw.qp_num,
+                0,
+                _OPCODES.get(raw.opcode),
+                raw.byte_len,
+                _FLAGS[flags & 127],
+            )
+            if raw.opcode & lib.FV_WC_RECV:
+                wc.src_qp, wc.pkey_index, wc.slid = raw.src_qp, raw.pkey_index, raw.slid
+                wc.sl, wc.dlid_path_bits = raw.sl, raw.dlid_path_bits
+                if flags & lib.FV_WC_WITH_IMM:
+                    wc.imm = socket.ntohl(raw.imm_data_invalidated_rkey_union.imm_data)
+                elif flags & lib.FV_WC_WITH_INV:
+                    wc.invalidated_rkey = raw.imm_data_invalidated_rkey_union.invalidated_rkey
+            self._deliver(wc, found)
+        return count == asked
+
+    def _deliver(self, wc: WC, found: list[WC]) -> None:
+        """Swaps the token for the user's wr_id, and lets go of what the request kept."""
+        if wc.invalidated_rkey is not None:
+            window = self.context._windows.get(wc.invalidated_rkey >> 8)
+            if window is not None:
+                window._unbind(window._bindings_of(wc.invalidated_rkey))
+        # A matched tag can complete twice: when it matches, and when its data has landed.
+        last = wc.opcode is not WCOpcode.TM_RECV or WCFlags.TM_DATA_VALID in wc.flags
+        request = finish(wc.wr_id, not wc.status, last)
+        if request is not None:
+            wc.wr_id = request.wr_id
+            found.append(wc)
+
+
+_READERS = (
+    (WCFields.BYTE_LEN, "byte_len", lib.fv_wc_read_byte_len),
+    (WCFields.SRC_QP, "src_qp", lib.fv_wc_read_src_qp),
+    (WCFields.SLID, "slid", lib.fv_wc_read_slid),
+    (WCFields.SL, "sl", lib.fv_wc_read_sl),
+    (WCFields.DLID_PATH_BITS, "dlid_path_bits", lib.fv_wc_read_dlid_path_bits),
+    (WCFields.COMPLETION_TIMESTAMP, "timestamp", lib.fv_wc_read_completion_ts),
+    (
+        WCFields.COMPLETION_TIMESTAMP_WALLCLOCK,
+        "wallclock_ns",
+        lib.fv_wc_read_completion_wallclock_ns,
+    ),
+    (WCFields.CVLAN, "cvlan", lib.fv_wc_read_cvlan),
+    (WCFields.FLOW_TAG, "flow_tag", lib.fv_wc_read_flow_tag),
+)
+
+
+class ExtendedCQ(CQ):
+    """A completion queue whose entries carry the chosen `fields`, such as timestamps."""
+
+    def __init__(
+        self,
+        context: Context,
+        cqe: int,
+        channel: CompChannel | None = None,
+        comp_vector: int = 0,
+        *,
+        fields: WCFields = WCFields.STANDARD,
+        flags: CQFlags | None = None,
+        parent_domain: ParentDomain | None = None,
+    ) -> None:
+        attr = new(
+            "fv_cq_init_attr_ex",
+            cqe=cqe,
+            channel=pointer_of(channel),
+            comp_vector=comp_vector,
+            wc_flags=fields,
+            comp_mask=mask_of("FV_CQ_INIT_ATTR_MASK_", FLAGS=flags, PD=parent_domain),
+            flags=flags or 0,
+            parent_domain=pointer_of(parent_domain),
+        )
+        extended = self._extended = ffi.new("fv_cq_ex **")
+
+        def create(out: Any) -> int:
+            try:
+                return check(lib.fv_create_cq_ex(context._pointer, attr, extended))
+            finally:
+                if extended[0]:
+                    out[0] = lib.fv_cq_ex_to_cq(extended[0])
+
+        self.fields = fields
+        self._readers = [(name, read) for field, name, read in _READERS if fields & field]
+        self._start(context, create, channel, parent_domain)
+
+    def _take(self, cq: Any, limit: int, found: list[WC]) -> bool:
+        entries: list[WC] = []
+        result = undisturbed(lambda: self._read_entries(self._extended[0], limit, entries))
+        if result not in (0, -errno.ENOENT) and not found and not entries:
+            raise failure(result)
+        for wc in entries:
+            self._deliver(wc, found)
+        return len(entries) == limit
+
+    def _read_entries(self, cq: Any, limit: int, entries: list[WC]) -> int:
+        started: list[int] = []
+        try:
+            # No signal handler runs between a call made by map() and the storing of its result,
+            # so Ctrl-C cannot leave the provider's lock held.
+            started.extend(map(lib.fv_start_poll, [cq], [ffi.NULL]))
+            result = started[0]
+            while result == 0:
+                entries.append(self._read_entry(cq))
+                if len(entries) == limit:
+                    break
+                result = lib.fv_next_poll(cq)
+            return result
+        finally:
+            if started == [0]:
+                lib.fv_end_poll(cq)
+
+    def _read_entry(self, cq: Any) -> WC:
+        wc = WC(lib.fv_cq_ex_wr_id(cq), WCStatus(lib.fv_cq_ex_status(cq)))
+        wc.qp_num = lib.fv_wc_read_qp_num(cq)
+        if not wc.ok:
+            wc.vendor_err = lib.fv_wc_read_vendor_err(cq)
+            return wc
+        wc.opcode = WCOpcode(lib.fv_wc_read_opcode(cq))
+        wc.flags = WCFlags(lib.fv_wc_read_wc_flags(cq))
+        for name, read in self._readers:
+            setattr(wc, name, read(cq))
+        if self.fields & WCFields.TM_INFO and wc.opcode is WCOpcode.TM_RECV:
+            info = new("fv_wc_tm_info")
+            lib.fv_wc_read_tm_info(cq, info)
+            wc.tag, wc.tag_priv = info.tag, info.priv
+        if self.fields & WCFields.IMM:
+            if wc.flags & WCFlags.WITH_IMM:
+                wc.imm = socket.ntohl(lib.fv_wc_read_imm_data(cq))
+            elif wc.flags & WCFlags.WITH_INV:
+                wc.invalidated_rkey = lib.fv_wc_read_invalidated_rkey(cq)
+        return wc

@@ -1,0 +1,279 @@
+"""The lifetime of native objects.
+
+An object is destroyed once it is closed and has no users. Its users are the objects made from it,
+the calls that are running on it, and the requests that name it. Whoever leaves last destroys it, so
+closing never waits, and no order of closing or collection can be wrong. Every step is one atomic
+operation on a dict or a list, which makes it safe in finalizers and signal handlers too.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from .._errors import Closed, Error, InvalidArgument, WrongProcess, check, failure
+from .._native import ffi
+
+if TYPE_CHECKING:
+    from ._context import Context
+
+T = TypeVar("T")
+R = TypeVar("R", bound="Resource")
+
+
+class _ThreadState(threading.local):
+    postponed: list[Resource] | None = None
+
+
+class Resource:
+    """A native object. It keeps the objects that it was made from alive.
+
+    Closing it closes those that were made from it first. Leaving a `with` block closes it, and so
+    does dropping the last reference.
+    """
+
+    # Class attributes, because a finalizer can run after this module's globals are gone.
+    _thread: ClassVar[_ThreadState] = _ThreadState()
+    _everything: ClassVar[weakref.WeakSet[Resource]] = weakref.WeakSet()
+    _undestroyable: ClassVar[set[Resource]] = set()
+
+    _shown: ClassVar[tuple[str, ...]] = ()
+    _pointer: Any = ffi.NULL
+    _closed = True
+    _ours = False
+
+    @property
+    def closed(self) -> bool:
+        """Whether the object is closed, or belongs to the process that forked this one."""
+        return self._closed
+
+    def close(self) -> None:
+        """Closes the object and all that was made from it. Any thread may, any number of times."""
+        if not self._ours:
+            return
+        self._closed = True
+        try:
+            for reference in reversed(self._users.copy().values()):
+                if reference is not None and (dependant := reference()) is not None:
+                    dependant.close()
+        finally:
+            error = self._settle()
+        if error is not None:
+            raise error
+
+    def __enter__(self: R) -> R:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        try:
+            self.close()
+        except Exception:  # Nobody is there to hear it, and what failed keeps its memory.
+            return
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"a {type(self).__name__} is a live object: it cannot be copied or pickled")
+
+    def __repr__(self) -> str:
+        fields = ["closed"] if self._closed else [f"{n}={getattr(self, n)!r}" for n in self._shown]
+        return f"<{' '.join([type(self).__name__, *fields])}>"
+
+    def _create(
+        self,
+        ctype: str,
+        create: Callable[[Any], int],
+        destroy: Callable[[Any], int | None],
+        *parents: Resource | None,
+    ) -> None:
+        """Makes the native object, by a call that writes its pointer through its argument."""
+        if self._ours:
+            raise InvalidArgument(f"this {type(self).__name__} has been made already")
+        out = ffi.new(f"{ctype} **")
+        self._users: dict[object, weakref.ref[Resource] | None] = {create: None}
+        self._parents: dict[object, Resource] = {}
+        self._destroyers = [destroy]
+        self._ours, self._closed = True, False
+        self._everything.add(self)
+        try:
+            for parent in parents:
+                if parent is not None:
+                    self._depend_on(parent)
+            check(_in_range(create, out))
+        except BaseException:
+            self._closed = True
+            raise
+        finally:
+            self._pointer = out[0]
+            self._release(create)
+
+    def _call(self, function: Callable[..., int], *arguments: object) -> int:
+        """Calls a C function on the native object, and raises its failure."""
+        return check(self._use(function, *arguments))
+
+    def _use(self, function: Callable[..., T], *arguments: object) -> T:
+        """Calls `function(pointer, *arguments)`, during which the pointer stays good."""
+        token = object()
+        try:
+            self._users[token] = None
+            if self._closed:
+                raise self._closed_error()
+            return function(self._pointer, *arguments)
+        except OverflowError as error:
+            raise InvalidArgument(f"an argument is out of range: {error}") from None
+        finally:
+            self._users.pop(token, None)
+            if self._closed:
+                self._settle()
+
+    def _closed_error(self) -> Error:
+        name = type(self).__name__
+        if self._ours:
+            return Closed(f"this {name} is closed")
+        return WrongProcess(f"this {name} belongs to the parent process; open the device again")
+
+    def _acquire(self, token: object, dependant: Resource | None = None) -> None:
+        self._users[token] = None if dependant is None else weakref.ref(dependant)
+        if self._closed:
+            self._release(token)
+            raise self._closed_error()
+
+    def _release(self, token: object) -> None:
+        self._users.pop(token, None)
+        self._settle()
+
+    def _depend_on(self, parent: Resource) -> object:
+        """Has `parent` outlive this object, until `_leave` is given the token that this returns."""
+        token = object()
+        self._parents[token] = parent
+        parent._acquire(token, self)
+        return token
+
+    def _leave(self, token: object) -> None:
+        parent = self._parents.pop(token, None)
+        if parent is not None:
+            parent._release(token)
+
+    def _settle(self) -> Error | None:
+        """Destroys the native object if its time has come, and returns the failure if any."""
+        if not self._closed or self._users:
+            return None
+        if self._thread.postponed is not None:
+            self._thread.postponed.append(self)
+            return None
+        try:
+            destroy = self._destroyers.pop()
+        except IndexError:
+            return None
+        result = destroy(self._pointer) if self._pointer else None
+        if result is not None and result < 0:
+            # The device may still use its memory, so it must never be collected.
+            self._undestroyable.add(self)
+            self._destroyers.append(destroy)
+            return failure(result)
+        self._undestroyable.discard(self)
+        self._let_go()
+        for token in self._parents.copy():
+            self._leave(token)
+        return None
+
+    def _let_go(self) -> None:
+        """Drops what the native object needed while it existed."""
+
+
+class Owned(Resource):
+    """A native object that belongs to an open device."""
+
+    context: Context
+    """The device that it was made on."""
+
+    def _create_on(
+        self,
+        context: Context,
+        ctype: str,
+        create: Callable[[Any], int],
+        destroy: Callable[[Any], int | None],
+        *parents: Resource | None,
+    ) -> None:
+        self.context = context
+        for parent in parents:
+            if isinstance(parent, Owned):
+                parent._require_context(context)
+        self._create(ctype, create, destroy, context, *parents)
+
+    def _require_context(self, context: Context) -> None:
+        if self.context is not context:
+            raise InvalidArgument(
+                f"this {type(self).__name__} was made on another Context, of {self.context.name}; "
+                f"objects that work together must come from the same one"
+            )
+
+
+class Hold:
+    """Keeps a native object from being destroyed, for as long as this exists."""
+
+    __slots__ = ("_resource", "pointer")
+
+    def __init__(self, resource: Owned, context: Context) -> None:
+        self._resource = resource
+        resource._require_context(context)
+        resource._acquire(id(self))
+        self.pointer = resource._pointer
+
+    def __del__(self) -> None:
+        self._resource._release(id(self))
+
+
+def pointer_of(resource: Resource | None) -> Any:
+    """Returns the pointer of an object that the caller is about to depend on, or NULL."""
+    return ffi.NULL if resource is None else resource._pointer
+
+
+def address_of(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def require(value: object, kind: type[T], name: str) -> T:
+    """Returns `value`, which must be a `kind`."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def undisturbed(function: Callable[[], T]) -> T:
+    """Calls `function`, and puts off what this thread destroys meanwhile until it has returned.
+
+    A finalizer or a signal handler can close an object between any two lines. While this thread
+    holds a provider's lock or an unacknowledged event, destroying would deadlock or free it.
+    """
+    thread = Resource._thread
+    outer = thread.postponed
+    postponed: list[Resource] = []
+    try:
+        thread.postponed = postponed
+        return function()
+    finally:
+        thread.postponed = outer
+        for resource in postponed:
+            resource._settle()
+
+
+def _in_range(create: Callable[[Any], int], out: Any) -> int:
+    try:
+        return create(out)
+    except OverflowError as error:
+        raise InvalidArgument(f"an argument is out of range: {error}") from None
+
+
+def _forget_everything() -> None:
+    """Destroying an object in a forked child would destroy it for the parent as well."""
+    for resource in list(Resource._everything):
+        resource._ours, resource._closed = False, True
+        resource._destroyers.clear()
+
+
+os.register_at_fork(after_in_child=_forget_everything)

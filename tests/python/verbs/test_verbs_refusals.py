@@ -1,0 +1,196 @@
+"""What makes no sense, or would touch the wrong memory, is refused by name."""
+
+import copy
+import mmap
+import os
+
+import pytest
+from verbs_rig import QKEY, Side, is_held, make_pair, open_device, path_to, run_python
+
+import flatverbs as fv
+from flatverbs import verbs
+from flatverbs.verbs import MR, Access, QPType, Read, Recv, Send, Write, flow
+
+
+def test_scattered_memory_cannot_be_registered(pd):
+    with pytest.raises(fv.BadMemory, match="not contiguous"):
+        MR(pd, memoryview(bytearray(64))[::2])
+
+
+@pytest.mark.parametrize("access", [Access.LOCAL_WRITE, Access.REMOTE_WRITE, Access.MW_BIND])
+def test_a_read_only_buffer_gets_no_access_that_writes(pd, access):
+    with pytest.raises(fv.AccessDenied, match="read-only"):
+        MR(pd, b"constant", access)
+    with pytest.raises(fv.AccessDenied, match="read-only"):
+        MR(pd, b"constant").rereg(access=access)
+
+
+def test_a_read_only_buffer_is_a_source_but_no_destination(pd, pair):
+    a, b = pair
+    constant = MR(pd, b"constant")
+    a.run(Write(constant, b.mr.remote))
+    assert b.buffer[:8] == b"constant"
+    for request in (Read(constant, b.mr.remote), verbs.FetchAdd(constant, b.mr.remote, 1)):
+        with pytest.raises(fv.AccessDenied, match="read-only"):
+            a.qp.post_send(request)
+    with pytest.raises(fv.AccessDenied, match="read-only"):
+        a.qp.post_recv(Recv(constant))
+
+
+def test_no_range_reaches_outside_its_region(pd):
+    region = MR(pd, bytearray(64))
+    assert [len(region[60:1000]), len(region[-4:]), len(region[8:16][4:100])] == [4, 4, 4]
+    for offset, length in ((60, 5), (-1, 2), (4, -1)):
+        with pytest.raises(fv.OutOfBounds, match="region of 64 bytes"):
+            verbs.Sge(region, offset, length)
+    with pytest.raises(fv.OutOfBounds):
+        region.sge(bytearray(4))
+
+
+def test_a_region_made_from_an_address_is_never_read_for_an_inline_send(pd, pair):
+    a, b = pair
+    raw = MR.from_address(pd, b.mr.address, 64, owner=b.buffer)
+    with pytest.raises(fv.BadMemory, match="inline"):
+        a.qp.post_send(Write(raw[:8], b.mr.remote, inline=True))
+
+
+def test_an_unmapped_address_is_explained_and_never_read(pd):
+    with pytest.raises(fv.BadMemory, match=r"(?s)(?=.*GPU)(?=.*peer)(?=.*dma-buf)"):
+        MR.from_address(pd, mmap.PAGESIZE, mmap.PAGESIZE)
+
+
+def test_relaxed_ordering_is_accepted(pd):
+    access = Access.LOCAL_WRITE | Access.RELAXED_ORDERING
+    assert MR(pd, bytearray(64), access).access == access
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "words"),
+    [
+        (lambda a, b: Send(imm=1 << 32), fv.InvalidArgument, "imm must be from 0"),
+        (lambda a, b: Send(imm=1, invalidate=1), fv.InvalidArgument, "not both"),
+        (lambda a, b: Send(invalidate=-1), fv.InvalidArgument, "Send is out of range"),
+        (lambda a, b: Send(bytes(5000)), fv.MessageTooLong, "5000 bytes inline"),
+        (lambda a, b: Send(a.mr, inline=True), fv.MessageTooLong, "max_inline_data"),
+        (lambda a, b: Send([a.mr[:1]] * 100), fv.Error, "(?=.*100)(?=.*SGEs)"),
+        (lambda a, b: Send("text"), TypeError, "not str"),
+        (lambda a, b: Read(bytearray(8), b.mr.remote), TypeError, "register the buffer"),
+        (lambda a, b: Write(a.mr[:9], b.mr.remote[:8]), fv.OutOfBounds, "9 bytes do not fit"),
+        (lambda a, b: Write(a.mr, b.mr), TypeError, "must be a RemoteRegion"),
+        (lambda a, b: verbs.FetchAdd(a.mr[:4], b.mr.remote, 1), fv.InvalidArgument, "8 bytes"),
+        (lambda a, b: verbs.Tso(a.mr, b"h", 1400), fv.Unsupported, "max_tso_header"),
+        (lambda a, b: verbs.Flush(b.mr.remote), fv.Unsupported, "post_batch"),
+        (lambda a, b: Recv(a.mr), TypeError, "must be a SendRequest"),
+    ],
+)
+def test_a_bad_request_is_refused_and_harms_nothing(pair, make, kind, words):
+    a, b = pair
+    with pytest.raises(kind, match=words):
+        a.qp.post_send(make(a, b))
+    assert a.run(Write(a.mr[:1], b.mr.remote, wr_id="good")).wr_id == "good"
+
+
+def test_a_full_queue_says_how_many_went_and_holds_only_those(pd, pair):
+    a, _ = pair
+    room, extra = a.qp.cap.max_send_wr, bytearray(8)
+    with MR(pd, extra) as last, pytest.raises(fv.OutOfMemory, match="queue .*is full") as caught:
+        a.qp.post_send(*[Send(a.mr[:1])] * room, Send(last))
+    assert caught.value.posted == room
+    del caught
+    assert not is_held(extra)
+
+
+def test_a_datagram_queue_pair_takes_only_addressed_sends(pd, pair):
+    a, b = make_pair(pd, QPType.UD)
+    with pytest.raises(fv.InvalidArgument, match="can only send"):
+        a.qp.post_send(Write(a.mr[:8], b.mr.remote))
+    with pytest.raises(fv.InvalidArgument, match="Destination"):
+        a.qp.post_send(Send())
+    there = verbs.Destination(verbs.AH(pd, path_to(pd.context)), b.qp.qp_num, QKEY)
+    with pytest.raises(fv.InvalidArgument, match="this QP is RC"):
+        pair[0].qp.post_send(Send(to=there))
+    there.ah.close()
+    with pytest.raises(fv.Closed, match="AH"):
+        a.qp.post_send(Send(to=there))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "kind", "words"),
+    [
+        ({"path_mtu": 1500}, fv.InvalidArgument, "not 1500"),
+        ({"timeout": 256}, fv.InvalidArgument, "timeout is out of range"),
+        ({"mtu": 1024}, TypeError, "no field 'mtu'"),
+        ({"ah_attr": verbs.AHAttr(static_rate=7)}, fv.InvalidArgument, "7 Mbit/s"),
+        ({"qp_state": verbs.QPState.RTS}, fv.InvalidArgument, "RESET"),
+    ],
+)
+def test_a_bad_attribute_is_named(pd, attributes, kind, words):
+    with pytest.raises(kind, match=words):
+        Side(pd).qp.modify(**attributes)
+
+
+def test_objects_of_two_contexts_do_not_mix(pd):
+    with open_device() as other, pytest.raises(fv.InvalidArgument, match="another Context"):
+        verbs.QP(pd, verbs.CQ(other, 4))
+
+
+def test_a_live_object_cannot_be_copied(pd):
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(pd)
+
+
+def raw_packet_qp(pd):
+    return verbs.QP(pd, verbs.CQ(pd.context, 4), qp_type=QPType.RAW_PACKET)
+
+
+def datagram_qp(pd, **options):
+    return verbs.QP(pd, verbs.CQ(pd.context, 4), qp_type=QPType.UD, **options)
+
+
+def dmabuf_region(pd):
+    with open(os.devnull) as file:
+        return MR.from_dmabuf(pd, file.fileno(), 4096)
+
+
+LACKING = {
+    "xrc domain": lambda pd: verbs.XRCD(pd.context),
+    "xrc sender": lambda pd: verbs.QP(pd, verbs.CQ(pd.context, 4), qp_type=QPType.XRC_SEND),
+    "raw packets": raw_packet_qp,
+    "tso": lambda pd: datagram_qp(pd, max_tso_header=64),
+    "source qpn": lambda pd: datagram_qp(pd, source_qpn=5),
+    "rss": lambda pd: verbs.WQ(pd, verbs.CQ(pd.context, 4)),
+    "flows": lambda pd: flow.Flow(datagram_qp(pd), flow.Udp(dst_port=1)),
+    "counters": lambda pd: flow.Counters(pd.context),
+    "paging": lambda pd: MR(pd, bytearray(64), Access.LOCAL_WRITE | Access.ON_DEMAND),
+    "dma-buf": dmabuf_region,
+    "device memory": lambda pd: verbs.DM(pd.context, 64),
+    "thread domain": lambda pd: verbs.ThreadDomain(pd.context),
+    "timestamps": lambda pd: verbs.ExtendedCQ(
+        pd.context, 4, fields=verbs.WCFields.COMPLETION_TIMESTAMP
+    ),
+}
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("feature", LACKING)
+def test_soft_roce_says_what_it_does_not_support(pd, feature):
+    with pytest.raises(fv.Unsupported, match="rxe0"):
+        LACKING[feature](pd)
+
+
+@pytest.mark.guest
+def test_the_locked_memory_limit_is_explained():
+    messages = run_python("""
+        import os, resource
+        import flatverbs as fv
+        from flatverbs import verbs
+
+        pd = verbs.PD(verbs.Context("rxe0"))
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
+        os.setuid(65534)
+        try:
+            verbs.MR(pd, bytearray(1 << 20))
+        except fv.OutOfMemory as error:
+            print(error)
+    """)
+    assert all(words in messages for words in ("1 MiB", "64 KiB", "ulimit -l"))

@@ -1,0 +1,153 @@
+"""flatverbs.verbs and flatverbs.cm keep up with the C headers, and their guide with them."""
+
+import enum
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+from verbs_rig import run_python
+
+from flatverbs import cm, verbs
+from flatverbs._native import ffi, lib
+
+UNUSED = {
+    "the object keeps what it was made from, or the value, as an attribute": """
+        pd_context mr_context mr_pd mr_addr mw_pd mw_type comp_channel_context cq_context
+        cq_channel qp_context qp_pd qp_send_cq qp_recv_cq qp_srq qp_type srq_context srq_pd
+        cm_id_channel cm_id_pd cm_id_srq cm_id_send_cq cm_id_recv_cq cm_id_send_cq_channel
+        cm_id_recv_cq_channel""",
+    "events give the Python object, which takes attributes, in place of a user's pointer": """
+        cq_user_context qp_user_context srq_user_context wq_user_context cm_id_context
+        cm_id_set_context""",
+    "a call that does all that it does is used": """
+        query_device qp_state create_ah_from_wc wr_set_inline_data_list cm_create_qp
+        cm_join_multicast cm_get_src_port cm_get_dst_port""",
+    "an id with no channel blocks with no timeout; Id.resolve and get_request take one": """
+        cm_getaddrinfo cm_freeaddrinfo cm_create_ep cm_destroy_ep cm_get_request cm_id_event""",
+    "arithmetic that needs no device; rates are in Mbit/s": """
+        is_qpt_supported rate_to_mult mult_to_rate flow_label_to_udp_sport""",
+    "the first call that needs the library loads it, and says why it cannot": """
+        load_libibverbs load_librdmacm""",
+    "init_qp_attr gives the same GIDs and key": "cm_id_ibaddr",
+}
+
+PREFIXES = {
+    verbs.Access: "ACCESS",
+    verbs.Advice: "ADVISE_MR_ADVICE",
+    verbs.AtomicCap: "ATOMIC",
+    verbs.CQFlags: "CREATE_CQ_ATTR",
+    verbs.CounterKind: "COUNTER",
+    verbs.DeviceCap: "DEVICE",
+    verbs.EventType: "EVENT",
+    verbs.FlowFlags: "FLOW_ATTR_FLAGS",
+    verbs.FlowType: "FLOW_ATTR",
+    verbs.ForkStatus: "FORK",
+    verbs.GidType: "GID_TYPE",
+    verbs.HashFields: "RX_HASH",
+    verbs.LinkLayer: "LINK_LAYER",
+    verbs.MigrationState: "MIG",
+    verbs.NodeType: "NODE",
+    verbs.OdpCap: "ODP",
+    verbs.OdpOps: "ODP_SUPPORT",
+    verbs.Placement: "FLUSH",
+    verbs.PortCap: "PORT",
+    verbs.PortState: "PORT",
+    verbs.QPFlags: "QP_CREATE",
+    verbs.QPState: "QPS",
+    verbs.QPType: "QPT",
+    verbs.RawPacketCap: "RAW_PACKET_CAP",
+    verbs.SendOps: "QP_EX_WITH",
+    verbs.TransportType: "TRANSPORT",
+    verbs.WCFields: "WC_EX_WITH",
+    verbs.WCFlags: "WC",
+    verbs.WCOpcode: "WC",
+    verbs.WCStatus: "WC",
+    verbs.WQFlags: "WQ_FLAGS",
+    verbs.WQState: "WQS",
+    verbs.WROpcode: "WR",
+    cm.EventType: "CM_EVENT",
+    cm.PortSpace: "CM_PS",
+}
+SPELLED_OTHERWISE = {"FV_WC_EX_WITH_STANDARD": "FV_WC_STANDARD_FLAGS"}
+
+
+@pytest.fixture(scope="module")
+def headers(root):
+    folder = root / "include/flatverbs"
+    return "\n".join(path.read_text() for path in [*folder.glob("verbs/*.h"), folder / "cm.h"])
+
+
+def exported():
+    for module in (verbs, verbs.flow, cm):
+        yield from (getattr(module, name) for name in module.__all__)
+
+
+@pytest.mark.host
+def test_every_level_1_function_is_used_or_has_a_reason(headers):
+    code = re.sub(r"/\*.*?\*/", "", headers, flags=re.DOTALL)
+    declared = set(re.findall(r"\bfv_(\w+)\(", code))
+    files = [path for module in (verbs, cm) for path in Path(module.__file__).parent.glob("*.py")]
+    used = set(re.findall(r"lib\.fv_(\w+)", "".join(path.read_text() for path in files)))
+    assert declared - used == set(" ".join(UNUSED.values()).split())
+
+
+@pytest.mark.host
+def test_every_enum_is_one_block_of_c_constants(headers):
+    enums = {kind for kind in exported() if isinstance(kind, enum.EnumMeta)}
+    assert enums == PREFIXES.keys()
+    blocks = [re.findall(r"^#define (\w+)", text, re.MULTILINE) for text in headers.split("\n\n")]
+    for kind, prefix in PREFIXES.items():
+        names = {f"FV_{prefix}_{name}": value for name, value in kind.__members__.items()}
+        ours = {SPELLED_OTHERWISE.get(name, name): value for name, value in names.items()}
+        ours.pop("FV_ACCESS_NONE", None)
+        block = next(block for block in blocks if next(iter(ours)) in block)
+        assert ours == {name: getattr(lib, name) for name in block}
+
+
+@pytest.mark.host
+@pytest.mark.parametrize(
+    ("kind", "ctypes"),
+    [
+        (verbs.DeviceAttr, ["fv_device_attr", "fv_device_attr_ex"]),
+        (verbs.PortAttr, ["fv_port_attr"]),
+        (verbs.GidEntry, ["fv_gid_entry"]),
+        (verbs.QPAttr, ["fv_qp_attr"]),
+        (verbs.SRQAttr, ["fv_srq_attr"]),
+    ],
+)
+def test_a_query_leaves_out_no_field(kind, ctypes):
+    fields = {name for ctype in ctypes for name, _ in ffi.typeof(ctype).fields}
+    assert kind.__annotations__.keys() == fields - {"comp_mask", "orig_attr"}
+
+
+@pytest.mark.host
+def test_everything_public_has_a_docstring():
+    classes = [kind for kind in exported() if inspect.isclass(kind)]
+    members = [
+        (f"{kind.__name__}.{name}", member)
+        for kind in classes
+        for name, member in vars(kind).items()
+        if name[0] != "_" and isinstance(member, property | classmethod | type(exported))
+    ]
+    assert len(members) > 80
+    assert [name for name, member in members if not member.__doc__] == []
+
+
+def test_a_value_from_a_newer_device_still_has_a_name():
+    assert (str(verbs.WCStatus(99)), verbs.WCStatus(99).description) == ("UNNAMED_99", "unknown")
+
+
+def guide(root, heading):
+    text = (root / "docs/python-verbs.md").read_text()
+    before, _, after = text.partition("## rdma_cm")
+    return "".join(re.findall(r"```python\n(.*?)```", after if heading else before, re.DOTALL))
+
+
+def test_the_guide_runs(root):
+    assert run_python(guide(root, None)) == "b'hello' 7\nb'hello'\n"
+
+
+@pytest.mark.guest
+def test_the_guide_to_rdma_cm_runs(root):
+    assert run_python(guide(root, "rdma_cm")) == "b'knock'\nb'hello'\n"
