@@ -1,0 +1,32 @@
+/* Small helpers for file descriptors. */
+#ifndef FVI_BASE_DESCRIPTOR_H
+#define FVI_BASE_DESCRIPTOR_H
+
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+void fvi_describe_descriptor_failure(const char *action);
+
+/* Reports errno as the reason why we cannot `action`, with the remedy if descriptors ran out. */
+static inline int fvi_descriptor_failure(const char *action)
+{
+    fvi_describe_descriptor_failure(action);
+    return fvi_code(errno);
+}
+
+/* A bell is a descriptor that is readable from when it is rung until it is cleared. */
+int fvi_bell_open(void);
+void fvi_bell_ring(int fd);
+void fvi_bell_clear(int fd);
+
+bool fvi_set_nonblocking(int fd);
+bool fvi_is_readable(int fd, int timeout_ms);
+
+/* ppoll() up to a deadline. Returns how many are ready, 0 at the deadline, or a negative errno. */
+int fvi_poll_until(struct pollfd *fds, nfds_t count, int64_t deadline, const sigset_t *mask);
+
+#endif

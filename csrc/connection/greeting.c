@@ -1,0 +1,91 @@
+#include "connection/greeting.h"
+
+#include <string.h>
+
+#include "endpoint/frame.h"
+
+enum {
+    RANK_AT = FVI_FRAME_FIELDS,
+    TOKEN_AT = RANK_AT + 4,
+    ENDPOINT_AT = TOKEN_AT + FVI_TOKEN_SIZE,
+};
+
+static const fvi_frame frame = {"greeting", "FVH", 1, FVI_GREETING_MAX};
+
+_Static_assert(ENDPOINT_AT + FV_ENDPOINT_SIZE + 4 == FVI_GREETING_MAX, "the fields fill the frame");
+
+static bool is_native(const fvi_protocol *protocol)
+{
+    return protocol->format == FV_FORMAT_NATIVE;
+}
+
+const fvi_protocol *fvi_protocol_of(uint32_t setup)
+{
+    static const fvi_protocol protocols[] = {
+        [FV_SETUP_TCP] = {FV_FORMAT_NATIVE, "R", 1},
+        [FV_SETUP_PINGPONG] = {FV_FORMAT_PINGPONG, "done", sizeof("done")},
+        [FV_SETUP_ASYNC_RDMA] = {FV_FORMAT_ASYNC_RDMA, NULL, 0},
+    };
+
+    return &protocols[setup];
+}
+
+size_t fvi_greeting_size(const fvi_protocol *protocol)
+{
+    return is_native(protocol) ? frame.size : (size_t)fv_endpoint_size(protocol->format);
+}
+
+int fvi_greeting_write(const fvi_protocol *protocol, const fvi_greeting *greeting, uint8_t *bytes)
+{
+    if (!is_native(protocol))
+        return fv_endpoint_to_bytes(&greeting->endpoint, protocol->format, bytes, FVI_GREETING_MAX);
+
+    int code = fv_endpoint_to_bytes(&greeting->endpoint, FV_FORMAT_NATIVE, bytes + ENDPOINT_AT,
+                                    FV_ENDPOINT_SIZE);
+
+    if (code < 0)
+        return code;
+    fvi_put_be(bytes + RANK_AT, 4, greeting->credentials.rank);
+    memcpy(bytes + TOKEN_AT, greeting->credentials.token, FVI_TOKEN_SIZE);
+    fvi_frame_seal(&frame, bytes);
+    return (int)frame.size;
+}
+
+static int read_native(const uint8_t *bytes, size_t length, fvi_greeting *greeting)
+{
+    int code = fvi_frame_check(&frame, bytes, length);
+
+    if (code)
+        return code;
+    greeting->credentials.rank = (uint32_t)fvi_get_be(bytes + RANK_AT, 4);
+    memcpy(greeting->credentials.token, bytes + TOKEN_AT, FVI_TOKEN_SIZE);
+    return fv_endpoint_from_bytes(bytes + ENDPOINT_AT, FV_ENDPOINT_SIZE, FV_FORMAT_NATIVE,
+                                  &greeting->endpoint);
+}
+
+int fvi_greeting_read(const fvi_protocol *protocol, const uint8_t *bytes, size_t length,
+                      fvi_greeting *greeting)
+{
+    *greeting = (fvi_greeting){0};
+    if (is_native(protocol) &&
+        memcmp(bytes, frame.magic, FVI_MIN(length, strlen(frame.magic))) != 0)
+        return fvi_fail(EPROTO, "it does not speak flatverbs' handshake: it said %s",
+                        fvi_quoted((const char *)bytes, length).text);
+    if (length < fvi_greeting_size(protocol))
+        return 0;
+
+    int code = is_native(protocol)
+                   ? read_native(bytes, length, greeting)
+                   : fv_endpoint_from_bytes(bytes, length, protocol->format, &greeting->endpoint);
+
+    return code ? fvi_fail(EPROTO, "it sent no valid endpoint: %s", fv_last_error()) : 1;
+}
+
+bool fvi_tokens_match(const fvi_credentials *one, const fvi_credentials *other)
+{
+    unsigned difference = 0;
+
+    for (size_t i = 0; i < FVI_TOKEN_SIZE; i++)
+        difference |= one->token[i] ^ other->token[i];
+    return !difference;
+}

@@ -1,0 +1,106 @@
+#include "connection/options.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "device/device.h"
+#include "endpoint/formats.h"
+
+#define PSN_MAX 0xffffffU
+
+typedef struct rule {
+    const char *name;
+    uint32_t *value;
+    uint32_t usual, least, most;
+} rule;
+
+fvi_defaults fvi_lone_defaults(const fv_device *device)
+{
+    return (fvi_defaults){
+        .send_depth = 128,
+        .recv_depth = 128,
+        .recv_bytes = 512 << 10,
+        .max_recv_depth = (uint32_t)device->port.limits.max_qp_wr,
+    };
+}
+
+uint32_t fvi_buffers_that_fit(uint32_t bytes, uint32_t size, uint32_t most)
+{
+    return FVI_MIN(FVI_MAX(bytes / size, 2), most);
+}
+
+static int apply(const rule *rules, size_t count, const char *device_name)
+{
+    for (const rule *each = rules; each < rules + count; each++) {
+        uint32_t *value = each->value;
+
+        if (*value == 0)
+            *value = FVI_MIN(each->usual, each->most);
+        else if (*value == FV_OPTION_ZERO)
+            *value = 0;
+        if (*value < each->least || *value > each->most)
+            return fvi_fail(EINVAL, "%s is %u, but on %s it must be from %u to %u", each->name,
+                            *value, device_name, each->least, each->most);
+    }
+    return 0;
+}
+
+static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
+                          fv_connection_options *options)
+{
+    const fvi_port *port = &device->port;
+    const fv_device_attr *limits = &port->limits;
+    uint32_t deepest = (uint32_t)FVI_MIN(limits->max_qp_wr, limits->max_cqe);
+    uint32_t reads = (uint32_t)FVI_MIN(limits->max_qp_rd_atom, limits->max_qp_init_rd_atom);
+    uint32_t mtu = fvi_mtu_bytes(port->attr.active_mtu);
+    const rule rules[] = {
+        {"send_depth", &options->send_depth, defaults->send_depth, 1, deepest},
+        {"max_message", &options->max_message, 4096, 1, fvi_device_max_transfer(device)},
+        {"max_inline", &options->max_inline, 128, 0, 4096},
+        {"backlog", &options->backlog, 65536, 1, 1U << 30},
+        {"setup", &options->setup, FV_SETUP_TCP, 0, FV_SETUP_ASYNC_RDMA},
+        {"mtu", &options->mtu, 0, 0, mtu},
+        {"psn", &options->psn, 0, 0, PSN_MAX},
+        {"max_rd_atomic", &options->max_rd_atomic, 16, FVI_MIN(reads, 1), FVI_MIN(reads, 255)},
+        {"ack_timeout", &options->ack_timeout, 18, 0, 31},
+        /* Not 7: Soft-RoCE takes that to mean for ever, and would never notice a dead peer. */
+        {"retry_cnt", &options->retry_cnt, 6, 0, 7},
+        {"rnr_retry", &options->rnr_retry, 7, 0, 7},
+        {"min_rnr_timer", &options->min_rnr_timer, 12, 0, 31},
+        {"masked_retries", &options->masked_retries, 65536, 0, UINT32_MAX - 1},
+    };
+    int code = apply(rules, FVI_COUNT(rules), port->name);
+
+    if (code)
+        return code;
+
+    const rule depth = {
+        "recv_depth", &options->recv_depth,
+        fvi_buffers_that_fit(defaults->recv_bytes, options->max_message, defaults->recv_depth), 1,
+        FVI_MIN(defaults->max_recv_depth, (uint32_t)limits->max_cqe)};
+
+    return apply(&depth, 1, port->name);
+}
+
+int fvi_options_resolve(const fv_device *device, const fv_connection_options *given,
+                        const fvi_defaults *defaults, fv_connection_options *options)
+{
+    int code = fvi_sized_read(options, sizeof(*options), given, "fv_connection_options");
+
+    if (!code)
+        code = fvi_port_check_connectable(&device->port, options->setup == FV_SETUP_RDMA_CM);
+    if (!code)
+        code = resolve_counts(device, defaults, options);
+    if (code)
+        return code;
+    if (options->mtu && !fvi_mtu_code(options->mtu))
+        return fvi_fail(EINVAL, "mtu is %u, but must be 256, 512, 1024, 2048 or 4096",
+                        options->mtu);
+    if (options->spin_ns < 0 || options->keepalive_ns < 0)
+        return fvi_fail(EINVAL, "the times to spin and between keepalives cannot be negative");
+    if (!options->post_timeout_ns)
+        options->post_timeout_ns = 30 * FVI_SECOND;
+    if (!options->spin_ns)
+        options->spin_ns = 50 * FVI_MICROSECOND;
+    return 0;
+}

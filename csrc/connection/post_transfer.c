@@ -1,0 +1,250 @@
+/* Posting sends, writes, reads and batches. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "connection/backlog.h"
+#include "connection/checks.h"
+
+/* Admits the operation, if it is no send that is too long for the limit agreed with the peer. */
+static inline int admit_transfer(fv_connection *connection, uint8_t kind, uint64_t length,
+                                 fvi_needs needs)
+{
+    int code = fvi_backlog_admit(connection, needs);
+
+    if (code || kind != FVI_OP_SEND || FVI_LIKELY(length <= connection->max_message))
+        return code;
+    code = fvi_fail(EMSGSIZE,
+                    "cannot send %" PRIu64 " bytes to %s: the message is too long for max_message, "
+                    "%u; raise that on both sides, or write the data instead",
+                    length, connection->peer, connection->max_message);
+    fvi_engine_leave(connection->engine);
+    return code;
+}
+
+/* The far end of a transfer; all zero for a send. */
+typedef struct target {
+    uint64_t address;
+    uint32_t rkey;
+} target;
+
+static target target_of(const fv_remote_region *remote, uint64_t offset)
+{
+    return (target){remote->address + offset, remote->rkey};
+}
+
+static inline int64_t post_region(fv_connection *connection, uint8_t kind, fv_region *region,
+                                  uint64_t offset, uint64_t length, target to, uint32_t flags,
+                                  uint32_t imm)
+{
+    int code = fvi_check_flags(kind, flags);
+
+    if (!code)
+        code = fvi_check_local(connection, kind, region, offset, length);
+    if (!code)
+        code = admit_transfer(connection, kind, length, (fvi_needs){region, 0, flags});
+    if (code)
+        return code;
+
+    fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_REGION, flags);
+
+    op->region = region;
+    op->piece = (fvi_piece){region->address + offset, to.address, length};
+    op->rkey = to.rkey;
+    op->imm = imm;
+    return fvi_backlog_submit(connection);
+}
+
+int64_t fv_connection_send(fv_connection *connection, fv_region *region, uint64_t offset,
+                           uint64_t length, uint32_t flags, uint32_t imm)
+{
+    return post_region(connection, FVI_OP_SEND, region, offset, length, (target){0}, flags, imm);
+}
+
+int64_t fv_connection_write(fv_connection *connection, fv_region *region, uint64_t offset,
+                            uint64_t length, const fv_remote_region *remote, uint64_t remote_offset,
+                            uint32_t flags, uint32_t imm)
+{
+    int code = fvi_check_remote(FVI_OP_WRITE, remote, remote_offset, length);
+
+    return code ? code
+                : post_region(connection, FVI_OP_WRITE, region, offset, length,
+                              target_of(remote, remote_offset), flags, imm);
+}
+
+int64_t fv_connection_read(fv_connection *connection, fv_region *region, uint64_t offset,
+                           uint64_t length, const fv_remote_region *remote, uint64_t remote_offset,
+                           uint32_t flags)
+{
+    int code = fvi_check_remote(FVI_OP_READ, remote, remote_offset, length);
+
+    return code ? code
+                : post_region(connection, FVI_OP_READ, region, offset, length,
+                              target_of(remote, remote_offset), flags, 0);
+}
+
+/* Copies bytes that cannot be posted at once. Leaves `*copy` NULL if they can. */
+static int copy_if_delayed(fv_connection *connection, const void *data, size_t length, void **copy)
+{
+    if (!length || fvi_pump_takes_bytes(connection, length))
+        return 0;
+    /* Finished work may be all that is in the way. A failure that this finds is settled later. */
+    fvi_engine_reap(connection->engine, FVI_OUTGOING);
+    if (fvi_pump_takes_bytes(connection, length))
+        return 0;
+    *copy = malloc(length);
+    if (!*copy)
+        return fvi_fail(ENOMEM, "nothing was posted: no memory to copy %s",
+                        fvi_size_text(length).text);
+    memcpy(*copy, data, length);
+    connection->copied_bytes += length;
+    return 0;
+}
+
+static int64_t post_bytes(fv_connection *connection, uint8_t kind, const void *data, size_t length,
+                          target to, uint32_t flags, uint32_t imm)
+{
+    void *copy = NULL;
+    int code = fvi_check_flags(kind, flags);
+
+    if (!code)
+        code = admit_transfer(connection, kind, length, (fvi_needs){NULL, length, flags});
+    if (code)
+        return code;
+    code = copy_if_delayed(connection, data, length, &copy);
+    if (code) {
+        fvi_engine_settle(connection->engine);
+        fvi_engine_leave(connection->engine);
+        return code;
+    }
+
+    fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_BYTES, flags);
+
+    op->copy = copy;
+    op->piece = (fvi_piece){(uintptr_t)(copy ? copy : data), to.address, length};
+    op->rkey = to.rkey;
+    op->imm = imm;
+    return fvi_backlog_submit(connection);
+}
+
+int64_t fv_connection_send_bytes(fv_connection *connection, const void *data, size_t length,
+                                 uint32_t flags, uint32_t imm)
+{
+    return post_bytes(connection, FVI_OP_SEND, data, length, (target){0}, flags, imm);
+}
+
+int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, size_t length,
+                                  const fv_remote_region *remote, uint64_t remote_offset,
+                                  uint32_t flags, uint32_t imm)
+{
+    int code = fvi_check_remote(FVI_OP_WRITE, remote, remote_offset, length);
+
+    return code ? code
+                : post_bytes(connection, FVI_OP_WRITE, data, length,
+                             target_of(remote, remote_offset), flags, imm);
+}
+
+/* ---- Batches ---- */
+
+static fvi_pieces *take_pieces(fv_connection *connection, uint64_t count)
+{
+    fvi_pieces *pieces = connection->spare_pieces;
+
+    if (pieces && pieces->capacity >= count) {
+        connection->spare_pieces = NULL;
+    } else {
+        bool possible = count < (SIZE_MAX - sizeof(*pieces)) / sizeof(pieces->each[0]);
+
+        pieces = possible ? malloc(sizeof(*pieces) + count * sizeof(pieces->each[0])) : NULL;
+        if (!pieces)
+            return NULL;
+        pieces->capacity = count;
+    }
+    pieces->count = count;
+    return pieces;
+}
+
+static FVI_COLD int refuse_piece(uint8_t kind, uint64_t index, fvi_piece offsets,
+                                 uint64_t local_size, uint64_t remote_size)
+{
+    if (fvi_fits(offsets.local, offsets.length, local_size))
+        fvi_refuse_range(kind, "remote region", offsets.remote, offsets.length, remote_size);
+    else
+        fvi_refuse_range(kind, "local region", offsets.local, offsets.length, local_size);
+    return fvi_fail(ERANGE, "nothing was posted, because of transfer %" PRIu64 ": %s", index,
+                    fv_last_error());
+}
+
+/* Reads each number once, so that a thread that changes the arrays cannot slip one past the check.
+ */
+static int copy_batch(uint8_t kind, const fv_batch *batch, uint64_t local, uint64_t local_size,
+                      const fv_remote_region *remote, fvi_pieces *pieces)
+{
+    const uint64_t *offsets = batch->offsets, *remote_offsets = batch->remote_offsets;
+    const uint64_t *lengths = batch->lengths;
+    const uint64_t count = pieces->count, length = batch->length;
+    const uint64_t address = remote->address, remote_size = remote->length;
+
+    for (uint64_t i = 0; i < count; i++) {
+        fvi_piece at = {offsets[i], remote_offsets[i], lengths ? lengths[i] : length};
+
+        if (FVI_UNLIKELY(!fvi_fits(at.local, at.length, local_size) ||
+                         !fvi_fits(at.remote, at.length, remote_size)))
+            return refuse_piece(kind, i, at, local_size, remote_size);
+        pieces->each[i] = (fvi_piece){local + at.local, address + at.remote, at.length};
+    }
+    return 0;
+}
+
+static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *region,
+                          uint64_t offset, uint64_t length, const fv_remote_region *remote,
+                          const fv_batch *batch, uint32_t flags, uint32_t imm)
+{
+    uint64_t count = batch->count;
+    int code = fvi_check_flags(kind, flags);
+
+    if (!code)
+        code = fvi_check_local(connection, kind, region, offset, length);
+    if (!code)
+        code = fvi_check_remote(kind, remote, 0, 0);
+    if (code)
+        return code;
+    /* An empty batch still takes its turn, and delivers its immediate. */
+    if (!count)
+        return post_region(connection, kind, region, offset, 0, target_of(remote, 0), flags, imm);
+    code = fvi_backlog_admit(connection, (fvi_needs){region, 0, flags});
+    if (code)
+        return code;
+
+    fvi_pieces *pieces = take_pieces(connection, count);
+
+    code = pieces
+               ? copy_batch(kind, batch, region->address + offset, length, remote, pieces)
+               : fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers", count);
+    if (code) {
+        free(pieces);
+        fvi_engine_leave(connection->engine);
+        return code;
+    }
+
+    fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_BATCH, flags);
+
+    op->region = region;
+    op->pieces = pieces;
+    op->rkey = remote->rkey;
+    op->imm = imm;
+    return fvi_backlog_submit(connection);
+}
+
+int64_t fv_connection_write_many(fv_connection *connection, fv_region *region, uint64_t offset,
+                                 uint64_t length, const fv_remote_region *remote,
+                                 const fv_batch *batch, uint32_t flags, uint32_t imm)
+{
+    return post_batch(connection, FVI_OP_WRITE, region, offset, length, remote, batch, flags, imm);
+}
+
+int64_t fv_connection_read_many(fv_connection *connection, fv_region *region, uint64_t offset,
+                                uint64_t length, const fv_remote_region *remote,
+                                const fv_batch *batch, uint32_t flags)
+{
+    return post_batch(connection, FVI_OP_READ, region, offset, length, remote, batch, flags, 0);
+}

@@ -1,0 +1,286 @@
+/* Turning the backlog's operations into chains of work requests. */
+#include <endian.h>
+#include <string.h>
+
+#include "connection/connection.h"
+
+/* The chain being built. Each add_ function fills requests from `next` on, up to `limit`, and says
+ * whether the operation is now posted whole. */
+typedef struct chain {
+    fv_send_wr *next, *limit;
+} chain;
+
+static const uint32_t opcodes[] = {
+    [FVI_OP_SEND] = FV_WR_SEND,
+    [FVI_OP_WRITE] = FV_WR_RDMA_WRITE,
+    [FVI_OP_READ] = FV_WR_RDMA_READ,
+    [FVI_OP_FETCH_ADD] = FV_WR_ATOMIC_FETCH_AND_ADD,
+    [FVI_OP_COMPARE_SWAP] = FV_WR_ATOMIC_CMP_AND_SWP,
+    [FVI_OP_MASKED_FETCH_ADD] = FV_WR_ATOMIC_CMP_AND_SWP,
+    [FVI_OP_MASKED_COMPARE_SWAP] = FV_WR_ATOMIC_CMP_AND_SWP,
+    [FVI_OP_GRANT] = FV_WR_BIND_MW,
+    [FVI_OP_REVOKE] = FV_WR_LOCAL_INV,
+    [FVI_OP_PROBE] = FV_WR_RDMA_WRITE,
+};
+
+/* We count slots ourselves: devices grant more than is asked, and would hide a mistake. */
+static uint32_t room_of(const fv_connection *connection)
+{
+    const fvi_engine *engine = connection->engine;
+    uint32_t in_flight = (uint32_t)(connection->requests_posted - connection->requests_done);
+
+    return FVI_MIN(engine->options.send_depth - in_flight, engine->credits);
+}
+
+static bool reads_in_flight(const fv_connection *connection)
+{
+    return connection->last_read > connection->requests_done;
+}
+
+static bool has_buffer(const fv_connection *connection)
+{
+    const fvi_engine *engine = connection->engine;
+
+    return connection->held_count < engine->pool_share && !fvi_list_is_empty(&engine->free_buffers);
+}
+
+/* Holds the buffer that was freed last, and so is warmest, for the next request. */
+static fvi_buffer *hold_buffer(fv_connection *connection)
+{
+    fvi_list *node = connection->engine->free_buffers.previous;
+    fvi_buffer *buffer = FVI_CONTAINER_OF(node, fvi_buffer, node);
+
+    fvi_list_remove(node);
+    fvi_list_append(&connection->held_buffers, node);
+    connection->held_count++;
+    buffer->request = connection->requests_posted + 1;
+    return buffer;
+}
+
+bool fvi_pump_takes_bytes(const fv_connection *connection, uint64_t length)
+{
+    return connection->pumps && !connection->has_backlog && room_of(connection) &&
+           (length <= connection->max_inline ||
+            (length <= connection->engine->pool->size && has_buffer(connection)));
+}
+
+static void fill(fv_send_wr *wr, uint64_t request, uint32_t opcode, fv_sge sge, uint32_t flags)
+{
+    wr->wr_id = request;
+    wr->next = wr + 1;
+    *wr->sg_list = sge;
+    /* Some cards read an entry of length 0 as 2 GiB. */
+    wr->num_sge = sge.length != 0;
+    wr->opcode = opcode;
+    wr->send_flags = flags;
+}
+
+static fv_send_wr *add(fv_connection *connection, chain *to, const fvi_op *op, fv_sge sge,
+                       uint32_t flags)
+{
+    fill(to->next, ++connection->requests_posted, opcodes[op->kind], sge, flags);
+    return to->next++;
+}
+
+/* The loop that batches spend their time in, so all that it needs is in local variables. */
+static bool add_transfers(fv_connection *connection, chain *to, fvi_op *op)
+{
+    const fv_region *region = op->region;
+    const bool is_batch = op->source == FVI_FROM_BATCH;
+    const fvi_piece *first = is_batch ? op->pieces->each : &op->piece;
+    const fvi_piece *piece = first + op->index, *end = first + (is_batch ? op->pieces->count : 1);
+    /* Inlining reads the bytes now, which no fence can hold back behind a read into them. */
+    const bool may_inline = op->kind != FVI_OP_READ && region->data && !reads_in_flight(connection);
+    const uint64_t max_inline = may_inline ? connection->max_inline : 0;
+    const uint64_t to_pointer = (uintptr_t)region->data - region->address;
+    const uint64_t longest = connection->engine->max_transfer;
+    const uint32_t opcode = opcodes[op->kind], lkey = region->lkey, rkey = op->rkey;
+    uint64_t request = connection->requests_posted, offset = op->offset;
+    fv_send_wr *wr = to->next, *limit = to->limit;
+
+    for (; wr < limit && piece < end; wr++) {
+        uint64_t local = piece->local + offset, length = piece->length - offset;
+
+        wr->wr.rdma.remote_addr = piece->remote + offset;
+        wr->wr.rdma.rkey = rkey;
+        if (FVI_UNLIKELY(length > longest)) {
+            length = longest;
+            offset += longest;
+        } else {
+            piece++;
+            offset = 0;
+        }
+        if (length - 1 < max_inline)
+            fill(wr, ++request, opcode, (fv_sge){local + to_pointer, (uint32_t)length, lkey},
+                 FV_SEND_INLINE);
+        else
+            fill(wr, ++request, opcode, (fv_sge){local, (uint32_t)length, lkey}, 0);
+    }
+    to->next = wr;
+    connection->requests_posted = request;
+    op->index = (uint64_t)(piece - first);
+    op->offset = offset;
+    return piece == end;
+}
+
+static bool add_bytes(fv_connection *connection, chain *to, fvi_op *op)
+{
+    const fvi_buffers *pool = connection->engine->pool;
+
+    do {
+        uint64_t left = op->piece.length - op->offset;
+        fv_sge sge = {op->piece.local + op->offset, (uint32_t)left, 0};
+        uint32_t flags = left ? FV_SEND_INLINE : 0;
+
+        if (left > connection->max_inline) {
+            if (!has_buffer(connection))
+                return false;
+
+            char *data = hold_buffer(connection)->data;
+
+            sge.length = (uint32_t)FVI_MIN(left, pool->size);
+            memcpy(data, (const void *)(uintptr_t)sge.addr, sge.length);
+            sge = (fv_sge){(uintptr_t)data, sge.length, pool->lkey};
+            flags = 0;
+        }
+
+        fv_send_wr *wr = add(connection, to, op, sge, flags);
+
+        wr->wr.rdma.remote_addr = op->piece.remote + op->offset;
+        wr->wr.rdma.rkey = op->rkey;
+        op->offset += sge.length;
+    } while (op->offset < op->piece.length && to->next < to->limit);
+    return op->offset == op->piece.length;
+}
+
+static bool add_atomic(fv_connection *connection, chain *to, fvi_op *op)
+{
+    if (!has_buffer(connection))
+        return false;
+
+    fvi_atomic *atomic = &op->atomic;
+    bool masked = op->kind == FVI_OP_MASKED_FETCH_ADD || op->kind == FVI_OP_MASKED_COMPARE_SWAP;
+
+    atomic->result = hold_buffer(connection);
+
+    fv_sge sge = {(uintptr_t)atomic->result->data, sizeof(uint64_t),
+                  connection->engine->pool->lkey};
+    fv_send_wr *wr = add(connection, to, op, sge, 0);
+
+    wr->wr.atomic.remote_addr = op->piece.remote;
+    wr->wr.atomic.rkey = op->rkey;
+    wr->wr.atomic.compare_add = masked ? atomic->guess : atomic->operand;
+    wr->wr.atomic.swap = masked ? fvi_masked_apply(op, atomic->guess) : atomic->desired;
+    connection->awaits_masked = masked;
+    return !masked;
+}
+
+static bool add_window(fv_connection *connection, chain *to, const fvi_op *op)
+{
+    const fvi_window *window = op->window;
+    fv_send_wr *wr = add(connection, to, op, (fv_sge){0}, 0);
+
+    wr->imm_data_invalidated_rkey_union.invalidated_rkey = window->granted.rkey;
+    wr->bind_mw_tso_union.bind_mw.mw = window->mw;
+    wr->bind_mw_tso_union.bind_mw.rkey = window->granted.rkey;
+    wr->bind_mw_tso_union.bind_mw.bind_info = (fv_mw_bind_info){
+        .mr = window->region->mr,
+        .addr = window->granted.address,
+        .length = window->granted.length,
+        .mw_access_flags = fvi_remote_verbs_access(window->granted.access),
+    };
+    return true;
+}
+
+static bool add_requests(fv_connection *connection, chain *to, fvi_op *op)
+{
+    if (op->source == FVI_FROM_BYTES)
+        return add_bytes(connection, to, op);
+    if (op->source != FVI_NO_BYTES)
+        return add_transfers(connection, to, op);
+    return fvi_is_atomic(op) ? add_atomic(connection, to, op) : add_window(connection, to, op);
+}
+
+/* A fence waits for every earlier read and atomic, and holds back all that follows it. */
+static void keep_order(fv_connection *connection, const fvi_op *op, fv_send_wr *first)
+{
+    if (op->kind != FVI_OP_READ && reads_in_flight(connection) &&
+        connection->last_fence <= connection->last_read && !(op->flags & FV_POST_NO_FENCE)) {
+        first->send_flags |= FV_SEND_FENCE;
+        connection->last_fence = first->wr_id;
+    }
+    if (op->kind == FVI_OP_READ || fvi_is_atomic(op))
+        connection->last_read = connection->requests_posted;
+}
+
+/* Signalled even inside a chain: the next operation may stall, and must not hold up this ticket. */
+static void mark_last(const fv_connection *connection, const fvi_op *op, fv_send_wr *last)
+{
+    last->send_flags |= FV_SEND_SIGNALED;
+    if (!(op->flags & FV_POST_IMM))
+        return;
+    last->opcode = op->kind == FVI_OP_SEND ? FV_WR_SEND_WITH_IMM : FV_WR_RDMA_WRITE_WITH_IMM;
+    last->imm_data_invalidated_rkey_union.imm_data =
+        connection->remote.flags & FV_ENDPOINT_LITTLE_ENDIAN_IMM ? htole32(op->imm)
+                                                                 : htobe32(op->imm);
+}
+
+static bool may_post(const fv_connection *connection)
+{
+    return connection->pumped < connection->last_ticket && connection->pumps &&
+           !connection->awaits_masked;
+}
+
+static uint32_t build_chain(fv_connection *connection)
+{
+    fvi_engine *engine = connection->engine;
+    uint32_t room = room_of(connection);
+    chain to = {engine->chain, engine->chain + FVI_MIN(room, engine->chain_length)};
+
+    while (to.next < to.limit && may_post(connection)) {
+        fvi_op *op = fvi_op_at(connection, connection->pumped + 1);
+        fv_send_wr *first = to.next;
+        bool whole = add_requests(connection, &to, op);
+
+        if (to.next == first)
+            break;
+        op->end = connection->requests_posted;
+        keep_order(connection, op, first);
+        if (whole) {
+            mark_last(connection, op, to.next - 1);
+            connection->pumped++;
+        }
+    }
+    return (uint32_t)(to.next - engine->chain);
+}
+
+void fvi_note_backlog(fv_connection *connection)
+{
+    bool has_backlog = connection->pumped < connection->last_ticket;
+
+    connection->engine->backlogs += (uint32_t)(has_backlog - connection->has_backlog);
+    connection->has_backlog = has_backlog;
+}
+
+void fvi_pump(fv_connection *connection)
+{
+    fvi_engine *engine = connection->engine;
+
+    while (may_post(connection)) {
+        uint32_t count = build_chain(connection);
+
+        if (!count) {
+            /* What it lacks may be freed by another member, so its own completions will not do. */
+            if ((!engine->credits || fvi_list_is_empty(&engine->free_buffers)) &&
+                fvi_list_is_empty(&connection->waiting))
+                fvi_list_append(&engine->waiting, &connection->waiting);
+            break;
+        }
+        engine->credits -= count;
+        engine->chain[count - 1].next = NULL;
+        engine->chain[count - 1].send_flags |= FV_SEND_SIGNALED;
+        if (FVI_UNLIKELY(fv_post_send(connection->qp, engine->chain, NULL)))
+            fvi_connection_fail(connection, -EIO);
+    }
+    fvi_note_backlog(connection);
+}
