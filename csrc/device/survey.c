@@ -71,15 +71,22 @@ int fv_survey_port(const fv_survey *survey, size_t place, fv_port_report *report
     return 0;
 }
 
-static void explain_gid(const fvi_gid_wish *wish, const fvi_gid_row *row, fv_gid_report *report)
+static fvi_text describe_gid(const fvi_port *port, const fvi_gid_row *row)
+{
+    if (port->link == FV_ENDPOINT_SOFT)
+        return (fvi_text){"reaches this user's processes on this machine"};
+    if (port->transport != FV_TRANSPORT_IB)
+        return (fvi_text){"identifies the port"};
+    return fvi_gid_row_text(row);
+}
+
+static void explain_gid(const fvi_gid_wish *wish, fvi_text description, fv_gid_report *report)
 {
     bool wished = report->chosen && wish->kind != FVI_GID_BEST;
+    const char *verdict = wished ? "; the best for " : "; the best in the table";
 
-    snprintf(report->reason, sizeof(report->reason), "%s%s%s", fvi_gid_row_text(row).text,
-             wished           ? "; the best for "
-             : report->chosen ? "; the best in the table"
-                              : "",
-             wished ? wish->source.text : "");
+    snprintf(report->reason, sizeof(report->reason), "%s%s%s", description.text,
+             report->chosen ? verdict : "", wished ? wish->source.text : "");
 }
 
 int fv_survey_gid(const fv_survey *survey, size_t port_place, size_t place, fv_gid_report *report,
@@ -98,7 +105,7 @@ int fv_survey_gid(const fv_survey *survey, size_t port_place, size_t place, fv_g
         .gid = row->gid, .index = row->index, .type = row->type, .chosen = row == candidate->gid};
 
     memcpy(ours.netdev, row->netdev, sizeof(ours.netdev));
-    explain_gid(&inventory->wishes.gid, row, &ours);
+    explain_gid(&inventory->wishes.gid, describe_gid(&candidate->port, row), &ours);
     fvi_sized_write(report, size, &ours, sizeof(ours));
     return 0;
 }

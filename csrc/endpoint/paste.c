@@ -207,7 +207,9 @@ int fvi_paste_clean(const char *what, const char *text, size_t length, char **cl
 {
     if (length > FV_PARSE_MAX)
         return fvi_fail(EBADMSG,
-                        "cannot parse the %s: the text is too long, beyond the limit of %s; pass only the lines that hold it", what, fvi_size_text(FV_PARSE_MAX).text);
+                        "cannot parse the %s: the text is too long, beyond the limit of %s; pass "
+                        "only the lines that hold it",
+                        what, fvi_size_text(FV_PARSE_MAX).text);
     char *out = calloc(3, length + 1);
 
     if (!out)

@@ -122,6 +122,7 @@ class _Exchange:
     ) -> None:
         self.connection, self.region, self.arguments = connection, region, arguments
         self.round_trips = array("q")
+        self.received = 0
 
     def _refuse_size(self, length: int) -> ProtocolError:
         return ProtocolError(
@@ -136,6 +137,7 @@ class _Exchange:
             connection.send(region)
             reply = connection.recv(timeout)
             self.round_trips.append(time.perf_counter_ns() - start)
+            self.received = number
             if reply.length != len(pattern):
                 raise self._refuse_size(reply.length)
             if self.arguments.chk and reply.data != pattern:
@@ -148,6 +150,7 @@ class _Exchange:
             message = connection.recv(timeout)
             if start:
                 self.round_trips.append(time.perf_counter_ns() - start)
+            self.received = number
             if message.length != len(memory):
                 raise self._refuse_size(message.length)
             if self.arguments.chk and any(message.data[:: mmap.PAGESIZE]):
@@ -160,11 +163,14 @@ class _Exchange:
         """Returns the seconds that it took."""
         start = time.perf_counter()
         try:
-            self.as_client() if self.arguments.host else self.as_server()
+            if self.arguments.host:
+                self.as_client()
+            else:
+                self.as_server()
             self.connection.drain(self.arguments.timeout)
         except Timeout as error:
             raise Timeout(
-                f"the peer fell silent after {len(self.round_trips)} round trips; give both sides "
+                f"the peer fell silent after {self.received} messages; give both sides "
                 f"the same -s, -m and -n, and GIDs that reach each other ({error})"
             ) from None
         return time.perf_counter() - start

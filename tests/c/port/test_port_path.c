@@ -1,0 +1,172 @@
+#include "port/machine.h"
+
+static fv_endpoint peer_at(uint16_t lid, const char *gid, uint32_t flags)
+{
+    fv_endpoint peer = {.qp_num = 0x12, .lid = lid, .flags = flags};
+
+    assert_ok(fv_gid_parse(gid, strlen(gid), &peer.gid));
+    return peer;
+}
+
+/* Opens a port on the machine as it is `before`, and finds a path on it as it is `after`. */
+static int find_path(const char *before, const char *after, fv_endpoint peer, fv_ah_attr *path)
+{
+    fvi_port port;
+
+    machine_has(before);
+    assert_ok(machine_open(NULL, NULL, &port));
+    machine_has(after ? after : before);
+    int result = fvi_port_path(&port, &peer, path);
+
+    fvi_port_close(&port);
+    return result;
+}
+
+static void roce_is_addressed_by_gid(void **state)
+{
+    fv_endpoint peer = peer_at(0, B, FV_ENDPOINT_ETHERNET);
+    fv_ah_attr path;
+
+    (void)state;
+    assert_ok(find_path("device r;" ROCE, NULL, peer, &path));
+    assert_true(path.is_global);
+    assert_memory_equal(&path.grh.dgid, &peer.gid, sizeof(fv_gid));
+    assert_int_equal(path.grh.sgid_index, 1);
+    assert_int_equal(path.grh.hop_limit, 255);
+    assert_int_equal(path.port_num, 1);
+}
+
+static void infiniband_is_addressed_by_lid_within_its_subnet(void **state)
+{
+    static const struct {
+        const char *gid;
+        int global;
+    } peers[] = {{"::", 0}, {"fe80::2", 0}, {"fec0:0:0:1::2", 1}};
+    fv_ah_attr path;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(peers); i++) {
+        assert_ok(find_path("device r;" INFINIBAND, NULL, peer_at(7, peers[i].gid, 0), &path));
+        assert_int_equal(path.dlid, 7);
+        assert_int_equal(path.is_global, peers[i].global);
+    }
+}
+
+static void a_gid_that_has_moved_is_found_again(void **state)
+{
+    const char *moved = "device r; port; gid 1" B "v2" ETH0 "gid 2" A "v1" ETH0 "gid 3" A
+                        "v2" VXLAN0 "gid 6" A "v2" ETH0;
+    fv_endpoint peer = peer_at(0, B, 0);
+    fv_ah_attr path;
+
+    (void)state;
+    assert_ok(find_path("device r;" ROCE, moved, peer, &path));
+    assert_int_equal(path.grh.sgid_index, 6);
+    assert_ok(find_path("device r;" ROCE, "device r; port; gid 4" A "v2" BOND1, peer, &path));
+    assert_int_equal(path.grh.sgid_index, 4);
+    assert_fails(find_path("device r;" ROCE, "device r; port; gid 1" B "v2" ETH0, peer, &path),
+                 ENODEV, "::ffff:192.0.2.10 has left");
+}
+
+static void a_port_that_went_down_names_its_link(void **state)
+{
+    fv_ah_attr path;
+
+    (void)state;
+    assert_fails(find_path("device r;" ROCE, "device r; port state=down", peer_at(0, B, 0), &path),
+                 ENETDOWN, "r:1 is down; check that its link eth0");
+}
+
+static void peers_out_of_reach_are_refused_by_name(void **state)
+{
+    static const struct {
+        const char *machine, *gid, *words;
+        uint16_t lid;
+        uint32_t flags;
+    } cases[] = {
+        {"device r;" ROCE, "::", "zero GID", 0, 0},
+        {"device r;" ROCE, "::", "on InfiniBand", 7, 0},
+        {"device r;" ROCE, LL, "the peer is on InfiniBand", 7, FV_ENDPOINT_INFINIBAND},
+        {"device r;" ROCE, LL, "one is IPv4 and one is IPv6", 0, 0},
+        {"device r;" ROCE, B, "soft0", 0, FV_ENDPOINT_SOFT},
+        {"device r;" INFINIBAND, LL, "the peer has LID 0", 0, 0},
+        {"device r;" INFINIBAND, B, "the peer is on RoCE", 0, FV_ENDPOINT_ETHERNET},
+        {"device r; port link=infiniband lid=0; gid 0" LL "ib", LL, "this port has LID 0", 7, 0},
+        {"none", B, "the peer is on RoCE", 0, FV_ENDPOINT_ETHERNET},
+    };
+    fv_ah_attr path;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        fv_endpoint peer = peer_at(cases[i].lid, cases[i].gid, cases[i].flags);
+
+        assert_fails(find_path(cases[i].machine, NULL, peer, &path), ENETUNREACH, cases[i].words);
+    }
+}
+
+static void traffic_class_and_service_level_reach_the_path(void **state)
+{
+    fv_ah_attr path;
+    fvi_port port;
+
+    (void)state;
+    setenv("FLATVERBS_TRAFFIC_CLASS", "0x6a", 1);
+    setenv("FLATVERBS_SERVICE_LEVEL", "3", 1);
+    assert_ok(find_path("device r;" ROCE, NULL, peer_at(0, B, 0), &path));
+    assert_int_equal(path.grh.traffic_class, 106);
+    assert_int_equal(path.sl, 3);
+
+    assert_ok(fvi_port_open(NULL, &(fv_device_options){0, NULL, FV_OPTION_ZERO, 15}, &port));
+    fvi_port_close(&port);
+    assert_int_equal(port.traffic_class, 0);
+    assert_int_equal(port.service_level, 15);
+
+    assert_fails(fvi_port_open(NULL, &(fv_device_options){.service_level = 16}, &port), EINVAL,
+                 "service_level=\"16\" is not a number from 0 to 15");
+    setenv("FLATVERBS_TRAFFIC_CLASS", "high", 1);
+    assert_fails(machine_open(NULL, NULL, &port), EINVAL, "FLATVERBS_TRAFFIC_CLASS=\"high\"");
+}
+
+static void a_device_says_what_it_lacks_for_a_connection(void **state)
+{
+    static const struct {
+        const char *name, *lacks[2]; /* by endpoints, and by rdma_cm */
+    } devices[] = {
+        {"mlx5_0", {NULL, NULL}},
+        {"efa0", {"(RC)", "(RC)"}},
+        {"iw0", {"only by rdma_cm", NULL}},
+        {"soft0", {NULL, "rdma_cm, which it lacks"}},
+    };
+    fvi_port port;
+
+    (void)state;
+    machine_has("device mlx5_0;" ROCE
+                "device efa0 transport=unspecified; port; device iw0 transport=iwarp");
+    for (size_t i = 0; i < COUNT(devices); i++) {
+        assert_ok(machine_open(devices[i].name, NULL, &port));
+        for (int by_cm = 0; by_cm < 2; by_cm++) {
+            int result = fvi_port_check_connectable(&port, by_cm);
+
+            if (devices[i].lacks[by_cm])
+                assert_fails(result, EOPNOTSUPP, devices[i].lacks[by_cm]);
+            else
+                assert_ok(result);
+        }
+        fvi_port_close(&port);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        machine_test(roce_is_addressed_by_gid),
+        machine_test(infiniband_is_addressed_by_lid_within_its_subnet),
+        machine_test(a_gid_that_has_moved_is_found_again),
+        machine_test(a_port_that_went_down_names_its_link),
+        machine_test(peers_out_of_reach_are_refused_by_name),
+        machine_test(traffic_class_and_service_level_reach_the_path),
+        machine_test(a_device_says_what_it_lacks_for_a_connection),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+pytestmark = pytest.mark.host
+
+FORMATS = ["native", "async-rdma", "pingpong", "py-ibverbs"]
+
+
+@pytest.fixture(scope="module")
+def golden(root):
+    return json.loads((root / "tests/vectors/wire.json").read_text())["endpoints"][0]
+
+
+def test_json_has_the_fields_and_the_text(command, golden):
+    assert command("endpoint", golden["text"], "--json").json == golden["fields"] | {
+        "text": golden["text"]
+    }
+
+
+@pytest.mark.parametrize("options", [[], ["--json"], ["--to", "text"], ["--to", "native"]])
+def test_what_it_prints_can_be_read_again(command, golden, options):
+    printed = command("endpoint", golden["text"], *options).out
+    assert command("endpoint", printed, "--to", "text").out == golden["text"] + "\n"
+
+
+def test_unquoted_words_are_one_text(command):
+    words = [
+        "local",
+        "address:",
+        "LID",
+        "0x000c,",
+        "QPN",
+        "0x0004d2,",
+        "PSN",
+        "0x000001,",
+        "GID",
+        "::",
+    ]
+    assert (
+        "qp_num        1234 (0x0004d2)\nlid           12 (0x000c)\n"
+        in command("endpoint", *words).out
+    )
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_formats_convert_both_ways(command, golden, tmp_path, format):
+    assert command("endpoint", golden["text"], "--to", format).out == golden[format] + "\n"
+    raw = bytes.fromhex(golden[format])
+    for content in (raw, raw.hex().encode() + b"\r\n", raw.hex(" ").upper().encode()):
+        (tmp_path / "in").write_bytes(content)
+        read = command("endpoint", "-f", tmp_path / "in", "--from", format, "--json").json
+        assert (read["qp_num"], read["gid"]) == (18, "::ffff:192.0.2.10")
+
+
+def test_the_pingpong_format_may_lack_its_nul(command, golden):
+    text = bytes.fromhex(golden["pingpong"]).decode().rstrip("\0")
+    assert command("endpoint", text, "--from", "pingpong", "--json").json["qp_num"] == 18
+
+
+def test_bytes_pass_through_pipes_unchanged(process, golden):
+    done = process("endpoint", "--to", "async-rdma", "--raw", input=bytes.fromhex(golden["native"]))
+    assert done.stdout.hex() == golden["async-rdma"]
+
+
+def test_a_file_from_powershell_is_read(command, golden, tmp_path):
+    (tmp_path / "in").write_text(golden["text"] + "\r\n", encoding="utf-16")
+    assert command("endpoint", "-f", tmp_path / "in", "--json").json["text"] == golden["text"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["-f", "/dev/zero"], "64 KiB"),
+        (["qpn=1 lid=1 psn=5", "--to", "async-rdma"], "PSN"),
+        (["1200", "--from", "async-rdma"], "2 bytes instead of 22"),
+        (["hello", "--from", "py-ibverbs"], "py-ibverbs"),
+    ],
+)
+def test_what_cannot_be_read_or_converted_exits_with_2(command, arguments, words):
+    result = command("endpoint", *arguments)
+    assert (result.status, result.out) == (2, "")
+    assert words in result.err
