@@ -11,7 +11,7 @@ use crate::call::{
 };
 use crate::home::{Home, Root};
 use crate::message::Inbox;
-use crate::{ConnectionInfo, ConnectionOptions, Device, Endpoint, Message, Result, sys};
+use crate::{ConnectionInfo, ConnectionOptions, Device, Endpoint, Message, Result, State, sys};
 
 /// A reliable connection to one peer. Its clones share it, and any threads may use it at once.
 ///
@@ -188,6 +188,11 @@ impl Connection {
 
     pub(crate) fn has_finished(&self, ticket: u64) -> bool {
         self.finished() >= ticket || self.wait_for(ticket, Some(Duration::ZERO)) != TIMED_OUT
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.info()
+            .is_ok_and(|info| matches!(info.state, State::Failed | State::Closed))
     }
 
     /// Drops `held` once `ticket` has finished, which may be now.

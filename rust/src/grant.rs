@@ -91,14 +91,20 @@ impl<B: Grantable> Operation<'_, Grant<B>> {
 
 impl<B: Grantable> Drop for Grant<B> {
     fn drop(&mut self) {
-        while self.granted.is_some() {
-            let result = self.post_revoke(0);
-            if result != i64::from(INTERRUPTED) {
-                // If it cannot be revoked, the grant ends with the connection.
-                let ticket = u64::try_from(result).unwrap_or(Home::NEVER);
-                return self.connection.keep_until(ticket, self.region.clone());
-            }
+        if self.granted.is_none() {
+            return;
         }
+        let mut result = self.post_revoke(0);
+        while result == i64::from(INTERRUPTED) {
+            result = self.post_revoke(0);
+        }
+        let ticket = match u64::try_from(result) {
+            Ok(ticket) => ticket,
+            // A grant that cannot be revoked ends with its connection.
+            Err(_) if self.connection.has_ended() => return,
+            Err(_) => Home::NEVER,
+        };
+        self.connection.keep_until(ticket, self.region.clone());
     }
 }
 

@@ -1,0 +1,130 @@
+//! Peers that die, forks and signals. A child is this program again, running the calling test.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::os::unix::thread::JoinHandleExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+use std::{env, thread};
+
+use flatverbs::*;
+
+use crate::common::*;
+
+const ROLE: &str = "FLATVERBS_TEST_CHILD";
+
+/// Starts this test again in a process of its own. There, it returns `None`.
+fn start_child() -> Option<Child> {
+    if env::var_os(ROLE).is_some() {
+        return None;
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
+    Some(
+        command
+            .env(ROLE, "1")
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    )
+}
+
+/// Dials a child that has opened a region to us and then waits for ever.
+fn dial_child() -> (Child, Device, Connection, RemoteRegion) {
+    let (device, options) = (device(), ConnectionOptions::new());
+    let Some(mut child) = start_child() else {
+        let listener = device.listen("127.0.0.1", 0, &options).unwrap();
+        let region = device.alloc_exposed(65536, Access::REMOTE_WRITE).unwrap();
+        println!("\nport {}", listener.port());
+        let connection = listener.accept(PATIENCE).unwrap();
+        connection
+            .send_bytes(&region.remote().unwrap().to_bytes())
+            .wait()
+            .unwrap();
+        panic!("the wait ended with {:?}", connection.recv(None));
+    };
+    let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+    let port = lines
+        .find_map(|line| line.unwrap().strip_prefix("port ")?.parse().ok())
+        .unwrap();
+    let connection = device.dial("127.0.0.1", port, &options, PATIENCE).unwrap();
+    let remote = RemoteRegion::from_bytes(&connection.recv(PATIENCE).unwrap().data).unwrap();
+    (child, device, connection, remote)
+}
+
+#[test]
+fn a_peer_killed_mid_transfer_is_named_and_the_buffer_comes_back() {
+    let (mut child, device, connection, remote) = dial_child();
+    let source = device.register(pattern(65536)).unwrap();
+    let offsets = vec![0; 1_000_000];
+    let write = connection
+        .write_many(source, &remote, Batch::new(&offsets, &offsets, 65536))
+        .post()
+        .unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let Err(WaitError::Failed(failure)) = write.wait_timeout(Duration::from_secs(10)) else {
+        panic!("the write neither can succeed nor may hang");
+    };
+    assert!(failure.to_string().contains("127.0.0.1"), "{failure}");
+    assert_eq!(*failure.buffer, *pattern(65536));
+}
+
+#[test]
+fn ctrl_c_ends_a_blocked_process_and_its_peer_notices() {
+    let (mut child, _, connection, _) = dial_child();
+    // SAFETY: the process is our child, and has not been waited for.
+    assert_eq!(unsafe { libc::kill(child.id() as i32, libc::SIGINT) }, 0);
+    fails(
+        connection.recv(Duration::from_secs(10)),
+        ErrorKind::PeerClosed,
+        &["127.0.0.1"],
+    );
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGINT));
+}
+
+#[test]
+fn a_forked_child_that_drops_everything_leaves_the_parent_working() {
+    // Forking is sound only while no other test holds a lock.
+    if let Some(child) = start_child() {
+        return assert!(child.wait_with_output().unwrap().status.success());
+    }
+    let pair = Pair::stalled(ConnectionOptions::new());
+    let write = pair
+        .near
+        .write(pair.region(&pattern(4096)), &pair.remote, 0)
+        .post()
+        .unwrap()
+        .into_owned();
+    // SAFETY: this process runs one test, and the library's objects are inert in the child.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            let forked = |error: Error| error.kind() == ErrorKind::Forked;
+            let refused = pair.near.recv(None).is_err_and(forked)
+                && write.wait().map_err(Error::from).is_err_and(forked);
+            pair.device.close();
+            drop(pair);
+            libc::exit((!refused).into());
+        }
+        let mut status = -1;
+        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+    }
+    pair.resume();
+    assert_eq!(*write.wait().unwrap(), *pair.target.to_vec(..4096));
+}
+
+#[test]
+fn handled_signals_neither_end_a_wait_nor_keep_it_from_timing_out() {
+    extern "C" fn ignore(_: i32) {}
+    // SAFETY: the handler does nothing, and no other test uses this signal.
+    unsafe { libc::signal(libc::SIGUSR1, ignore as *const () as usize) };
+    let waiter = thread::spawn(|| Pair::new().near.recv(Duration::from_millis(200)));
+    eventually("the timeout", || {
+        // SAFETY: the thread has not been joined.
+        unsafe { libc::pthread_kill(waiter.as_pthread_t(), libc::SIGUSR1) };
+        thread::sleep(BRIEFLY);
+        waiter.is_finished().then_some(())
+    });
+    fails(waiter.join().unwrap(), ErrorKind::TimedOut, &[]);
+}

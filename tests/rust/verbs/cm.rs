@@ -1,0 +1,216 @@
+//! rdma_cm and multicast, on the test bed's own addresses.
+
+use std::ffi::c_void;
+use std::net::Ipv4Addr;
+use std::ptr::{null, null_mut};
+
+use flatverbs_sys::*;
+use flatverbs_tests::rig::*;
+
+const RXE0: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+const RXE1: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 129);
+const RXE2: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 130);
+
+struct Address(libc::sockaddr_in);
+
+impl Address {
+    /// The port is in network order.
+    fn new(host: Ipv4Addr, sin_port: u16) -> Self {
+        let sin_addr = libc::in_addr {
+            s_addr: host.to_bits().to_be(),
+        };
+        Self(libc::sockaddr_in {
+            sin_family: libc::AF_INET as u16,
+            sin_port,
+            sin_addr,
+            sin_zero: [0; 8],
+        })
+    }
+
+    fn as_ptr(&self) -> *const c_void {
+        (&raw const self.0).cast()
+    }
+}
+
+/// An id, with the channel that its events come on.
+#[derive(Clone, Copy)]
+struct Id(*mut fv_cm_id);
+
+impl Id {
+    fn new(rig: &Rig, port_space: u32) -> Self {
+        let mut channel = null_mut();
+        // SAFETY: the rig destroys the id, and then its channel.
+        unsafe {
+            ok(fv_cm_create_event_channel(&mut channel));
+            rig.defer(move || fv_cm_destroy_event_channel(channel));
+            Self(rig.own(
+                |out| fv_cm_create_id(channel, null_mut(), port_space, out),
+                fv_cm_destroy_id,
+            ))
+        }
+    }
+
+    /// Takes the next event, which must be of this kind, and lets `read` see it.
+    #[track_caller]
+    fn expect<T>(self, kind: u32, read: impl FnOnce(&fv_cm_event) -> T) -> T {
+        let mut event = null_mut();
+        // SAFETY: the id is the rig's, and the event is lent until it is acknowledged.
+        unsafe {
+            await_readable(fv_cm_event_channel_fd(fv_cm_id_channel(self.0)));
+            ok(fv_cm_get_cm_event(fv_cm_id_channel(self.0), &mut event));
+            assert_eq!((*event).event, kind, "status {}", (*event).status);
+            let value = read(&*event);
+            ok(fv_cm_ack_cm_event(event));
+            value
+        }
+    }
+
+    fn with_qp(self, rig: &Rig) -> Side {
+        let id = self.0;
+        // SAFETY: the id is the rig's, and its context is librdmacm's, which never closes.
+        unsafe {
+            let context = fv_cm_id_verbs(id);
+            let pd = rig.own(|out| fv_alloc_pd(context, out), fv_dealloc_pd);
+            let cq = rig.own(
+                |out| fv_create_cq(context, 16, null_mut(), null_mut(), 0, out),
+                fv_destroy_cq,
+            );
+            let memory = rig.memory_in(pd);
+            let mut init = fv_qp_init {
+                send_cq: cq,
+                recv_cq: cq,
+                pd,
+                ..rig.qp_init(fv_cm_id_qp_type(id))
+            };
+            ok(fv_cm_create_qp(id, pd, &mut init));
+            rig.defer(move || fv_cm_destroy_qp(id));
+            let qp = fv_cm_id_qp(id);
+            Side {
+                qp,
+                cq,
+                number: fv_qp_num(qp),
+                memory,
+            }
+        }
+    }
+}
+
+fn carrying(data: &'static [u8]) -> fv_cm_conn_param {
+    let (private_data, private_data_len) = (data.as_ptr().cast(), data.len() as u8);
+    fv_cm_conn_param {
+        private_data,
+        private_data_len,
+        retry_count: 6,
+        rnr_retry_count: 7,
+        ..Default::default()
+    }
+}
+
+/// The private data of a connection's event, without its padding.
+fn private_data(event: &fv_cm_event) -> Vec<u8> {
+    // SAFETY: the event is a connection's, and lends its data.
+    let padded: &[u8] = unsafe {
+        let param = event.param.conn;
+        std::slice::from_raw_parts(param.private_data.cast(), param.private_data_len.into())
+    };
+    padded
+        .iter()
+        .copied()
+        .take_while(|&byte| byte != 0)
+        .collect()
+}
+
+/// Sends a connection request. Returns the client, its queue pair, and the server's new id.
+fn request_connection(rig: &Rig) -> (Id, Side, Id) {
+    let (listener, client) = (Id::new(rig, FV_CM_PS_TCP), Id::new(rig, FV_CM_PS_TCP));
+    // SAFETY: the ids are the rig's, and each address outlives its call.
+    unsafe {
+        ok(fv_cm_bind_addr(listener.0, Address::new(RXE0, 0).as_ptr()));
+        ok(fv_cm_listen(listener.0, 1));
+        let address = Address::new(RXE0, fv_cm_get_src_port(listener.0));
+        ok(fv_cm_resolve_addr(
+            client.0,
+            null(),
+            address.as_ptr(),
+            10_000,
+        ));
+        client.expect(FV_CM_EVENT_ADDR_RESOLVED, |_| ());
+        ok(fv_cm_resolve_route(client.0, 10_000));
+        client.expect(FV_CM_EVENT_ROUTE_RESOLVED, |_| ());
+        let side = client.with_qp(rig);
+        ok(fv_cm_connect(client.0, &mut carrying(b"may I")));
+
+        let (server, data) = listener.expect(FV_CM_EVENT_CONNECT_REQUEST, |event| {
+            (event.id, private_data(event))
+        });
+        rig.defer(move || ok(fv_cm_destroy_id(server)));
+        assert_eq!(data, b"may I");
+        (client, side, Id(server))
+    }
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE test bed"]
+fn a_request_is_accepted_used_and_disconnected() {
+    let rig = Rig::default();
+    let (client, sender, server) = request_connection(&rig);
+    let receiver = server.with_qp(&rig);
+    receiver.post_recv();
+    // SAFETY: the id is the rig's, and the data is static.
+    ok(unsafe { fv_cm_accept(server.0, &mut carrying(b"you may")) });
+    assert_eq!(
+        client.expect(FV_CM_EVENT_ESTABLISHED, private_data),
+        b"you may"
+    );
+    server.expect(FV_CM_EVENT_ESTABLISHED, |_| ());
+
+    sender.send(b"connected");
+    assert_eq!(receiver.received(), b"connected");
+    // SAFETY: the id is the rig's.
+    ok(unsafe { fv_cm_disconnect(client.0) });
+    server.expect(FV_CM_EVENT_DISCONNECTED, |_| ());
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE test bed"]
+fn a_rejection_carries_its_reason() {
+    let rig = Rig::default();
+    let (client, _, server) = request_connection(&rig);
+    // SAFETY: the id is the rig's, and the length is the data's.
+    ok(unsafe { fv_cm_reject(server.0, b"busy".as_ptr().cast(), 4) });
+    assert_eq!(client.expect(FV_CM_EVENT_REJECTED, private_data), b"busy");
+}
+
+#[test]
+#[ignore = "needs the Soft-RoCE test bed"]
+fn a_multicast_crosses_from_one_device_to_another() {
+    let rig = Rig::default();
+    // SAFETY: the ids are the rig's, each address outlives its call, and a join's event is UD's.
+    unsafe {
+        let [(sender, mut group), (receiver, _)] = [RXE1, RXE2].map(|host| {
+            let (id, address) = (
+                Id::new(&rig, FV_CM_PS_UDP),
+                Address::new(Ipv4Addr::new(239, 1, 2, 3), 0),
+            );
+            ok(fv_cm_bind_addr(id.0, Address::new(host, 0).as_ptr()));
+            let side = id.with_qp(&rig);
+            ok(fv_cm_join_multicast(id.0, address.as_ptr(), null_mut()));
+            rig.defer(move || ok(fv_cm_leave_multicast(id.0, address.as_ptr())));
+            (
+                side,
+                id.expect(FV_CM_EVENT_MULTICAST_JOIN, |event| event.param.ud),
+            )
+        });
+        let ah = rig.own(
+            |out| fv_create_ah(fv_qp_pd(sender.qp), &mut group.ah_attr, out),
+            fv_destroy_ah,
+        );
+        receiver.post_recv();
+        sender.memory.set(b"to all");
+        succeeded(
+            sender.run(datagram(ah, group.qp_num, group.qkey), 6),
+            FV_WC_SEND,
+        );
+        assert_eq!(&receiver.received()[GRH..], b"to all");
+    }
+}
