@@ -1,15 +1,12 @@
 #include "native/libibverbs.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/compiler.h"
 
-#define SYMBOL(prefix, entry, version, is_required)                                                \
-    {prefix #entry, "IBVERBS_" version, offsetof(fvi_driver, entry), is_required}
-#define REQUIRED(entry, version) SYMBOL("ibv_", entry, version, true)
-#define OPTIONAL(entry, version) SYMBOL("ibv_", entry, version, false)
-#define SIZED(entry, version)    SYMBOL("_ibv_", entry, version, false)
+#define SYMBOL(name, entry, version, is_required)                                                  \
+    {name, "IBVERBS_" version, offsetof(fvi_driver, entry), is_required}
+#define REQUIRED(entry, version) SYMBOL("ibv_" #entry, entry, version, true)
+#define OPTIONAL(entry, version) SYMBOL("ibv_" #entry, entry, version, false)
+#define SIZED(entry, version)    SYMBOL("_ibv_" #entry, entry, version, false)
 
 static const fvi_symbol symbols[] = {
     REQUIRED(get_device_list, "1.1"),
@@ -84,25 +81,10 @@ static const fvi_library_spec spec = {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static fvi_library library;
 static fvi_driver driver;
-static long loaded_release; /* 0 if unknown */
-
-/* No call gives the release, but the file's name does: libibverbs.so.1.14.44.0 is from 44. */
-static long release_of(const char *path)
-{
-    static const char stem[] = "/libibverbs.so.1.";
-    const char *name = strrchr(path, '/');
-
-    if (!name || strncmp(name, stem, strlen(stem)) != 0)
-        return 0;
-    const char *dot = strchr(name + strlen(stem), '.');
-
-    return dot ? strtol(dot + 1, NULL, 10) : 0;
-}
 
 static void load(void)
 {
     fvi_library_load(&library, &spec, &driver);
-    loaded_release = release_of(library.path);
 }
 
 const fvi_driver *fvi_libibverbs(void)
@@ -115,10 +97,4 @@ const fvi_library *fvi_libibverbs_library(void)
 {
     pthread_once(&once, load);
     return &library;
-}
-
-bool fvi_libibverbs_predates(int release)
-{
-    pthread_once(&once, load);
-    return loaded_release > 0 && loaded_release < release;
 }

@@ -10,7 +10,4 @@ const fvi_driver *fvi_libibverbs(void);
 
 const fvi_library *fvi_libibverbs_library(void);
 
-/* Whether the library is known to be from before this release of rdma-core. */
-bool fvi_libibverbs_predates(int release);
-
 #endif

@@ -1,11 +1,8 @@
 /* Building work requests by calls, on an extended queue pair. */
-#include "native/libibverbs.h"
+#include <dlfcn.h>
+
 #include "soft/soft.h"
 #include "verbs/call.h"
-
-/* The releases of rdma-core in which struct ibv_qp_ex gained its last two members. */
-#define RELEASE_WITH_ATOMIC_WRITE 44
-#define RELEASE_WITH_FLUSH        45
 
 FVI_COLD static int lacks(const fv_qp_ex *qp, const char *op)
 {
@@ -17,10 +14,20 @@ FVI_COLD static int lacks(const fv_qp_ex *qp, const char *op)
 /* Providers set only the operations that were asked for. */
 #define BUILD(op, ...) (FVI_LIKELY(qp->op) ? (qp->op(__VA_ARGS__), 0) : lacks(qp, #op))
 
-/* In an older library, the place of a newer member holds something else. */
-static bool is_from_before(const fv_qp_ex *qp, int release)
+/* The last two operations came in rdma-core 44 and 45, and nothing says how long a provider's
+ * struct is. In an older one their place holds a mask or a heap address, so an operation counts
+ * only if it points into a loaded library. That search is slow, and `proven` remembers its last
+ * success. */
+static bool is_code(const fv_qp_ex *qp, const void *op, _Atomic(const void *) *proven)
 {
-    return !fvi_soft_owns(qp->qp_base.context) && fvi_libibverbs_predates(release);
+    Dl_info info;
+
+    if (op == *proven || fvi_soft_owns(qp->qp_base.context))
+        return true;
+    if (!dladdr(op, &info))
+        return false;
+    *proven = op;
+    return true;
 }
 
 int fv_qp_to_qp_ex(fv_qp *qp, fv_qp_ex **qp_ex)
@@ -119,7 +126,9 @@ int fv_wr_atomic_fetch_add(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, ui
 
 int fv_wr_atomic_write(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, const void *atomic_wr)
 {
-    if (is_from_before(qp, RELEASE_WITH_ATOMIC_WRITE))
+    static _Atomic(const void *) proven;
+
+    if (!is_code(qp, (const void *)qp->wr_atomic_write, &proven))
         return lacks(qp, "wr_atomic_write");
     return BUILD(wr_atomic_write, qp, rkey, remote_addr, atomic_wr);
 }
@@ -127,7 +136,9 @@ int fv_wr_atomic_write(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, const 
 int fv_wr_flush(fv_qp_ex *qp, uint32_t rkey, uint64_t remote_addr, size_t length, uint8_t type,
                 uint8_t level)
 {
-    if (is_from_before(qp, RELEASE_WITH_FLUSH))
+    static _Atomic(const void *) proven;
+
+    if (!is_code(qp, (const void *)qp->wr_flush, &proven))
         return lacks(qp, "wr_flush");
     return BUILD(wr_flush, qp, rkey, remote_addr, length, type, level);
 }

@@ -100,6 +100,11 @@ uint32_t fv_mw_type(const fv_mw *mw)
     return mw->type;
 }
 
+void fv_mw_set_rkey(fv_mw *mw, uint32_t rkey)
+{
+    mw->rkey = rkey;
+}
+
 uint32_t fv_dm_handle(const fv_dm *dm)
 {
     return dm->comp_mask & FVI_DM_MASK_HANDLE ? dm->handle : 0;

@@ -60,14 +60,19 @@ static fvi_text name_of(const fv_qp *qp)
     return name;
 }
 
-static bool can_query(fv_qp *qp, fv_qp_attr *attr)
-{
-    return !fvi_has_refusal() && !fv_query_qp(qp, attr, FV_QP_CAP, NULL, sizeof(*attr));
-}
-
 static bool means_full(int errnum)
 {
     return errnum == ENOMEM || errnum == ENOSPC;
+}
+
+static bool may_be_a_limit(int errnum)
+{
+    return errnum == EINVAL || means_full(errnum);
+}
+
+static bool can_query(fv_qp *qp, int errnum, fv_qp_attr *attr)
+{
+    return may_be_a_limit(errnum) && !fv_query_qp(qp, attr, FV_QP_CAP, NULL, sizeof(*attr));
 }
 
 static uint64_t length_of(const fv_send_wr *wr)
@@ -79,27 +84,30 @@ static uint64_t length_of(const fv_send_wr *wr)
     return length;
 }
 
+/* A request over a limit reads the same on every device. Otherwise a driver's own reason stands. */
 static void explain_send(fv_qp *qp, int errnum, const fv_send_wr *wr)
 {
     fv_qp_attr attr;
 
-    if (!wr || !can_query(qp, &attr))
+    if (!wr || !can_query(qp, errnum, &attr))
         return;
-    if (qp->state < FV_QPS_RTS)
-        fvi_refuse(errnum, "it is in the state %s; move it to RTS first",
-                   fvi_qp_state_name(qp->state));
-    else if ((uint32_t)wr->num_sge > attr.cap.max_send_sge)
+    if ((uint32_t)wr->num_sge > attr.cap.max_send_sge)
         fvi_refuse(errnum, "the request has %d SGEs, and max_send_sge is %u", wr->num_sge,
                    attr.cap.max_send_sge);
     else if (wr->send_flags & FV_SEND_INLINE && length_of(wr) > attr.cap.max_inline_data)
         fvi_refuse(errnum, "the request has %" PRIu64 " bytes inline, and max_inline_data is %u",
                    length_of(wr), attr.cap.max_inline_data);
+    else if (fvi_has_refusal())
+        return;
+    else if (qp->state < FV_QPS_RTS)
+        fvi_refuse(errnum, "it is in the state %s; move it to RTS first",
+                   fvi_qp_state_name(qp->state));
     else if (means_full(errnum))
         fvi_refuse(errnum,
                    "the send queue is full (max_send_wr is %u); poll for completions, and "
                    "signal a request before it fills",
                    attr.cap.max_send_wr);
-    else if (errnum == EINVAL)
+    else
         fvi_refuse(errnum, "the device refuses this %s request (opcode %u, send_flags %#x)",
                    fv_wr_opcode_str(wr->opcode), wr->opcode, wr->send_flags);
 }
@@ -108,7 +116,7 @@ static void explain_receive(int errnum, const fv_recv_wr *wr, uint32_t max_wr, u
 {
     if (wr && (uint32_t)wr->num_sge > max_sge)
         fvi_refuse(errnum, "the request has %d SGEs, and the queue takes %u", wr->num_sge, max_sge);
-    else if (means_full(errnum))
+    else if (means_full(errnum) && !fvi_has_refusal())
         fvi_refuse(errnum, "the receive queue is full (it holds %u); poll for completions", max_wr);
 }
 
@@ -127,7 +135,7 @@ FVI_COLD static int receive_failed(fv_qp *qp, int result, const fv_recv_wr *list
     int errnum = errnum_of(result);
     fv_qp_attr attr;
 
-    if (can_query(qp, &attr)) {
+    if (can_query(qp, errnum, &attr)) {
         if (qp->srq)
             fvi_refuse(errnum, "it has a shared receive queue; post there");
         else if (qp->state == FV_QPS_RESET)
@@ -144,7 +152,7 @@ FVI_COLD static int shared_receive_failed(fv_srq *srq, int result, const fv_recv
     int errnum = errnum_of(result);
     fv_srq_attr attr;
 
-    if (!fvi_has_refusal() && !fv_query_srq(srq, &attr, sizeof(attr)))
+    if (may_be_a_limit(errnum) && !fv_query_srq(srq, &attr, sizeof(attr)))
         explain_receive(errnum, refused, attr.max_wr, attr.max_sge);
     return failed(srq->context, errnum, "receive", "a shared receive queue",
                   position_in(list, refused));

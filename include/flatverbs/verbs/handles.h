@@ -56,8 +56,12 @@ uint32_t fv_mr_lkey(const fv_mr *mr);
 uint32_t fv_mr_rkey(const fv_mr *mr);
 
 fv_pd *fv_mw_pd(const fv_mw *mw);
-uint32_t fv_mw_rkey(const fv_mw *mw); /* follows fv_bind_mw(), but not the binding of a type 2 */
+uint32_t fv_mw_rkey(const fv_mw *mw);
 uint32_t fv_mw_type(const fv_mw *mw); /* FV_MW_TYPE_ */
+
+/* Gives a type 2 window the key of a binding that was just posted. fv_bind_mw() does this itself
+ * for a type 1. Providers read the key when they post the window's next binding. */
+void fv_mw_set_rkey(fv_mw *mw, uint32_t rkey);
 
 uint32_t fv_dm_handle(const fv_dm *dm);
 

@@ -68,7 +68,7 @@ typedef union fv_send_wr_qp_type {
 
 typedef struct fv_send_wr_bind_mw {
     fv_mw *mw;
-    uint32_t rkey; /* the window's new key: see fv_inc_rkey() */
+    uint32_t rkey; /* from fv_inc_rkey(); after posting, give it to fv_mw_set_rkey() */
     fv_mw_bind_info bind_info;
 } fv_send_wr_bind_mw;
 

@@ -1,0 +1,26 @@
+include(../recording/use.cmake)
+
+add_library(verbs_rig STATIC rig.c)
+target_include_directories(verbs_rig PUBLIC . .. ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(verbs_rig PRIVATE flatverbs_static PkgConfig::cmocka)
+
+function(fv_add_verbs_test name where)
+    fv_add_test(verbs_${name} ${where} test_${name}.c ${ARGN})
+    target_link_libraries(test_verbs_${name} PRIVATE verbs_rig)
+endfunction()
+
+foreach(name queries transports memory extended events refusals)
+    fv_add_verbs_test(${name} any)
+endforeach()
+set_property(TEST verbs_events APPEND PROPERTY LABELS threads)
+
+foreach(name offloads requests failures old_library)
+    fv_add_verbs_test(${name} host recorded.c)
+    fv_use_recording(verbs_${name})
+endforeach()
+
+fv_add_verbs_test(soft_roce guest)
+fv_add_verbs_test(names host)
+foreach(name soft_roce names)
+    target_link_libraries(test_verbs_${name} PRIVATE ibverbs)
+endforeach()
