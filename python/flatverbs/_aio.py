@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import asyncio
 import bisect
+import errno
 import socket
 from contextlib import suppress
 
 from ._arguments import c_string
-from ._errors import Timeout, Unreachable
+from ._errors import Timeout, failure
 from ._waiting import UNFINISHED, Attempt, Descriptor, timed_out
 
 
@@ -111,5 +112,6 @@ async def resolve(host: str, timeout: float | None) -> list[str]:
     except asyncio.TimeoutError:
         raise Timeout(f"cannot resolve {host!r}: no answer in {timeout:g} s") from None
     except (socket.gaierror, UnicodeError) as error:
-        raise Unreachable(f"cannot resolve {host!r}: {error}; check the name") from None
+        message = f"cannot resolve {host!r}: {error}; check the name"
+        raise failure(-errno.EADDRNOTAVAIL, message) from None
     return list(dict.fromkeys(str(address[0]) for *_, address in found))

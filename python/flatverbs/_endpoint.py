@@ -36,6 +36,11 @@ def _decode(ctype: str, read: Callable[..., int], data: bytes, *arguments: Any) 
     return struct
 
 
+def _raw_text(text: str | bytes) -> bytes:
+    """Leaves bytes as they are, because C can tell their encoding."""
+    return text if isinstance(text, bytes) else encoded("text", text)
+
+
 def _format_code(name: str) -> int:
     return check(lib.fv_endpoint_format(c_string("format", name)))
 
@@ -55,9 +60,9 @@ class Gid(bytes):
         return super().__new__(cls, raw)
 
     @classmethod
-    def parse(cls, text: str) -> Gid:
+    def parse(cls, text: str | bytes) -> Gid:
         """Reads an IP address, or a GID as other tools print it."""
-        return cls(ffi.buffer(_decode("fv_gid", lib.fv_gid_parse, encoded("a GID", text))))
+        return cls(ffi.buffer(_decode("fv_gid", lib.fv_gid_parse, _raw_text(text))))
 
     def __str__(self) -> str:
         struct = ffi.new("fv_gid *")
@@ -78,6 +83,7 @@ class _Value:
 
     __slots__ = ()
     _FIELDS: ClassVar[tuple[str, ...]]
+    _REQUIRED: ClassVar[tuple[str, ...]]
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the fields as JSON has them: plain integers, and a GID as text."""
@@ -86,14 +92,16 @@ class _Value:
 
     @classmethod
     def from_dict(cls: type[_V], fields: Mapping[str, Any]) -> _V:
-        """Reads what `to_dict` gives. Fields that a later version may add are ignored."""
+        """Reads what `to_dict` gives. An endpoint needs only `qp_num`, `lid` and `gid`."""
         try:
             if not isinstance(fields, Mapping):
                 raise TypeError(f"it is a {type(fields).__name__}, not an object with fields")
-            known = {name: fields[name] for name in cls._FIELDS if name in fields}
-            if flags := [name for name, value in known.items() if isinstance(value, bool)]:
-                raise TypeError(f"{flags[0]} must not be true or false")
-            return cls(**known)
+            for name, value in (dict.fromkeys(cls._REQUIRED) | dict(fields)).items():
+                if name not in cls._FIELDS:
+                    raise TypeError(f"it has no field {name!r}")
+                if value is None or isinstance(value, bool):
+                    raise TypeError(f"{name} is {value if name in fields else 'missing'}")
+            return cls(**fields)
         except (TypeError, ValueError) as error:
             raise DecodeError(f"cannot read the fields of {cls.__name__}: {error}") from None
 
@@ -133,10 +141,8 @@ class Endpoint(_Value):
     """All that a peer needs to connect to one queue pair. Each limit is 0 if unknown."""
 
     __slots__ = ("_struct",)
-    _FIELDS = (
-        *("qp_num", "lid", "gid"),
-        *("psn", "mtu", "max_rd_atomic", "max_message", "port", "flags"),
-    )
+    _REQUIRED = ("qp_num", "lid", "gid")
+    _FIELDS = (*_REQUIRED, "psn", "mtu", "max_rd_atomic", "max_message", "port", "flags")
 
     def __init__(
         self,
@@ -183,8 +189,7 @@ class Endpoint(_Value):
     @classmethod
     def parse(cls, text: str | bytes) -> Endpoint:
         """Reads `str(endpoint)`, or an endpoint as other tools print it."""
-        raw = text if isinstance(text, bytes) else encoded("text", text)
-        return cls._of(_decode("fv_endpoint", lib.fv_endpoint_parse, raw)[0])
+        return cls._of(_decode("fv_endpoint", lib.fv_endpoint_parse, _raw_text(text))[0])
 
     def __str__(self) -> str:
         return _to_text(lib.fv_endpoint_to_text, self._struct)
@@ -247,7 +252,7 @@ class RemoteRegion(_Value):
 
     # A slice shares the struct of the whole, which makes slicing cheap.
     __slots__ = ("_length", "_offset", "_whole")
-    _FIELDS = ("address", "length", "rkey", "access")
+    _FIELDS = _REQUIRED = ("address", "length", "rkey", "access")
 
     def __init__(self, address: int, length: int, rkey: int, access: Access | str | int) -> None:
         whole = ffi.new("fv_remote_region *")
@@ -284,10 +289,9 @@ class RemoteRegion(_Value):
         return _to_bytes(lib.fv_remote_region_to_bytes, self._struct())
 
     @classmethod
-    def parse(cls, text: str) -> RemoteRegion:
+    def parse(cls, text: str | bytes) -> RemoteRegion:
         """Reads `str(remote_region)`."""
-        raw = encoded("text", text)
-        return cls._of(_decode("fv_remote_region", lib.fv_remote_region_parse, raw))
+        return cls._of(_decode("fv_remote_region", lib.fv_remote_region_parse, _raw_text(text)))
 
     def __str__(self) -> str:
         return _to_text(lib.fv_remote_region_to_text, self._struct())

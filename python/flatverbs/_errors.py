@@ -14,6 +14,9 @@ class Error(Exception):
     status: int | None = None
     """The status of the work completion behind it, if the device reported one."""
 
+    posted: int = 0
+    """After `flatverbs.verbs` has failed to post several requests, how many of them went."""
+
 
 class InvalidArgument(Error, ValueError):
     """An argument makes no sense."""
@@ -161,6 +164,7 @@ _KINDS: dict[int | None, type[Error]] = {kind.errno: kind for kind in Error.__su
     codes.EPERM: AccessDenied,
     codes.ENOSYS: Unsupported,
     codes.EHOSTUNREACH: Unreachable,
+    codes.EADDRNOTAVAIL: Unreachable,
 }
 
 

@@ -159,7 +159,7 @@ class Group(Draining):
         return await self._inbox.take_async(timeout)
 
     def _close_now(self, failures: list[Error]) -> None:
-        result = lib.fv_group_close(self._handle, 0 if failures else NAP_NS)
+        result = lib.fv_group_close(self._handle, NAP_NS)
         if failures:
             raise failures[0]
         if result not in (-errno.ETIMEDOUT, -errno.EINTR):

@@ -11,7 +11,6 @@ Three rules make every order of dropping, collecting and interrupting safe:
 
 from __future__ import annotations
 
-import errno
 import sys
 import weakref
 from collections import deque
@@ -64,7 +63,7 @@ class Claim:
             sweep()
 
     def _settle(self) -> bool:
-        if self._release(self._out[0]) == -errno.EBUSY:
+        if self._release(self._out[0]):
             return False
         self.kept = None
         _claims.discard(self)

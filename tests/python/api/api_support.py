@@ -1,0 +1,78 @@
+"""What the tests of level 2 share."""
+
+import os
+import random
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import contextmanager
+
+IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
+PATIENCE = 60
+RECV_DEPTH = 4
+
+
+def pattern(length, seed=0):
+    return random.Random(seed).randbytes(length)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.002)
+
+
+def stall(sender, receiver):
+    """Overfills the receiver, so that later posts stay unfinished. Returns what lets them go."""
+    count = receiver.info.recv_depth + 1
+    for _ in range(count):
+        sender.send(b"stall")
+
+    def resume():
+        for _ in range(count):
+            assert receiver.recv(PATIENCE).data == b"stall"
+
+    return resume
+
+
+def is_pinned(buffer):
+    try:
+        buffer.append(0)
+    except BufferError:
+        return True
+    buffer.pop()
+    return False
+
+
+def command(source, *arguments):
+    prelude = "import sys, flatverbs as fv; from flatverbs.testing import connected_pair\n"
+    return [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, arguments)]
+
+
+def run_python(source, *arguments, **environment):
+    """Runs a program that must succeed in silence on standard error, and returns its output."""
+    done = subprocess.run(
+        command(source, *arguments),
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        capture_output=True,
+        text=True,
+        timeout=2 * PATIENCE,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@contextmanager
+def started(arguments):
+    """Runs a program that first prints a line ending in its port. Yields the process and port."""
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            line = process.stdout.readline()
+            assert line, process.stderr.read()
+            yield process, int(line.split()[-1])
+        finally:
+            process.kill()

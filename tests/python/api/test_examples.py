@@ -1,0 +1,60 @@
+"""The programs in examples/python, and the code in the guide."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from api_support import IN_GUEST, PATIENCE, run_python, started
+
+HOST = "127.0.0.1"
+
+
+@pytest.fixture
+def example(root):
+    return lambda name, *more: [sys.executable, root / "examples/python" / name, *map(str, more)]
+
+
+def output_of(arguments):
+    return subprocess.check_output(arguments, text=True, timeout=PATIENCE)
+
+
+def test_kv_cache_pages_go_from_python_to_rust(root, example):
+    receiver = root / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/receive_pages"
+    if not receiver.exists():
+        pytest.skip("run `cargo build -p flatverbs-examples` first")
+    with started([receiver, HOST, "0"]) as (process, port):
+        sent = output_of(example("send_pages.py", HOST, port))
+        received, errors = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, errors) == (0, "")
+    assert sent.startswith("sent 1000 pages")
+    assert received == sent.replace("sent", "received")
+
+
+def test_the_service_answers_quick_requests_past_a_slow_one(example):
+    with started(example("service.py", "serve", HOST, 0)) as (server, port):
+        replies = output_of(example("service.py", "call", HOST, port, 600, 0.01, 0))
+        server.send_signal(signal.SIGTERM)
+        assert server.communicate(timeout=PATIENCE) == ("", "")
+    assert replies == "600: timed out\n0.01: worked for 0.01 s\n0: worked for 0 s\n"
+
+
+def test_the_counter_and_the_lock_lose_no_update(example):
+    rounds = 20 if IN_GUEST else 300
+    with started(example("counter.py", "serve", HOST, 0, 3)) as (server, port):
+        clients = [
+            subprocess.Popen(example("counter.py", "work", HOST, port, rounds)) for _ in range(3)
+        ]
+        assert [client.wait(PATIENCE) for client in clients] == [0, 0, 0]
+        totals = f"counter {3 * rounds}, balance {3 * rounds}\n"
+        assert server.communicate(timeout=PATIENCE) == (totals, "")
+
+
+@pytest.mark.host
+def test_the_code_in_the_guide_runs(root):
+    guide = (root / "docs/python.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"^```python\n(.*?)^```$", guide, re.DOTALL | re.MULTILINE)
+    assert len(blocks) > 5
+    assert run_python("\n".join(blocks)) == ""

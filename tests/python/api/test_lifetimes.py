@@ -1,0 +1,284 @@
+"""Dropping, closing, collecting, interrupting, forking and exiting."""
+
+import asyncio
+import contextlib
+import gc
+import itertools
+import sys
+
+import pytest
+from api_support import IN_GUEST, PATIENCE, is_pinned, pattern, run_python, stall
+
+import flatverbs as fv
+from flatverbs.testing import connected_pair
+
+
+def test_a_dropped_source_is_still_what_is_sent(dev, pair):
+    resume, target = stall(*pair), dev.alloc(5000, remote="w")
+    pair[0].write(dev.register(bytearray(pattern(5000))), target.remote)
+    gc.collect()
+    squatters = [bytearray(b"x" * 5000) for _ in range(50)]
+    resume()
+    pair[0].drain(PATIENCE)
+    assert bytes(target) == pattern(5000) != squatters[0]
+
+
+@pytest.mark.parametrize("how", ["drop", "timeout", "cancel"])
+def test_memory_is_held_until_the_device_is_done_and_no_longer(dev, pair, how):
+    resume, buffer, source = stall(*pair), bytearray(8), dev.register(b"12345678", remote="r")
+    operation = pair[0].read(dev.register(buffer), source.remote)
+    if how == "timeout":
+        with pytest.raises(fv.Timeout):
+            operation.wait(0.01)
+    elif how == "cancel":
+        with pytest.raises(asyncio.TimeoutError):
+            asyncio.run(asyncio.wait_for(operation, 0.01))
+    del operation
+    gc.collect()
+    assert is_pinned(buffer)
+    resume()
+    pair[0].send(b"").wait(PATIENCE)
+    assert (buffer, is_pinned(buffer)) == (b"12345678", False)
+
+
+@pytest.mark.parametrize("end", ["abort", "drop", "close the device"])
+def test_ending_a_connection_gives_memory_back(dev, end):
+    left, right = connected_pair(dev, recv_depth=1)
+    stall(left, right)
+    buffer = bytearray(1000)
+    left.send(dev.register(buffer))
+    assert is_pinned(buffer)
+    if end == "abort":
+        left.abort()
+    elif end == "drop":
+        del left
+    else:
+        dev.close()
+    assert not is_pinned(buffer)
+
+
+def test_a_region_in_use_refuses_to_close(dev, pair):
+    resume, buffer = stall(*pair), bytearray(1000)
+    region = dev.register(buffer)
+    operation = pair[0].send(region)
+    with pytest.raises(fv.Busy), region:
+        pass
+    with pytest.raises(KeyError), region:
+        raise KeyError
+    assert is_pinned(buffer)
+    resume()
+    operation.wait(PATIENCE)
+    region.close()
+    region.close()
+    assert region.closed
+    assert not is_pinned(buffer)
+    for misuse in lambda: pair[0].send(region[:4]), lambda: region.memory:
+        with pytest.raises(fv.Closed):
+            misuse()
+
+
+def test_closing_the_device_closes_all_that_came_from_it(dev, pair):
+    buffer = bytearray(8)
+    region, listener, group = dev.register(buffer), dev.listen("127.0.0.1"), dev.group(0, 1)
+    dev.close()
+    assert (dev.closed, region.closed, pair[0].closed) == (True, True, True)
+    assert not is_pinned(buffer)
+    for call in listener.accept, group.recv, pair[0].recv, dev.connection, lambda: dev.alloc(1):
+        with pytest.raises(fv.Closed):
+            call()
+
+
+def test_closing_finishes_the_work_first(dev, dialled):
+    client, server = dialled
+    target = dev.alloc(1 << 20, remote="w")
+    with client:
+        client.write(dev.register(pattern(1 << 20)), target.remote)
+        client.send(b"last words")
+    assert server.recv(PATIENCE).data == b"last words"
+    assert bytes(target) == pattern(1 << 20)
+    with pytest.raises(fv.PeerClosed):
+        server.recv(PATIENCE)
+
+
+def test_a_close_that_times_out_says_so_and_closes(pair):
+    stall(*pair)
+    with pytest.raises(fv.Timeout, match="send"):
+        pair[0].close(0.01)
+    assert pair[0].closed
+    pair[0].close()
+
+
+def busy_objects(buffer):
+    """Returns five objects that depend on each other, with a read into `buffer` unfinished."""
+    dev = fv.open()
+    left, right = connected_pair(dev, recv_depth=1, send_depth=4)
+    region = dev.register(buffer, remote="r")
+    stall(left, right)
+    operation = left.read(region[:500], region.remote[500:])
+    return {"dev": dev, "left": left, "right": right, "region": region, "operation": operation}
+
+
+def end_quietly(each):
+    with contextlib.suppress(fv.Error):
+        if isinstance(each, fv.Operation):
+            each.wait(0)
+        else:
+            each.close(0) if isinstance(each, fv.Connection) else each.close()
+
+
+@pytest.mark.parametrize("close", [False, True], ids=["drop", "close"])
+def test_objects_end_in_any_order(close):
+    orders = list(itertools.permutations(["dev", "left", "right", "region", "operation"]))
+    for order in orders[:: 11 if IN_GUEST else 1]:
+        buffer = bytearray(1000)
+        objects = busy_objects(buffer)
+        for name in order:
+            if close:
+                end_quietly(objects[name])
+            del objects[name]
+        assert not is_pinned(buffer), order
+
+
+def test_a_finalizer_in_a_cycle_can_use_and_resurrect_everything():
+    survivors, buffer = [], bytearray(1000)
+
+    class Holder:
+        def __del__(self):
+            survivors.append(self.objects)
+
+    holder = Holder()
+    holder.objects, holder.cycle = busy_objects(buffer), holder
+    del holder
+    gc.collect()
+    objects = survivors.pop()
+    assert objects["right"].recv(PATIENCE).data == b"stall"
+    objects["operation"].wait(PATIENCE)
+    objects["cycle"] = objects
+    del objects
+    gc.collect()
+    assert not is_pinned(buffer)
+
+
+def interrupted_at(step, action):
+    """Runs `action`, with KeyboardInterrupt before that bytecode of ours. Says if it was raised."""
+    steps, raised = itertools.count(), []
+
+    def trace(frame, event, _):
+        if not frame.f_globals.get("__name__", "").startswith("flatverbs"):
+            return None
+        frame.f_trace_opcodes = True
+        if event == "opcode" and next(steps) == step:
+            raised.append(True)
+            raise KeyboardInterrupt
+        return trace
+
+    before, hook, sys.unraisablehook = sys.gettrace(), sys.unraisablehook, lambda _: None
+    sys.settrace(trace)
+    try:
+        action()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.settrace(before)
+        sys.unraisablehook = hook
+    return bool(raised)
+
+
+@pytest.mark.host
+def test_an_interrupt_at_any_bytecode_frees_nothing_that_is_in_use(dev, pair):
+    left = pair[0]
+    source, word = dev.register(b"x" * 8, remote="r"), dev.alloc(8, remote="a")
+    readable, counter = source.remote, word.remote
+    resume, in_flight = stall(*pair), []
+
+    def post(buffer):
+        left.read(dev.register(buffer)[:8], readable)
+        left.fetch_add(counter, 1)
+
+    for step in itertools.count():
+        buffer, before = bytearray(8), left.info.pending_read
+        interrupted = interrupted_at(step, lambda buffer=buffer: post(buffer))
+        if left.info.pending_read > before:
+            assert is_pinned(buffer), step
+            in_flight.append(buffer)
+        if not interrupted:
+            break
+    assert step > 300
+    resume()
+    left.drain(PATIENCE)
+    assert set(map(bytes, in_flight)) == {b"x" * 8}
+
+
+@pytest.mark.host
+def test_an_interrupted_receive_keeps_its_message(pair):
+    left, right = pair
+    lost = []
+    for step in itertools.count():
+        left.send(b"message", imm=step).wait(PATIENCE)
+        if not interrupted_at(step, right.recv):
+            break
+        try:
+            assert right.recv(0).imm == step
+        except fv.Timeout:
+            lost.append(step)
+    # Only the two returns are beyond help, and no signal's handler runs at those.
+    assert step > 50
+    assert set(lost) <= {step - 1, step - 2}
+
+
+def test_a_forked_child_leaves_the_parents_objects_alone():
+    source = """
+        import os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        dev = fv.open()
+        listener = dev.listen("127.0.0.1")
+        left, right = dev.dial("127.0.0.1", listener.port), listener.accept()
+        source, target = dev.register(bytearray(b"parent")), dev.alloc(6, remote="w")
+        for close in False, True:
+            if not os.fork():
+                try:
+                    left.send(b"child")
+                except fv.WrongProcess:
+                    print("refused")
+                if close:
+                    for each in left, listener, source, dev:
+                        each.close()
+                    del right, target
+                sys.exit()
+            assert os.wait()[1] == 0
+        left.write(source, target.remote, imm=1).wait(60)
+        print(right.recv(60).imm, bytes(target))
+    """
+    assert run_python(source) == "refused\nrefused\n1 b'parent'\n"
+
+
+def test_exit_is_silent_with_work_in_flight_and_threads_waiting():
+    source = """
+        import threading
+        dev = fv.open()
+        left, right = connected_pair(dev)
+        cycle = [dev, left, right, dev.register(bytearray(1 << 20), remote="w"), dev.alloc(1 << 20)]
+        cycle.append(cycle)
+
+        def flood(conn=left, source=cycle[4], target=cycle[3].remote):
+            while True:
+                conn.write(source, target).wait()
+
+        for work in flood, right.recv, dev.listen("127.0.0.1").accept:
+            threading.Thread(target=work, daemon=True).start()
+        left.write(cycle[4], cycle[3].remote)
+        print("leaving")
+    """
+    assert run_python(source) == "leaving\n"
+
+
+def test_unwaited_sends_leave_before_exit(dev):
+    source = """
+        conn = fv.open().dial("127.0.0.1", int(sys.argv[1]), send_depth=2)
+        for number in range(20):
+            conn.send(b"", imm=number)
+    """
+    with dev.listen("127.0.0.1") as listener:
+        run_python(source, listener.port)
+        server = listener.accept(PATIENCE)
+    assert [server.recv(PATIENCE).imm for _ in range(20)] == list(range(20))

@@ -1,0 +1,213 @@
+"""Sends, writes, reads, batches and grants."""
+
+import array
+
+import pytest
+from api_support import IN_GUEST, PATIENCE, RECV_DEPTH, pattern, stall
+
+import flatverbs as fv
+from flatverbs.testing import connected_pair
+
+
+@pytest.mark.parametrize("length", [0, 1, 129, 4096, 70_000])
+def test_a_send_arrives_whole_from_any_source(dev, length):
+    left, right = connected_pair(dev, max_message=70_000)
+    data = pattern(length)
+    for source in data, bytearray(data), dev.register(data), dev.register(b"x" + data)[1:]:
+        left.send(source)
+        message = right.recv(PATIENCE)
+        assert (message.data, message.length) == (data, length)
+        assert (message.kind, message.imm) == (fv.MessageKind.SEND, None)
+
+
+@pytest.mark.parametrize("imm", [0, 0x89ABCDEF])
+def test_an_immediate_arrives_as_the_same_integer(dev, pair, imm):
+    left, right = pair
+    target = dev.alloc(8, remote="w")
+    left.send(b"", imm=imm)
+    left.write(b"12345678", target.remote, imm=imm)
+    assert right.recv(PATIENCE).imm == imm
+    message = right.recv(PATIENCE)
+    assert (message.kind, message.imm, message.data) == (fv.MessageKind.WRITE, imm, b"")
+    assert bytes(target) == b"12345678"
+
+
+def test_the_notification_of_a_long_write_has_no_data(dev, pair):
+    target = dev.alloc(1 << 16, remote="w")
+    pair[0].write(dev.alloc(1 << 16), target.remote, imm=1)
+    message = pair[1].recv(PATIENCE)
+    assert (message.length, message.data) == (1 << 16, b"")
+
+
+@pytest.mark.parametrize("fence", [True, False])
+def test_a_write_and_a_read_touch_only_their_slices(dev, pair, fence):
+    data, target, back = pattern(9000), dev.alloc(9000, remote="rw"), dev.alloc(9000)
+    pair[0].write(dev.register(data)[100:5100], target.remote[7:], fence=fence).wait(PATIENCE)
+    assert bytes(target) == bytes(7) + data[100:5100] + bytes(3993)
+    pair[0].read(back[1:11], target.remote[8:18], fence=fence).wait(PATIENCE)
+    assert bytes(back) == b"\0" + data[101:111] + bytes(8989)
+
+
+def test_a_write_behind_a_read_sends_what_was_read(dev, pair):
+    source = dev.register(pattern(4096), remote="r")
+    middle, target = dev.alloc(4096), dev.alloc(4096, remote="w")
+    pair[0].read(middle, source.remote)
+    pair[0].write(middle, target.remote).wait(PATIENCE)
+    assert bytes(target) == bytes(source)
+
+
+def test_unregistered_data_may_be_reused_at_once(dev, pair):
+    resume, data, target = stall(*pair), bytearray(pattern(9000)), dev.alloc(9000, remote="w")
+    operation = pair[0].write(data, target.remote)
+    data.clear()
+    resume()
+    operation.wait(PATIENCE)
+    assert bytes(target) == pattern(9000)
+
+
+def test_batches_take_any_sequence_of_integers(dev, pair):
+    import numpy as np
+
+    source = dev.register(b"..abcdefgh")[2:]
+    kinds = [list, tuple, iter, bytes, np.array, lambda v: array.array("I", v)]
+    kinds += [lambda v, t=t: np.array(v, t) for t in ("u8", "i4", "u1", ">i8")]
+    kinds += [lambda v: np.repeat(v, 2)[::2], lambda v: list(np.array(v))]
+    for kind in kinds:
+        target, back = dev.alloc(10, remote="rw"), dev.alloc(6)
+        arrays = kind([5, 0, 2]), target.remote[1:], kind([0, 4, 7]), kind([3, 1, 2])
+        pair[0].write_many(source, *arrays)
+        pair[0].read_many(back, kind([3, 0]), target.remote, kind([1, 7]), np.int32(3)).wait()
+        assert (bytes(target), bytes(back)) == (b"\0fgh\0a\0\0cd", b"\0cdfgh")
+
+
+def test_an_empty_batch_still_notifies(dev, pair):
+    target = dev.alloc(8, remote="w")
+    pair[0].write_many(target, [], target.remote, [], 8, imm=5).wait(PATIENCE)
+    assert pair[1].recv(PATIENCE).imm == 5
+
+
+def test_a_bad_batch_is_refused_and_writes_nothing(dev, pair):
+    import numpy as np
+
+    source, target = dev.register(b"x" * 64), dev.alloc(64, remote="w")
+    for offsets, remote_offsets, sizes, kind in [
+        ([0, 25], [0, 8], 8, fv.OutOfBounds),
+        ([0, 8], [0, 25], 8, fv.OutOfBounds),
+        (np.array([0, -8]), [0, 8], 8, fv.OutOfBounds),
+        ([0, -8], [0, 8], 8, fv.InvalidArgument),
+        ([0, 8], [0], 8, fv.InvalidArgument),
+        ([0, 8], [0, 8], [8], fv.InvalidArgument),
+        ([0, 8], [0, 8], -1, fv.InvalidArgument),
+        (np.array([0.0, 8.5]), [0, 8], 8, TypeError),
+        (np.zeros((2, 2), int), [0, 8], 8, TypeError),
+    ]:
+        with pytest.raises(kind):
+            pair[0].write_many(source[:32], offsets, target.remote[:32], remote_offsets, sizes)
+    pair[0].drain(PATIENCE)
+    assert bytes(target) == bytes(64)
+
+
+def test_a_hundred_thousand_writes_pass_through_a_queue_of_sixteen(dev):
+    count = 5_000 if IN_GUEST else 100_000
+    left, _right = connected_pair(dev, send_depth=16)
+    source, target = dev.register(pattern(4 * count)), dev.alloc(4 * count, remote="w")
+    peer = target.remote
+    for at in range(0, 4 * count, 4):
+        last = left.write(source[at : at + 4], peer[at : at + 4])
+    last.wait(PATIENCE)
+    assert bytes(target) == bytes(source)
+    assert left.info.pending_write == 0
+
+
+@pytest.mark.host
+def test_a_transfer_of_over_four_gibibytes_is_not_cut_short(dev, pair):
+    # Each side is one chunk mapped 256 times and then another, so little memory is needed.
+    chunk = 1 << 24
+    memory = dev.alloc(4 * chunk, shared=True)
+    memory.memory[: 2 * chunk] = data = pattern(2 * chunk)
+    source = dev.register_pages(memory, [0] * 256 + [chunk], page_size=chunk)
+    target = dev.register_pages(memory, [2 * chunk] * 256 + [3 * chunk], "w", page_size=chunk)
+    pair[0].write(source[: 2**32 + 8], target.remote, imm=1)
+    assert pair[1].recv(PATIENCE).imm == 1
+    assert memory.memory[2 * chunk :] == data[: chunk + 8] + bytes(chunk - 8)
+
+
+def test_pending_requests_are_counted_by_kind(dev, pair):
+    left, right = pair
+    resume, region = stall(left, right), dev.alloc(16, remote="rwa")
+    left.write_many(region, [0, 1, 2], region.remote, [8, 9, 10], 1)
+    left.read(region[:4], region.remote[4:])
+    last = left.fetch_add(region.remote, 1)
+    info = left.info
+    assert (info.pending_write, info.pending_read, info.pending_atomic) == (3, 1, 1)
+    assert (info.pending_receive, info.remote) == (RECV_DEPTH, right.endpoint)
+    assert not last.done()
+    resume()
+    left.drain(PATIENCE)
+    assert last.done()
+    assert (left.info.pending_send, left.info.pending_write) == (0, 0)
+
+
+@pytest.mark.parametrize("post_timeout", [0, 0.15])
+def test_a_full_backlog_times_out_and_loses_nothing(dev, post_timeout):
+    left, right = connected_pair(dev, recv_depth=1, backlog=4, post_timeout=post_timeout)
+    sent = []
+
+    def flood():
+        for number in range(100):
+            left.send(b"", imm=number)
+            sent.append(number)
+
+    with pytest.raises(fv.Timeout, match=f"waited {post_timeout} s"):
+        flood()
+    assert [right.recv(PATIENCE).imm for _ in sent] == sent
+
+
+def test_a_grant_opens_a_slice_until_it_is_revoked(dev, pair):
+    owner, guest = pair
+    region = dev.alloc(4096, grantable=True)
+    granted = owner.grant(region[8:16], "w").wait(PATIENCE)
+    assert (len(granted), granted.access) == (8, fv.Access.WRITE)
+    guest.write(b"12345678", granted).wait(PATIENCE)
+    assert bytes(region[:24]) == bytes(8) + b"12345678" + bytes(8)
+    with pytest.raises(fv.Busy):
+        region.close()
+    owner.revoke(granted).wait(PATIENCE)
+    with pytest.raises(fv.RequestFailed):
+        guest.write(b"87654321", granted).wait(PATIENCE)
+    region.close()
+
+
+def test_wrong_arguments_are_refused_by_name_and_the_connection_goes_on(dev, pair):
+    left, right = pair
+    region = dev.alloc(16, remote="rwa")
+    peer = region.remote
+    for kind, cause, call in [
+        (TypeError, "not str", lambda: left.send("text")),
+        (TypeError, "not RemoteRegion", lambda: left.write(peer, region)),
+        (TypeError, "RemoteRegion.*not Region", lambda: left.write(region, region)),
+        (TypeError, "Device.register", lambda: left.read(bytearray(8), peer)),
+        (TypeError, "Endpoint.from_bytes", lambda: left.connect(right.endpoint.to_bytes())),
+        (TypeError, "no option 'depth'", lambda: dev.connection(depth=3)),
+        (TypeError, "no option 'pinned'", lambda: dev.alloc(8, pinned=True)),
+        (fv.InvalidArgument, "send_depth", lambda: dev.connection(send_depth=0)),
+        (fv.InvalidArgument, "send_depth", lambda: dev.connection(send_depth=-1)),
+        (fv.InvalidArgument, "setup", lambda: dev.connection(setup="udp")),
+        (fv.InvalidArgument, "imm", lambda: left.send(b"", imm=2**32)),
+        (fv.InvalidArgument, "add", lambda: left.fetch_add(peer, 2**64)),
+        (fv.InvalidArgument, "align", lambda: left.fetch_add(peer[4:], 1)),
+        (fv.InvalidArgument, "timeout", lambda: right.recv(-1)),
+        (fv.InvalidArgument, "timeout", lambda: right.recv(float("nan"))),
+        (fv.InvalidArgument, "letters", lambda: dev.alloc(8, remote="x")),
+        (fv.InvalidArgument, "letters", lambda: dev.alloc(8, remote=True)),
+        (fv.InvalidArgument, "NUL", lambda: dev.dial("127.0.0.1\0x", 1)),
+        (fv.InvalidArgument, "port", lambda: dev.dial("127.0.0.1", 65536)),
+        (fv.InvalidArgument, "another", lambda: left.send(fv.open().alloc(8))),
+        (fv.OutOfBounds, "4 bytes", lambda: left.fetch_add(peer[:4], 1)),
+        (fv.AlreadyConnected, "connect", lambda: left.connect(right.endpoint)),
+        (fv.NotConnected, "connect", lambda: dev.connection().send(b"")),
+    ]:
+        with pytest.raises(kind, match=cause):
+            call()
+    left.send(b"still here")
+    assert right.recv(float("inf")).data == b"still here"
