@@ -30,7 +30,6 @@ class Library:
     So all calls take turns. None of them waits for a peer, because every id has a channel.
     """
 
-    _lib: ClassVar[Any] = lib  # for finalizers, which can outlive this module's globals
     _lock: ClassVar[threading.RLock] = threading.RLock()
     _contexts: ClassVar[weakref.WeakValueDictionary[int, Context]] = weakref.WeakValueDictionary()
     ids: ClassVar[weakref.WeakValueDictionary[int, Id]] = weakref.WeakValueDictionary()
@@ -39,19 +38,6 @@ class Library:
     def call(cls, function: Callable[[], T]) -> T:
         with cls._lock:
             return undisturbed(function)
-
-    @classmethod
-    def destroy_id(cls, id: Any) -> int:
-        with cls._lock:
-            return int(cls._lib.fv_cm_destroy_id(id))
-
-    @classmethod
-    def destroy_qp(cls, id: Any, groups: dict[bytes, Any]) -> int:
-        with cls._lock:
-            while groups:
-                cls._lib.fv_cm_leave_multicast(id, groups.popitem()[1])
-            cls._lib.fv_cm_destroy_qp(id)
-        return 0
 
     @classmethod
     def context(cls, pointer: Any) -> Context:

@@ -47,7 +47,6 @@ class Id(Manager):
     """
 
     _shown = ("local_address", "peer_address")
-    _library = Library
 
     channel: EventChannel
     """Where its events arrive."""
@@ -62,7 +61,7 @@ class Id(Manager):
         self.channel = channel
         self._groups: dict[bytes, Any] = {}
         self._context: Context | None = None
-        self._create("fv_cm_id", create, Library.destroy_id, channel)
+        self._create("fv_cm_id", create, _destroy, channel)
         self.port_space = PortSpace(self._do(lib.fv_cm_id_ps))
         self.qp_type = QPType(self._do(lib.fv_cm_id_qp_type))
         Library.ids[address_of(self._pointer)] = self
@@ -272,7 +271,17 @@ class Id(Manager):
         return self._read(create)
 
     def _destroy_qp(self) -> int:
-        return self._library.destroy_qp(self._pointer, self._groups)
+        def destroy() -> int:
+            while self._groups:
+                lib.fv_cm_leave_multicast(self._pointer, self._groups.popitem()[1])
+            lib.fv_cm_destroy_qp(self._pointer)
+            return 0
+
+        return Library.call(destroy)
+
+
+def _destroy(id: Any) -> int:
+    return int(Library.call(lambda: lib.fv_cm_destroy_id(id)))
 
 
 def _set_option(id: Any, option: int, ctype: str, value: int) -> int:

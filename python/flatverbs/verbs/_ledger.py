@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 
 from .._errors import Busy, Error, InvalidArgument, failure
 from .._native import ffi
-from ._resource import Owned
 
 T = TypeVar("T")
 
@@ -40,8 +39,7 @@ class Posted:
 class Ledger:
     """The open requests of a send queue, which finish in order, or of a receive queue."""
 
-    def __init__(self, owner: Owned, ctype: str, *, ordered: bool) -> None:
-        self._owner = weakref.ref(owner)
+    def __init__(self, ctype: str, *, ordered: bool) -> None:
         self._ctype = ffi.typeof(f"{ctype}[]")
         self._ctype_of_bad = ffi.typeof(f"{ctype} **")
         self._ordered = ordered
@@ -63,17 +61,21 @@ class Ledger:
             finally:
                 self._busy = False
 
-    def post(self, queue: Any, requests: tuple[Any, ...], submit: Callable[..., int]) -> None:
+    def post(
+        self, queue: Any, owner: object, requests: tuple[Any, ...], submit: Callable[..., int]
+    ) -> None:
         """Builds the requests and hands them to `submit(queue, list, bad)`, as to fv_post_send."""
         if requests:
-            self.exclusively(self._post, queue, requests, submit)
+            self.exclusively(self._post, queue, owner, requests, submit)
 
-    def _post(self, queue: Any, requests: tuple[Any, ...], submit: Callable[..., int]) -> None:
+    def _post(
+        self, queue: Any, owner: object, requests: tuple[Any, ...], submit: Callable[..., int]
+    ) -> None:
         wrs, bad = ffi.new(self._ctype, len(requests)), ffi.new(self._ctype_of_bad)
         entries: list[Posted] = []
         went = 0
         try:
-            self._build(requests, wrs, entries)
+            self._build(owner, requests, wrs, entries)
             # All count as posted until one is named as refused: Ctrl-C can hide the result, and
             # Soft-RoCE can report a failure, name no request, and run them all later.
             went = len(entries)
@@ -88,8 +90,9 @@ class Ledger:
             for index in range(went, len(entries)):
                 self._withdraw(wrs[index].wr_id, entries[index])
 
-    def _build(self, requests: tuple[Any, ...], wrs: Any, entries: list[Posted]) -> None:
-        owner = self._owner()
+    def _build(
+        self, owner: object, requests: tuple[Any, ...], wrs: Any, entries: list[Posted]
+    ) -> None:
         for index, request in enumerate(requests):
             wr, entry = wrs[index], Posted(request.wr_id)
             entries.append(entry)

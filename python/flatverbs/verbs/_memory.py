@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from .._arguments import unsigned
 from .._endpoint import RemoteRegion
@@ -12,6 +12,7 @@ from .._errors import AccessDenied, BadMemory, InvalidArgument, Unsupported
 from .._memory import Pin, pin_memory
 from .._memory import span as bounds
 from .._native import ffi, lib
+from ._anchor import Anchor
 from ._device_memory import DM, require_within
 from ._domains import PD
 from ._enums import Access, Advice
@@ -125,9 +126,6 @@ class MR(Owned):
     """
 
     _shown = ("length", "access")
-
-    # A finalizer in the same garbage as the region could otherwise free its memory first.
-    _owners: ClassVar[dict[int, object]] = {}
 
     pd: PD
     """Its protection domain."""
@@ -245,31 +243,26 @@ class MR(Owned):
         view: bool = False,
     ) -> None:
         self.pd = require(pd, PD, "pd")
-        self._spans = [span]
+        self._anchor = Anchor()
         self._changing = threading.Lock()
-        if span.owner is not None:
-            self._owners[id(self)] = span.owner
-        try:
-            destroy = lib.fv_unimport_mr if view else lib.fv_dereg_mr
-            self._create_on(
-                pd.context, "fv_mr", lambda out: call(pd._pointer, *args, out), destroy, pd, on
-            )
-        finally:
-            if not self._pointer:
-                self._let_go()
+
+        def create(out: Any) -> int:
+            self._anchor.add(span, root=span.owner is not None)
+            return call(pd._pointer, *args, out)
+
+        destroy = lib.fv_unimport_mr if view else lib.fv_dereg_mr
+        self._create_on(pd.context, "fv_mr", create, destroy, pd, on)
         self._use(self._adopt, span)
 
     def _adopt(self, mr: Any, span: Span) -> None:
         self._span = span._replace(
             access=int(span.access), lkey=lib.fv_mr_lkey(mr), rkey=lib.fv_mr_rkey(mr)
         )
-        self._spans = []
-        if span.owner is not None:
-            self._owners[id(self)] = span.owner
+        self._anchor.drop_all_but_last()
 
     def _let_go(self) -> None:
-        self._span, self._spans = None, []
-        self._owners.pop(id(self), None)
+        self._span = None
+        self._anchor.release()
 
     def _current(self) -> Span:
         span = self._span
@@ -349,16 +342,17 @@ class MR(Owned):
         old_domains = [token for token, parent in self._parents.items() if isinstance(parent, PD)]
         if pd is not None:
             require(pd, PD, "pd")._require_context(self.context)
-            self._depend_on(pd)
+        new_domain = None if pd is None else self._depend_on(pd)
         flags = mask_of("FV_REREG_MR_CHANGE_", TRANSLATION=memory, PD=pd, ACCESS=access)
         start, length = (0, 0) if memory is None else (memory.address, memory.length)
         # A failure does not say which of the two buffers the device is left with.
-        self._spans.append(span)
+        self._anchor.add(span, root=span.owner is not None)
         try:
             arguments = flags, pointer_of(pd), ffi.cast("void *", start), length, access or 0
             self._call(lib.fv_rereg_mr, *arguments)
         except Unsupported:
-            self._spans.pop()
+            self._anchor.drop_last()
+            self._leave(new_domain)
             raise
         self._adopt(mr, span)
         if pd is not None:

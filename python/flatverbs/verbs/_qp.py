@@ -158,16 +158,15 @@ class QP(Receiver):
         *parents: Resource | None,
     ) -> None:
         self.domain, self.qp_type = domain, qp_type
-        self._sends = Ledger(self, "fv_send_wr", ordered=True)
-        self._receives = Ledger(self, "fv_recv_wr", ordered=False)
+        self._sends = Ledger("fv_send_wr", ordered=True)
+        self._receives = Ledger("fv_recv_wr", ordered=False)
         groups: list[tuple[Any, int]] = []
         self._groups = groups
-        detach, destroy_qp = lib.fv_detach_mcast, lib.fv_destroy_qp
 
         def destroy(qp: Any) -> int | None:
             while groups:
-                detach(qp, *groups.pop())
-            return destroy_qp(qp) if manager is None else manager._destroy_qp()
+                lib.fv_detach_mcast(qp, *groups.pop())
+            return lib.fv_destroy_qp(qp) if manager is None else manager._destroy_qp()
 
         self._create_on(domain.context, "fv_qp", create, destroy, domain, manager, *parents)
         self.qp_num = self._call(lib.fv_qp_num)
@@ -330,7 +329,7 @@ class QP(Receiver):
                 raise InvalidArgument(
                     "bind_mw binds windows of type 1, and posting those of type 2"
                 )
-        self._use(self._sends.post, requests, submit)
+        self._use(self._sends.post, self, requests, submit)
 
     def attach_mcast(self, gid: Gid | str, lid: int = 0) -> None:
         """Has a UD queue pair receive what is sent to a group, until it detaches or closes."""

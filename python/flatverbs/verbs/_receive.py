@@ -26,7 +26,7 @@ class Receiver(Owned):
     def _post_receives(self, submit: Callable[..., int], requests: tuple[Recv, ...]) -> None:
         for request in requests:
             require(request, Recv, "a request")
-        self._use(self._receives.post, requests, submit)
+        self._use(self._receives.post, self, requests, submit)
 
     def _let_go(self) -> None:
         self._receives.clear()
@@ -73,7 +73,7 @@ class SRQ(Receiver):
                 cq=cq._pointer,
                 tm_cap=tags or (),
             )
-        self._receives = Ledger(self, "fv_recv_wr", ordered=False)
+        self._receives = Ledger("fv_recv_wr", ordered=False)
         self._create_on(
             pd.context,
             "fv_srq",
@@ -132,7 +132,7 @@ class WQ(Receiver):
             comp_mask=mask_of("FV_WQ_INIT_ATTR_", FLAGS=flags),
             create_flags=flags or 0,
         )
-        self._receives = Ledger(self, "fv_recv_wr", ordered=False)
+        self._receives = Ledger("fv_recv_wr", ordered=False)
         self._create_on(
             pd.context,
             "fv_wq",

@@ -166,9 +166,9 @@ def _address(to: Destination | None, wr: Any, posted: Posted, qp: QP) -> None:
             f"a send has to=Destination(...) on UD and nowhere else, and this QP is {qp.qp_type}"
         )
     if to is not None:
-        hold = Hold(require(require(to, Destination, "to").ah, AH, "to.ah"), qp.context)
-        posted.kept.append(hold)
-        wr.wr.ud = {"ah": hold.pointer, "remote_qpn": to.qp_num, "remote_qkey": to.qkey}
+        ah = require(require(to, Destination, "to").ah, AH, "to.ah")
+        posted.kept.append(Hold(ah, qp.context))
+        wr.wr.ud = {"ah": ah._pointer, "remote_qpn": to.qp_num, "remote_qkey": to.qkey}
 
 
 @dataclass(slots=True)
@@ -367,8 +367,7 @@ class Bind(SendRequest):
 
     def _describe(self, wr: Any, posted: Posted, qp: QP) -> Any:
         window, (piece,) = require(self.window, MW, "window"), _pieces(self.memory)
-        holds = Hold(window, qp.context), Hold(piece.region, qp.context)
-        posted.scratch += holds
+        posted.scratch += Hold(window, qp.context), Hold(piece.region, qp.context)
         span, address = piece._locate()
         start = 0 if self.access & Access.ZERO_BASED else address
         window._latest_key = lib.fv_inc_rkey(window._latest_key)
@@ -378,8 +377,8 @@ class Bind(SendRequest):
         posted.on_refusal = functools.partial(window._unbind, [binding])
         posted.on_success = functools.partial(window._unbind, replaced)
         window._bind(binding, *([piece.region, qp] if window.type == 2 else [piece.region]))
-        info = (holds[1].pointer, address, len(piece), self.access)
-        wr.bind_mw_tso_union.bind_mw = (holds[0].pointer, binding.rkey, info)
+        info = (piece.region._pointer, address, len(piece), self.access)
+        wr.bind_mw_tso_union.bind_mw = (window._pointer, binding.rkey, info)
         return lib.FV_WR_BIND_MW
 
     def _begin(self, qp: Any, wr: Any) -> Any:

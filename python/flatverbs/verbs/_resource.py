@@ -9,6 +9,7 @@ operation on a dict or a list, which makes it safe in finalizers and signal hand
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -28,6 +29,11 @@ class _ThreadState(threading.local):
     postponed: list[Resource] | None = None
 
 
+_thread = _ThreadState()
+_everything: weakref.WeakSet[Resource] = weakref.WeakSet()
+_undestroyable: set[Resource] = set()
+
+
 class Resource:
     """A native object. It keeps the objects that it was made from alive.
 
@@ -35,10 +41,8 @@ class Resource:
     does dropping the last reference.
     """
 
-    # Class attributes, because a finalizer can run after this module's globals are gone.
-    _thread: ClassVar[_ThreadState] = _ThreadState()
-    _everything: ClassVar[weakref.WeakSet[Resource]] = weakref.WeakSet()
-    _undestroyable: ClassVar[set[Resource]] = set()
+    # A class attribute, because a finalizer can run after this module's globals are gone.
+    _exiting = staticmethod(sys.is_finalizing)
 
     _shown: ClassVar[tuple[str, ...]] = ()
     _pointer: Any = ffi.NULL
@@ -73,7 +77,7 @@ class Resource:
     def __del__(self) -> None:
         try:
             self.close()
-        except Exception:  # Nobody is there to hear it, and what failed keeps its memory.
+        except Error:  # Nobody is there to hear it, and what failed keeps its memory.
             return
 
     def __reduce__(self) -> Any:
@@ -98,7 +102,7 @@ class Resource:
         self._parents: dict[object, Resource] = {}
         self._destroyers = [destroy]
         self._ours, self._closed = True, False
-        self._everything.add(self)
+        _everything.add(self)
         try:
             for parent in parents:
                 if parent is not None:
@@ -160,10 +164,11 @@ class Resource:
 
     def _settle(self) -> Error | None:
         """Destroys the native object if its time has come, and returns the failure if any."""
-        if not self._closed or self._users:
+        # At exit, a daemon thread may have been stopped with a lock held. The kernel cleans up.
+        if not self._closed or self._users or self._exiting():
             return None
-        if self._thread.postponed is not None:
-            self._thread.postponed.append(self)
+        if _thread.postponed is not None:
+            _thread.postponed.append(self)
             return None
         try:
             destroy = self._destroyers.pop()
@@ -171,11 +176,11 @@ class Resource:
             return None
         result = destroy(self._pointer) if self._pointer else None
         if result is not None and result < 0:
-            # The device may still use its memory, so it must never be collected.
-            self._undestroyable.add(self)
+            # Kept, so that closing it or a parent again can try once more.
+            _undestroyable.add(self)
             self._destroyers.append(destroy)
             return failure(result)
-        self._undestroyable.discard(self)
+        _undestroyable.discard(self)
         self._let_go()
         for token in self._parents.copy():
             self._leave(token)
@@ -216,13 +221,12 @@ class Owned(Resource):
 class Hold:
     """Keeps a native object from being destroyed, for as long as this exists."""
 
-    __slots__ = ("_resource", "pointer")
+    __slots__ = ("_resource",)
 
     def __init__(self, resource: Owned, context: Context) -> None:
         self._resource = resource
         resource._require_context(context)
         resource._acquire(id(self))
-        self.pointer = resource._pointer
 
     def __del__(self) -> None:
         self._resource._release(id(self))
@@ -250,14 +254,13 @@ def undisturbed(function: Callable[[], T]) -> T:
     A finalizer or a signal handler can close an object between any two lines. While this thread
     holds a provider's lock or an unacknowledged event, destroying would deadlock or free it.
     """
-    thread = Resource._thread
-    outer = thread.postponed
+    outer = _thread.postponed
     postponed: list[Resource] = []
     try:
-        thread.postponed = postponed
+        _thread.postponed = postponed
         return function()
     finally:
-        thread.postponed = outer
+        _thread.postponed = outer
         for resource in postponed:
             resource._settle()
 
@@ -271,7 +274,7 @@ def _in_range(create: Callable[[Any], int], out: Any) -> int:
 
 def _forget_everything() -> None:
     """Destroying an object in a forked child would destroy it for the parent as well."""
-    for resource in list(Resource._everything):
+    for resource in list(_everything):
         resource._ours, resource._closed = False, True
         resource._destroyers.clear()
 

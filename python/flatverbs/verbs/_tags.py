@@ -58,7 +58,7 @@ class TagSRQ(SRQ):
         max_num_tags: int = 128,
         max_ops: int = 128,
     ) -> None:
-        self._operations = Ledger(self, "fv_ops_wr", ordered=True)
+        self._operations = Ledger("fv_ops_wr", ordered=True)
         self._tagged: dict[int, Any] = {}
         sizes = {"max_wr": max_wr, "max_sge": max_sge}
         self._start(pd, sizes, require(cq, CQ, "cq"), None, (max_num_tags, max_ops))
@@ -98,7 +98,7 @@ class TagSRQ(SRQ):
                 )
             return result
 
-        self._use(self._operations.post, (operation,), submit)
+        self._use(self._operations.post, self, (operation,), submit)
         return operation.handle
 
     def _let_go(self) -> None:

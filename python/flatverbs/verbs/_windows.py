@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .._endpoint import RemoteRegion
@@ -69,7 +70,7 @@ class MW(Owned):
 
     def _unbind(self, bindings: list[Binding]) -> None:
         for binding in bindings:
-            if binding in self._bindings:
+            with suppress(ValueError):
                 self._bindings.remove(binding)
             for token in binding.tokens:
                 self._leave(token)

@@ -123,7 +123,7 @@ def test_an_asynchronous_event_names_its_object(pd):
     assert (event.type, event.source) == (EventType.QP_LAST_WQE_REACHED, b.qp)
 
 
-@pytest.mark.guest
+@pytest.mark.host
 def test_reregistration_changes_the_access_and_the_domain(pd, pair):
     a, _ = pair
     target, other = bytearray(8), verbs.PD(pd.context)

@@ -93,7 +93,7 @@ def test_a_bad_request_is_refused_and_harms_nothing(pair, make, kind, words):
 def test_a_full_queue_says_how_many_went_and_holds_only_those(pd, pair):
     a, _ = pair
     room, extra = a.qp.cap.max_send_wr, bytearray(8)
-    with MR(pd, extra) as last, pytest.raises(fv.OutOfMemory, match="queue .*is full") as caught:
+    with MR(pd, extra) as last, pytest.raises(fv.OutOfMemory, match=r"queue .*is full") as caught:
         a.qp.post_send(*[Send(a.mr[:1])] * room, Send(last))
     assert caught.value.posted == room
     del caught
@@ -162,6 +162,7 @@ LACKING = {
     "flows": lambda pd: flow.Flow(datagram_qp(pd), flow.Udp(dst_port=1)),
     "counters": lambda pd: flow.Counters(pd.context),
     "paging": lambda pd: MR(pd, bytearray(64), Access.LOCAL_WRITE | Access.ON_DEMAND),
+    "reregistration": lambda pd: MR(pd, bytearray(64)).rereg(access=Access.REMOTE_READ),
     "dma-buf": dmabuf_region,
     "device memory": lambda pd: verbs.DM(pd.context, 64),
     "thread domain": lambda pd: verbs.ThreadDomain(pd.context),

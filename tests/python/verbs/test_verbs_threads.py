@@ -5,10 +5,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
-from verbs_rig import PATIENCE, is_held, make_pair, open_device
+from verbs_rig import PATIENCE, at_line, is_held, make_pair, open_device
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -97,28 +96,6 @@ def test_threads_post_and_poll_while_another_closes(context, kind, victim):
     assert len(set(seen)) == len(seen)
     context.close()
     assert not is_held(a.buffer)
-
-
-@contextmanager
-def at_line(count, action):
-    """Runs `action` before the package's `count`th line from now, as a signal handler might."""
-    lines = []
-
-    def trace(frame, event, argument):
-        if "flatverbs/verbs/" not in frame.f_code.co_filename:
-            return None
-        if event == "line":
-            lines.append(frame.f_lineno)
-            if len(lines) == count:
-                action()
-        return trace
-
-    previous = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        yield lines
-    finally:
-        sys.settrace(previous)
 
 
 @pytest.mark.host

@@ -8,10 +8,10 @@ import gc
 import itertools
 import os
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from verbs_rig import is_held
+from verbs_rig import at_line, is_held
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -308,6 +308,26 @@ def case_memory_stays_held_if_it_cannot_be_deregistered(pd, _):
     os.environ["RECORDING_CONFIG"] = ""
     pd.close()
     assert not is_held(buffer)
+
+
+def case_ctrl_c_at_any_line_never_frees_registered_memory(*_):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    sys.unraisablehook = lambda _: None
+    pd, log = verbs.PD(verbs.Context("rec0")), Path(os.environ["RECORDING_LOG"])
+    for count in itertools.count(1):
+        buffer = bytearray(8)
+        log.write_text("")
+        with suppress(KeyboardInterrupt), at_line(count, interrupt) as lines:
+            MR(pd, buffer)
+        gc.collect(0)
+        assert is_held(buffer) or len(calls("reg_mr")) == len(calls("dereg_mr")), lines[-1]
+        if len(lines) < count:
+            break
+    assert count > 50
+    # Some of those regions have leaked, as they must.
+    sys.exit()
 
 
 def case_imports(pd, _):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 from flatverbs import verbs
@@ -71,6 +72,28 @@ def is_held(buffer):
         return True
     buffer.pop()
     return False
+
+
+@contextmanager
+def at_line(count, action):
+    """Runs `action` before the package's `count`th line from now, as a signal handler might."""
+    lines = []
+
+    def trace(frame, event, argument):
+        if "flatverbs/verbs/" not in frame.f_code.co_filename:
+            return None
+        if event == "line":
+            lines.append(frame.f_lineno)
+            if len(lines) == count:
+                action()
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield lines
+    finally:
+        sys.settrace(previous)
 
 
 def run_python(script, **environment):
