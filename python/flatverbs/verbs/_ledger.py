@@ -87,7 +87,7 @@ class Ledger:
                 went = bad[0] - wrs
             for entry in entries:
                 entry.scratch.clear()
-            for index in range(went, len(entries)):
+            for index in reversed(range(went, len(entries))):
                 self._withdraw(wrs[index].wr_id, entries[index])
 
     def _build(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from ._enums import Access, QPFlags, QPState, QPType, SendOps, WROpcode
 from ._ledger import Ledger
 from ._qp_attr import QUERY_MASK, QPAttr, load_qp_attr, store_qp_attr
 from ._receive import SRQ, Receiver, Rss
-from ._requests import AtomicWrite, Bind, Flush, Recv, SendRequest, build
+from ._requests import AtomicWrite, Bind, Flush, Recv, SendRequest, build, post_singly
 from ._resource import Resource, pointer_of, require, undisturbed
 from ._structs import load, mask_of, new, store_gid
 from ._windows import MW
@@ -266,10 +267,13 @@ class QP(Receiver):
 
     def post_send(self, *requests: SendRequest) -> None:
         """Posts requests in order. If it fails, the exception's `posted` says how many went."""
+        submit = lib.fv_post_send
         for request in requests:
             if isinstance(request, (AtomicWrite, Flush)):
                 raise Unsupported(f"{type(request).__name__} is supported by post_batch only")
-        self._post_sends(lib.fv_post_send, requests)
+            if isinstance(request, Bind):
+                submit = functools.partial(post_singly, requests=requests)
+        self._post_sends(submit, requests)
 
     def post_batch(self, *requests: SendRequest) -> None:
         """Posts all of the requests or none, by the `ibv_wr_*` calls. It needs `send_ops`."""

@@ -370,11 +370,11 @@ class Bind(SendRequest):
         posted.scratch += Hold(window, qp.context), Hold(piece.region, qp.context)
         span, address = piece._locate()
         start = 0 if self.access & Access.ZERO_BASED else address
-        window._latest_key = lib.fv_inc_rkey(window._latest_key)
-        binding = Binding(start, len(piece), window._latest_key, self.access)
+        key = window._latest_key
+        binding = Binding(start, len(piece), lib.fv_inc_rkey(key), self.access, key)
         replaced = [*window._bindings] if len(piece) else [*window._bindings, binding]
         posted.kept += window, piece, span
-        posted.on_refusal = functools.partial(window._unbind, [binding])
+        posted.on_refusal = functools.partial(window._take_back, binding)
         posted.on_success = functools.partial(window._unbind, replaced)
         window._bind(binding, *([piece.region, qp] if window.type == 2 else [piece.region]))
         info = (piece.region._pointer, address, len(piece), self.access)
@@ -383,6 +383,7 @@ class Bind(SendRequest):
 
     def _begin(self, qp: Any, wr: Any) -> Any:
         bind = wr.bind_mw_tso_union.bind_mw
+        self.window._announce(bind.rkey)
         return lib.fv_wr_bind_mw(qp, bind.mw, bind.rkey, ffi.addressof(bind, "bind_info"))
 
 
@@ -402,6 +403,17 @@ class Invalidate(SendRequest):
 
     def _begin(self, qp: Any, wr: Any) -> Any:
         return lib.fv_wr_local_inv(qp, wr.imm_data_invalidated_rkey_union.invalidated_rkey)
+
+
+def post_singly(qp: Any, wrs: Any, bad: Any, *, requests: Sequence[SendRequest]) -> int:
+    """Stands for fv_post_send on a list with bindings, each of which must first be announced."""
+    for index, request in enumerate(requests):
+        wrs[index].next = ffi.NULL
+        if isinstance(request, Bind):
+            request.window._announce(wrs[index].bind_mw_tso_union.bind_mw.rkey)
+        if (result := lib.fv_post_send(qp, wrs + index, bad)) < 0:
+            return int(result)
+    return 0
 
 
 _WITHOUT_DATA = (Bind, Invalidate, AtomicWrite, Flush)

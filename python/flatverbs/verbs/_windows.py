@@ -21,6 +21,7 @@ class Binding:
     length: int
     rkey: int
     access: int
+    previous_key: int
     tokens: tuple[object, ...] = ()
 
 
@@ -65,8 +66,18 @@ class MW(Owned):
 
     def _bind(self, binding: Binding, *parents: Resource) -> None:
         self._bindings.append(binding)
+        self._latest_key = binding.rkey
         for parent in parents:
             binding.tokens += (self._depend_on(parent),)
+
+    def _announce(self, rkey: int) -> None:
+        """Tells the provider which key the binding with `rkey` replaces. Soft-RoCE checks it."""
+        lib.fv_mw_set_rkey(self._pointer, self._bindings_of(rkey)[-1].previous_key)
+
+    def _take_back(self, binding: Binding) -> None:
+        """Undoes `_bind` for a request that was refused."""
+        self._latest_key = binding.previous_key
+        self._unbind([binding])
 
     def _unbind(self, bindings: list[Binding]) -> None:
         for binding in bindings:

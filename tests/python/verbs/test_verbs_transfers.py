@@ -219,6 +219,30 @@ def test_a_type_2_window_opens_until_it_is_invalidated(pd, either, by):
     assert (a.next().status, b.buffer[64:66]) == (WCStatus.REM_ACCESS_ERR, b"in")
 
 
+def test_a_type_2_window_is_bound_again_and_again(pd, either):
+    a, b = either
+    window = verbs.MW(pd)
+    first, second = (Bind(window, b.mr[at : at + 8], Access.REMOTE_WRITE) for at in (0, 8))
+    with pytest.raises(TypeError):
+        b.qp.post_send(first, Send("refused"))
+    keys = set()
+    for _ in range(2):
+        b.qp.post_send(first, Invalidate(window), second)
+        assert [b.next().status for _ in range(3)] == [WCStatus.SUCCESS] * 3
+        keys.add(window.rkey)
+        a.run(Write(b"second", window.remote))
+        b.run(Invalidate(window))
+    assert (len(keys), b.buffer[:14]) == (2, bytes(8) + b"second")
+
+
+def test_a_long_gather_list_keeps_its_lengths_in_a_batch(pd):
+    a, b = make_pair(pd, max_send_sge=2, send_ops=SendOps.SEND)
+    a.buffer[:6] = b"abcdef"
+    b.qp.post_recv(Recv(b.mr))
+    a.qp.post_batch(Send([a.mr[5:6], a.mr[:4]]))
+    assert b.buffer[: b.next().check().byte_len] == b"fabcd"
+
+
 def test_a_batch_with_a_bad_request_posts_nothing(pd):
     a, b = make_pair(pd, send_ops=SendOps.RDMA_WRITE)
     a.buffer[:2] = b"12"
