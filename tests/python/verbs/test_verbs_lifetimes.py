@@ -120,6 +120,23 @@ def test_a_buffer_cannot_be_resized_while_it_is_registered(pd):
     assert len(piece) == 8
 
 
+@pytest.mark.host
+def test_an_array_is_held_still_and_a_strided_one_is_refused(pd, pair):
+    import numpy
+
+    a, b = pair
+    array = numpy.arange(12, dtype="u1").reshape(3, 4).copy()
+    with pytest.raises(fv.BadMemory, match="not contiguous"):
+        MR(pd, array[::2])
+    with MR(pd, array) as region:
+        a.qp.post_send(Write(region.sge(array[1]), b.mr.remote))
+        with pytest.raises(ValueError, match="cannot resize"):
+            array.resize(1 << 20, refcheck=False)
+        a.next().check()
+    array.resize(1 << 20, refcheck=False)
+    assert b.buffer[:4] == bytes([4, 5, 6, 7])
+
+
 def test_an_owner_lives_as_long_as_its_region(pd, pair):
     class Owner:
         pass

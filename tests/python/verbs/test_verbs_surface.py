@@ -138,16 +138,17 @@ def test_a_value_from_a_newer_device_still_has_a_name():
     assert (str(verbs.WCStatus(99)), verbs.WCStatus(99).description) == ("UNNAMED_99", "unknown")
 
 
-def guide(root, heading):
+def guide(root, *, rdma_cm):
     text = (root / "docs/python-verbs.md").read_text()
     before, _, after = text.partition("## rdma_cm")
-    return "".join(re.findall(r"```python\n(.*?)```", after if heading else before, re.DOTALL))
+    return "".join(re.findall(r"```python\n(.*?)```", after if rdma_cm else before, re.DOTALL))
 
 
+@pytest.mark.host
 def test_the_guide_runs(root):
-    assert run_python(guide(root, None)) == "b'hello' 7\nb'hello'\n"
+    assert run_python(guide(root, rdma_cm=False)) == "b'hello' 7\nb'hello'\n"
 
 
 @pytest.mark.guest
 def test_the_guide_to_rdma_cm_runs(root):
-    assert run_python(guide(root, "rdma_cm")) == "b'knock'\nb'hello'\n"
+    assert run_python(guide(root, rdma_cm=True)) == "b'knock'\nb'hello'\n"
