@@ -92,14 +92,14 @@ static void acknowledge(const fvi_event *event, uint32_t count)
 int fv_get_cq_event(fv_comp_channel *channel, fv_cq **cq, void **cq_context)
 {
     void *user_context = NULL;
-
-    *cq = NULL;
     int result = FVI_CALL(channel->context, get_cq_event, channel, cq, &user_context);
 
     if (cq_context)
         *cq_context = user_context;
-    if (result)
+    if (result) {
+        *cq = NULL;
         return fvi_failed(channel->context, result, "get a completion event");
+    }
     fvi_event event = {acknowledge, *cq, 0};
 
     if (!fvi_event_taken(*cq, event))

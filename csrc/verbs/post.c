@@ -125,7 +125,7 @@ FVI_COLD static int send_failed(fv_qp *qp, int result, const fv_send_wr *list,
 {
     int errnum = errnum_of(result);
 
-    explain_send(qp, errnum, refused);
+    explain_send(qp, errnum, refused ? refused : list);
     return failed(qp->context, errnum, "request", name_of(qp).text, position_in(list, refused));
 }
 
@@ -158,7 +158,8 @@ FVI_COLD static int shared_receive_failed(fv_srq *srq, int result, const fv_recv
                   position_in(list, refused));
 }
 
-/* A provider that fails without naming a request is taken to have refused the first. */
+/* A provider that leaves `refused` alone has refused the first request. One that clears it, as rxe
+ * does when its doorbell fails, has queued them all. */
 
 int fv_post_send(fv_qp *qp, fv_send_wr *wr, fv_send_wr **bad_wr)
 {

@@ -106,7 +106,7 @@ typedef struct fv_recv_wr {
 
 /* Each posts a list. The structs are the caller's again on return, and so is inline data; other
  * buffers are the device's until their request completes. On failure, the requests before
- * `*bad_wr` were posted and the rest were not. `bad_wr` may be NULL. */
+ * `*bad_wr` were posted and the rest were not; all were if it is NULL. `bad_wr` may be NULL. */
 int fv_post_send(fv_qp *qp, fv_send_wr *wr, fv_send_wr **bad_wr);
 int fv_post_recv(fv_qp *qp, fv_recv_wr *wr, fv_recv_wr **bad_wr);
 int fv_post_srq_recv(fv_srq *srq, fv_recv_wr *wr, fv_recv_wr **bad_wr);

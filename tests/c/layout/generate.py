@@ -120,6 +120,8 @@ PROLOGUE = """\
 
 #define FIELD_SIZE(type, field) sizeof(((type *)0)->field)
 #define FROM_END(type, field) (sizeof(type) - offsetof(type, field))
+/* Lets clang compare a constant that is a pointer. */
+#define FOLDED(value) (__builtin_constant_p(value) ? (value) : (value))
 """
 
 
@@ -188,7 +190,7 @@ def constant_checks(source):
     for name in re.findall(r"^#define (FVI?_\w+) +\S", source, re.MULTILINE):
         ours, theirs = next(pair for pair in PREFIXES if name.startswith(pair[0]))
         native = CONSTANTS.get(name) or theirs + name[len(ours) :]
-        yield check(name, f"(long long)({name}) == (long long)({native})")
+        yield check(name, f"FOLDED((long long)({name}) == (long long)({native}))")
 
 
 def main(root, output):

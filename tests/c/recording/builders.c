@@ -147,7 +147,7 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t remote_srqn)
     RECORD("wr_set_xrc_srqn", P(qp), remote_srqn);
 }
 
-#define IF_ASKED(flag, op) qp->op = send_ops_flags & IBV_QP_EX_WITH_##flag ? (op) : NULL
+#define IF_ASKED(flag, op) (qp->op = send_ops_flags & IBV_QP_EX_WITH_##flag ? (op) : NULL)
 
 void add_builders(struct ibv_qp_ex *qp, uint64_t send_ops_flags)
 {

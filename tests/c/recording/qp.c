@@ -57,7 +57,8 @@ static int record_init(const char *call, const struct ibv_qp_init_attr_ex *attr)
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
-    struct ibv_qp_init_attr_ex attr = {.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd};
+    struct ibv_qp_init_attr_ex attr = {
+        .qp_type = qp_init_attr->qp_type, .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd};
 
     memcpy(&attr, qp_init_attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
     return make_qp(record_init("create_qp", &attr), pd->context, &attr);
