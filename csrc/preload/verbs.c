@@ -1,6 +1,12 @@
 /* libibverbs' exported verbs, served by soft0. The inline ones reach it through the context.
  *
  * soft0 is the only device that a program sees, so every handle here is one of its own. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "native/refusal.h"
 #include "soft/soft.h"
 
 #define FORWARD_AS(name, type, verb, parameters, ...)                                              \
@@ -13,7 +19,6 @@
 // clang-format off
 FORWARD(fv_verbs_device **, get_device_list, (int *count), count)
 FORWARD(uint64_t, get_device_guid, (fv_verbs_device *device), device)
-FORWARD(fv_context *, open_device, (fv_verbs_device *device), device)
 FORWARD(int, close_device, (fv_context *context), context)
 FORWARD(int, get_async_event, (fv_context *context, fv_async_event *event), context, event)
 FORWARD(int, query_device, (fv_context *context, fv_device_attr *attr), context, attr)
@@ -118,4 +123,18 @@ int ibv_query_gid_type(fv_context *context, uint8_t port_num, unsigned int index
         return -1;
     *type = SYSFS_ROCE_V2;
     return 0;
+}
+
+/* A program that knows only libibverbs cannot ask why, and would report a bare errno. Faults are
+ * set on purpose, so a mistake in them is worth a line even while the trace is off. */
+fv_context *ibv_open_device(fv_verbs_device *device)
+{
+    fv_context *context = fvi_soft_driver.open_device(device);
+    int error = errno;
+    const char *why = context ? NULL : fvi_take_refusal();
+
+    if (why && getenv("FLATVERBS_SOFT_FAULTS"))
+        dprintf(STDERR_FILENO, "cannot open soft0: %s\n", why);
+    errno = error;
+    return context;
 }

@@ -23,7 +23,6 @@ static const fvi_verbs_context operations = {
                         .post_srq_recv = fvi_soft_post_srq_recv,
                         .post_send = fvi_soft_post_send,
                         .post_recv = fvi_soft_post_recv},
-                .cmd_fd = -1,
                 .num_comp_vectors = COMPLETION_VECTORS,
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                 .abi_compat = FVI_ABI_IS_EXTENDED},
@@ -43,8 +42,9 @@ fv_context *fvi_soft_open_device(fv_verbs_device *device)
     fvi_list_init(&context->events);
     for (int kind = 0; kind < SOFT_KINDS; kind++)
         fvi_list_init(&context->members[kind]);
-    if ((native->async_fd = fvi_soft_open_event_fd()) >= 0 &&
-        (context->engine = fvi_soft_join(&context->in_engine)))
+    /* There are no commands to send, but programs expect a descriptor that they can dup(). */
+    native->cmd_fd = native->async_fd = fvi_soft_open_event_fd();
+    if (native->async_fd >= 0 && (context->engine = fvi_soft_join(&context->in_engine)))
         return native;
     error = errno;
     if (native->async_fd >= 0)
@@ -78,21 +78,21 @@ static int destroy(soft_kind kind, void *object)
 
 /* As the kernel does for a card, it destroys what the program left, so that no peer can reach it.
  */
-int fvi_soft_close_device(fv_context *native)
+int fvi_soft_close_device(fv_context *handle)
 {
-    soft_context *context = soft_context_of(native);
+    soft_context *context = soft_context_of(handle);
     soft_engine *engine = context->engine;
 
     if (!soft_enter(engine))
         return -1;
     context->closing = true;
-    fvi_soft_withdraw_events(native, NULL);
+    fvi_soft_withdraw_events(handle, NULL);
     soft_leave(engine);
     for (int kind = 0; kind < SOFT_KINDS; kind++)
         FVI_LIST_FOR_EACH (node, &context->members[kind])
             destroy(kind, FVI_CONTAINER_OF(node, soft_member, in_context)->object);
     fvi_soft_quit(engine, &context->in_engine);
-    close(native->async_fd);
+    close(handle->async_fd);
     free(context);
     return 0;
 }

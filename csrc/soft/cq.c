@@ -153,7 +153,8 @@ int fvi_soft_req_notify_cq(fv_cq *handle, int solicited_only)
         return ECHILD;
     if (handle->channel) {
         cq->engine->armed_cqs += cq->arming == SOFT_UNARMED;
-        cq->arming = FVI_MAX(cq->arming, arming);
+        if (cq->arming != SOFT_ARMED)
+            cq->arming = arming;
         fvi_soft_expect_sleep(cq->engine);
     }
     soft_leave(cq->engine);
@@ -200,9 +201,20 @@ int64_t fvi_soft_watch_cqs(soft_engine *engine, int64_t now)
     return next;
 }
 
-void fvi_soft_forget_sender(soft_cq *cq, const soft_qp *qp)
+void fvi_soft_purge(soft_cq *cq, uint32_t qp_num)
 {
-    for (uint32_t index = cq->head; index != cq->tail; index++)
-        if (cq->entries[index & cq->mask].sender == qp)
-            cq->entries[index & cq->mask].sender = NULL;
+    uint32_t kept = cq->head, visible = cq->head;
+
+    for (uint32_t index = cq->head; index != cq->tail; index++) {
+        if (cq->entries[index & cq->mask].wc.qp_num == qp_num)
+            continue;
+        cq->entries[kept & cq->mask] = cq->entries[index & cq->mask];
+        if (index - cq->head < cq->visible - cq->head)
+            visible++;
+        else
+            *due_at(cq, kept) = *due_at(cq, index);
+        kept++;
+    }
+    cq->visible = visible;
+    cq->tail = kept;
 }

@@ -134,12 +134,16 @@ static int start_thread(soft_engine *engine)
     sigset_t all, before;
     int error;
 
+    sem_init(&engine->started, 0, 0);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     error = pthread_create(&engine->thread, NULL, fvi_soft_run_thread, engine);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         return soft_fail(error, "cannot start the device's thread: %s", fvi_errno_text(error).text);
+    /* A thread that is starting holds locks of the runtime, which a fork() would copy as held. */
+    while (sem_wait(&engine->started)) {
+    }
     return 0;
 }
 

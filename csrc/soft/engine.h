@@ -5,6 +5,8 @@
 #ifndef FVI_SOFT_ENGINE_H
 #define FVI_SOFT_ENGINE_H
 
+#include <semaphore.h>
+
 #include <flatverbs/soft.h>
 
 #include "base/clock.h"
@@ -90,6 +92,7 @@ struct soft_engine {
     bool unsettled; /* a socket call must be tried again */
     bool stopping;
     pthread_t thread;
+    sem_t started;
     uint32_t node, next_index;
     uint64_t lanes_made;
     uint64_t random;

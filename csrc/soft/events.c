@@ -127,7 +127,7 @@ void fvi_soft_withdraw_notices(soft_cq *cq)
     fvi_list_remove(&cq->in_channel);
 }
 
-int fvi_soft_get_cq_event(fv_comp_channel *handle, fv_cq **cq_out, void **cq_context)
+int fvi_soft_get_cq_event(fv_comp_channel *handle, fv_cq **out, void **cq_context)
 {
     soft_channel *channel = (soft_channel *)handle;
     soft_cq *cq;
@@ -139,7 +139,7 @@ int fvi_soft_get_cq_event(fv_comp_channel *handle, fv_cq **cq_out, void **cq_con
     if (--cq->notices)
         fvi_list_append(&channel->ready, &cq->in_channel);
     cq->tally.taken++;
-    *cq_out = &cq->native.cq_base;
+    *out = &cq->native.cq_base;
     *cq_context = cq->native.cq_base.cq_context;
     soft_leave(cq->engine);
     return 0;

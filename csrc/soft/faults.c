@@ -65,22 +65,22 @@ static int check(const fv_soft_faults *faults)
     return 0;
 }
 
-int fv_soft_set_faults(const fv_soft_faults *given)
+int fv_soft_set_faults(const fv_soft_faults *faults)
 {
-    fv_soft_faults faults;
+    fv_soft_faults ours;
     soft_engine *engine;
     int error;
 
-    if ((error = fvi_sized_read(&faults, sizeof faults, given, "fv_soft_faults")) ||
-        (error = check(&faults)))
+    if ((error = fvi_sized_read(&ours, sizeof ours, faults, "fv_soft_faults")) ||
+        (error = check(&ours)))
         return error;
     engine = fvi_soft_pin();
-    chosen = faults;
+    chosen = ours;
     was_set = true;
     if (engine) {
         int64_t now = fvi_now();
 
-        apply(engine, &faults);
+        apply(engine, &ours);
         /* What the old faults held back goes on at once. */
         fvi_soft_watch_cqs(engine, now);
         fvi_soft_watch_grounded(engine, now);

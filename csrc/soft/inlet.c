@@ -10,7 +10,8 @@
 
 enum { PACKETS_AT_ONCE = 64, RETRY_FOR_EVER = 7 };
 
-#define COOL_AFTER FVI_MILLISECOND
+#define COOL_AFTER  FVI_MILLISECOND
+#define LANE_CLOSED "the lane has been closed"
 
 soft_inlet *fvi_soft_open_inlet(soft_link *link, const soft_terms *terms, soft_lane *lane)
 {
@@ -216,6 +217,11 @@ void fvi_soft_visit(soft_inlet *in)
 {
     bool ended = !in->link || atomic_load_explicit(&in->lane->closed, memory_order_acquire);
 
+    /* What was sent before the end still arrives, but what was being retried is no longer. */
+    if (ended && in->hold) {
+        fvi_soft_close_inlet(in, FV_WC_RETRY_EXC_ERR, LANE_CLOSED);
+        return;
+    }
     if (soft_has_news(in->lane, in->cursor.index)) {
         if (!run_packets(in))
             return;
@@ -228,7 +234,7 @@ void fvi_soft_visit(soft_inlet *in)
     if (!in->hold && soft_has_news(in->lane, in->cursor.index))
         fvi_soft_queue_inlet(in);
     else if (ended)
-        fvi_soft_close_inlet(in, FV_WC_RETRY_EXC_ERR, "the lane has been closed");
+        fvi_soft_close_inlet(in, FV_WC_RETRY_EXC_ERR, LANE_CLOSED);
 }
 
 static void queue_and_wake(soft_inlet *in)

@@ -150,17 +150,17 @@ bool fvi_soft_check_buffers(const soft_engine *engine, soft_buffers list, soft_r
 /* region.c */
 
 fv_pd *fvi_soft_alloc_pd(fv_context *context);
-int fvi_soft_dealloc_pd(fv_pd *pd);
+int fvi_soft_dealloc_pd(fv_pd *handle);
 fv_mr *fvi_soft_reg_mr(fv_pd *pd, void *addr, size_t length, int access);
 fv_mr *fvi_soft_reg_mr_iova(fv_pd *pd, void *addr, size_t length, uint64_t iova, int access);
 fv_mr *fvi_soft_reg_mr_iova2(fv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access);
 int fvi_soft_rereg_mr(fv_mr *mr, int flags, fv_pd *pd, void *addr, size_t length, int access);
-int fvi_soft_dereg_mr(fv_mr *mr);
+int fvi_soft_dereg_mr(fv_mr *handle);
 
 /* window.c */
 
 fv_mw *fvi_soft_alloc_mw(fv_pd *pd, uint32_t type);
-int fvi_soft_dealloc_mw(fv_mw *mw);
+int fvi_soft_dealloc_mw(fv_mw *handle);
 bool fvi_soft_bind(soft_qp *qp, const soft_bind *bind, soft_reason *why);
 bool fvi_soft_invalidate(soft_qp *qp, uint32_t number, bool by_peer, soft_reason *why);
 void fvi_soft_unbind_all(soft_qp *qp);

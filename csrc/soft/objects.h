@@ -82,7 +82,7 @@ void *fvi_soft_begin_object(fv_context *context, size_t size, const char *what);
 int fvi_soft_end_object(fv_context *context, soft_member *member, const unsigned *users,
                         const char *what);
 fv_context *fvi_soft_open_device(fv_verbs_device *device);
-int fvi_soft_close_device(fv_context *context);
+int fvi_soft_close_device(fv_context *handle);
 
 /* query.c */
 
@@ -134,8 +134,8 @@ typedef struct soft_tally {
 typedef struct soft_cq soft_cq;
 
 fv_comp_channel *fvi_soft_create_comp_channel(fv_context *context);
-int fvi_soft_destroy_comp_channel(fv_comp_channel *channel);
-int fvi_soft_get_cq_event(fv_comp_channel *channel, fv_cq **cq, void **cq_context);
+int fvi_soft_destroy_comp_channel(fv_comp_channel *handle);
+int fvi_soft_get_cq_event(fv_comp_channel *handle, fv_cq **out, void **cq_context);
 void fvi_soft_ack_cq_events(fv_cq *cq, unsigned int count);
 int fvi_soft_get_async_event(fv_context *context, fv_async_event *event);
 void fvi_soft_ack_async_event(fv_async_event *event);

@@ -196,6 +196,7 @@ void *fvi_soft_run_thread(void *argument)
     int timeout = 0;
 
     pthread_setname_np(pthread_self(), "flatverbs-soft0");
+    sem_post(&engine->started);
     for (;;) {
         /* The events are taken under the lock, since until then they could go stale. */
         bool ready = poll(&(struct pollfd){engine->epoll_fd, POLLIN, 0}, 1, timeout) > 0;

@@ -256,7 +256,8 @@ void fvi_soft_reset_qp(soft_qp *qp)
 
     qp->state = FV_QPS_RESET;
     leave_lanes(qp);
-    fvi_soft_forget_sender(soft_send_cq(qp), qp);
+    fvi_soft_purge(soft_send_cq(qp), soft_qp_num(qp));
+    fvi_soft_purge(soft_recv_cq(qp), soft_qp_num(qp));
     sq->released = sq->finished = sq->sent = sq->posted;
     sq->offset = sq->reads = 0;
     qp->own_rq.head = qp->own_rq.tail;

@@ -7,6 +7,7 @@ enum {
     DEFAULT_PKEY = 0xffff, /* the same in either byte order */
     PHYSICAL_DISABLED = 3,
     PHYSICAL_LINK_UP = 5,
+    GID_TABLE = 8, /* like a card's, it has empty entries */
     WIDTH_4X = 2,
     SPEED_25_GBPS = 32,
 };
@@ -83,7 +84,7 @@ int fvi_soft_query_port_ex(fv_context *context, uint8_t port_num, fv_port_attr *
     fv_port_attr ours = {.state = FV_PORT_ACTIVE,
                          .max_mtu = FV_MTU_4096,
                          .active_mtu = FV_MTU_4096,
-                         .gid_tbl_len = SOFT_GIDS,
+                         .gid_tbl_len = GID_TABLE,
                          .port_cap_flags = FV_PORT_IP_BASED_GIDS,
                          .max_msg_sz = SOFT_MAX_MESSAGE,
                          .pkey_tbl_len = 1,
@@ -119,10 +120,13 @@ int fvi_soft_query_gid_ex(fv_context *context, uint32_t port_num, uint32_t index
 
     if (fvi_soft_check_port(port_num))
         return EINVAL;
-    if (index >= SOFT_GIDS)
-        return soft_fail(EINVAL, "the GID indexes are 0 and 1, not %d", (int)index);
+    if (index >= GID_TABLE)
+        return soft_fail(EINVAL, "the GID table has %d entries, and no index %d", GID_TABLE,
+                         (int)index);
     if (flags)
         return soft_fail(EINVAL, "the flags %#x are unknown", flags);
+    if (index >= SOFT_GIDS)
+        return ENODATA;
     ours.gid = soft_engine_of(context)->gids[index];
     fvi_sized_write(entry, size, &ours, sizeof ours);
     return 0;
@@ -130,9 +134,10 @@ int fvi_soft_query_gid_ex(fv_context *context, uint32_t port_num, uint32_t index
 
 int fvi_soft_query_gid(fv_context *context, uint8_t port_num, int index, fv_gid *gid)
 {
-    fv_gid_entry entry;
+    fv_gid_entry entry = {0};
+    int error = fvi_soft_query_gid_ex(context, port_num, (uint32_t)index, &entry, 0, sizeof entry);
 
-    if (fvi_soft_query_gid_ex(context, port_num, (uint32_t)index, &entry, 0, sizeof entry))
+    if (error && error != ENODATA)
         return -1;
     *gid = entry.gid;
     return 0;

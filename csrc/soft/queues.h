@@ -138,10 +138,10 @@ static inline soft_receive *soft_receive_at(const soft_receive_queue *rq, uint32
 
 fv_cq *fvi_soft_create_cq(fv_context *context, int cqe, void *cq_context, fv_comp_channel *channel,
                           int comp_vector);
-int fvi_soft_resize_cq(fv_cq *cq, int cqe);
-int fvi_soft_destroy_cq(fv_cq *cq);
-int fvi_soft_poll_cq(fv_cq *cq, int count, fv_wc *wc);
-int fvi_soft_req_notify_cq(fv_cq *cq, int solicited_only);
+int fvi_soft_resize_cq(fv_cq *handle, int cqe);
+int fvi_soft_destroy_cq(fv_cq *handle);
+int fvi_soft_poll_cq(fv_cq *handle, int count, fv_wc *wc);
+int fvi_soft_req_notify_cq(fv_cq *handle, int solicited_only);
 
 FVI_COLD void fvi_soft_overrun(soft_cq *cq);
 FVI_COLD void fvi_soft_delay(soft_cq *cq);
@@ -149,8 +149,8 @@ FVI_COLD void fvi_soft_delay(soft_cq *cq);
 /* Shows the delayed completions that are due, and returns when the next one is. */
 int64_t fvi_soft_watch_cqs(soft_engine *engine, int64_t now);
 
-/* Its completions stay, but no longer point to it. */
-void fvi_soft_forget_sender(soft_cq *cq, const soft_qp *qp);
+/* Removes a QP's completions, as cards do when it is reset or destroyed. */
+void fvi_soft_purge(soft_cq *cq, uint32_t qp_num);
 
 /* A place for the next completion, to fill and then publish. NULL if the CQ has overrun. */
 static inline soft_completion *soft_cq_reserve(soft_cq *cq)
@@ -186,7 +186,7 @@ fv_cq_ex *fvi_soft_create_cq_ex(fv_context *context, fv_cq_init_attr_ex *attr);
 /* Returns 0 or ENOMEM. */
 int fvi_soft_init_receive_queue(soft_receive_queue *rq, const fv_pd *pd, uint32_t max_wr,
                                 uint32_t max_sge);
-int fvi_soft_post_recv(fv_qp *qp, fv_recv_wr *wr, fv_recv_wr **bad_wr);
+int fvi_soft_post_recv(fv_qp *handle, fv_recv_wr *wr, fv_recv_wr **bad_wr);
 int fvi_soft_post_srq_recv(fv_srq *srq, fv_recv_wr *wr, fv_recv_wr **bad_wr);
 void fvi_soft_fail_receive(soft_qp *qp, uint64_t wr_id, uint32_t status);
 void fvi_soft_flush_receives(soft_qp *qp);
@@ -196,15 +196,15 @@ void fvi_soft_flush_receives(soft_qp *qp);
 fv_srq *fvi_soft_create_srq(fv_pd *pd, fv_srq_init_attr *init);
 fv_srq *fvi_soft_create_srq_ex(fv_context *context, fv_srq_init_attr_ex *init);
 int fvi_soft_modify_srq(fv_srq *srq, fv_srq_attr *attr, int mask);
-int fvi_soft_query_srq(fv_srq *srq, fv_srq_attr *attr);
-int fvi_soft_destroy_srq(fv_srq *srq);
+int fvi_soft_query_srq(fv_srq *handle, fv_srq_attr *attr);
+int fvi_soft_destroy_srq(fv_srq *handle);
 
 /* qp.c */
 
 fv_qp *fvi_soft_create_qp(fv_pd *pd, fv_qp_init *init);
 fv_qp *fvi_soft_create_qp_ex(fv_context *context, fv_qp_init *init);
-int fvi_soft_query_qp(fv_qp *qp, fv_qp_attr *attr, int mask, fv_qp_init *init);
-int fvi_soft_destroy_qp(fv_qp *qp);
+int fvi_soft_query_qp(fv_qp *handle, fv_qp_attr *attr, int mask, fv_qp_init *init);
+int fvi_soft_destroy_qp(fv_qp *handle);
 
 /* Moves the QP to ERR and flushes it. It frees the QP's outlets, but no inlet. */
 void fvi_soft_stop_qp(soft_qp *qp);
@@ -220,11 +220,11 @@ void fvi_soft_reset_qp(soft_qp *qp);
 
 /* modify.c */
 
-int fvi_soft_modify_qp(fv_qp *qp, fv_qp_attr *attr, int mask);
+int fvi_soft_modify_qp(fv_qp *handle, fv_qp_attr *attr, int mask);
 
 /* send.c */
 
-int fvi_soft_post_send(fv_qp *qp, fv_send_wr *wr, fv_send_wr **bad_wr);
+int fvi_soft_post_send(fv_qp *handle, fv_send_wr *wr, fv_send_wr **bad_wr);
 int fvi_soft_bind_mw(fv_qp *qp, fv_mw *mw, fv_mw_bind *bind);
 
 /* Posts all of an array or none of it. Takes the lock itself. */

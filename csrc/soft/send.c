@@ -119,7 +119,7 @@ static int keep_destination(const soft_qp *qp, soft_request *request, const fv_s
     if (!ud->ah)
         return soft_fail(EINVAL, "a send on a UD QP needs an address handle");
     if (ud->ah->pd != qp->native.qp_base.pd)
-        doom(request, FV_WC_LOC_QP_OP_ERR, "its address handle is of another protection domain");
+        return soft_fail(EINVAL, "the address handle is of another protection domain");
     request->target.route = ((const soft_ah *)ud->ah)->route;
     request->to_qp = ud->remote_qpn & 0xffffff;
     request->key = ud->remote_qkey & OWN_QKEY ? qp->attr.qkey : ud->remote_qkey;

@@ -1,0 +1,12 @@
+foreach(name soft_device soft_faults soft_threads soft_processes soft_deaths soft_garbage)
+    fv_add_test(${name} host test_${name}.c rig.c)
+endforeach()
+set_property(TEST soft_threads soft_faults APPEND PROPERTY LABELS threads)
+fv_add_test(soft_sequences any test_soft_sequences.c rig.c)
+# It becomes another user, which needs the guest's root.
+fv_add_test(soft_users guest test_soft_users.c rig.c)
+
+# A plain libibverbs program, which tests/python/soft runs on soft0 and on Soft-RoCE.
+pkg_check_modules(soft_ibverbs REQUIRED IMPORTED_TARGET libibverbs)
+add_executable(verbs_cases verbs_cases.c)
+target_link_libraries(verbs_cases PRIVATE PkgConfig::soft_ibverbs)

@@ -1,0 +1,385 @@
+/* What soft0 does in one process, beyond the cases that are compared with Soft-RoCE. */
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "pair.h"
+
+TEST(a_foreign_gid_is_refused_by_name)
+{
+    card peer;
+
+    make_pair(FV_QPT_RC);
+    peer = card_of(&b);
+    peer.gid.raw[15] ^= 1;
+    assert_fails(try_connect(&a, peer), ENETUNREACH, "another user");
+    peer.gid.raw[5] ^= 1;
+    assert_fails(try_connect(&a, peer), ENETUNREACH, "another machine or container");
+    peer.gid = (fv_gid){.raw = {[10] = 0xff, 0xff, 192, 0, 2, 1}};
+    assert_fails(try_connect(&a, peer), ENETUNREACH, "::ffff:192.0.2.1 is of another device");
+    assert_int_equal(state_of(&a), FV_QPS_INIT);
+}
+
+TEST(a_refused_move_names_the_attributes)
+{
+    make_pair(FV_QPT_RC);
+    a.attr.qp_state = FV_QPS_RTR;
+    assert_fails(fv_modify_qp(a.qp, &a.attr, FV_QP_STATE | FV_QP_AV | FV_QP_PATH_MTU), EINVAL,
+                 "RQ_PSN, MIN_RNR_TIMER, MAX_DEST_RD_ATOMIC, DEST_QPN");
+    a.attr.qp_state = FV_QPS_INIT;
+    assert_fails(fv_modify_qp(a.qp, &a.attr, FV_QP_STATE | FV_QP_QKEY), EINVAL, "cannot set QKEY");
+    a.attr.retry_cnt = 8;
+    assert_fails(try_connect(&a, card_of(&b)), EINVAL, "RETRY_CNT is 8");
+}
+
+TEST(a_region_over_4_gib_registers_without_a_page_being_touched)
+{
+    size_t size = (size_t)5 << 30, far = size - 4096;
+    unsigned char resident[2];
+    host big = open_host("soft0", size);
+    end x = make_end(&big, FV_QPT_RC, NULL), y = make_end(&big, FV_QPT_RC, NULL);
+    fv_send_wr *wr;
+
+    assert_return_code(mincore(big.memory, 1, &resident[0]), errno);
+    assert_return_code(mincore(big.memory + size - sysconf(_SC_PAGESIZE), 1, &resident[1]), errno);
+    assert_int_equal((resident[0] | resident[1]) & 1, 0);
+    connect_pair(&x, &y);
+    fill_randomly(big.memory, 4096, 2);
+    wr = request(&x, FV_WR_RDMA_WRITE, 0, 4096);
+    wr->wr.rdma.remote_addr += far;
+    assert_int_equal(run(&x, wr), FV_WC_SUCCESS);
+    assert_memory_equal(big.memory + far, big.memory, 4096);
+    assert_int_equal(run(&x, request(&x, FV_WR_RDMA_WRITE, 0, (1U << 31) + 1)), FV_WC_LOC_LEN_ERR);
+    destroy_end(&x);
+    destroy_end(&y);
+    close_host(&big);
+}
+
+TEST(a_region_with_a_hole_is_refused)
+{
+    fv_mr *mr;
+
+    make_pair(FV_QPT_RC);
+    assert_return_code(mprotect(left.memory + SIZE / 2, 1, PROT_NONE), errno);
+    assert_fails(fv_reg_mr(left.pd, left.memory, SIZE, 0, &mr), EFAULT, "not all mapped");
+}
+
+TEST(both_ends_explain_a_write_out_of_bounds)
+{
+    fv_send_wr *wr;
+
+    make_connected_pair(FV_QPT_RC);
+    assert_string_equal(explanation(&a), "");
+    wr = request(&a, FV_WR_RDMA_WRITE, 0, 100);
+    wr->wr.rdma.remote_addr += SIZE - 99;
+    assert_int_equal(run(&a, wr), FV_WC_REM_ACCESS_ERR);
+    assert_mentions(explanation(&a), "are out of bounds: rkey 0x");
+    assert_mentions(explanation(&b), "covers 1048576 bytes");
+}
+
+TEST(a_source_is_not_read_after_it_is_deregistered)
+{
+    make_connected_pair(FV_QPT_RC);
+    post(&a, request(&a, FV_WR_SEND, 0, SIZE));
+    assert_ok(fv_dereg_mr(left.mr));
+    left.mr = NULL;
+    assert_return_code(mprotect(left.memory, SIZE, PROT_NONE), errno);
+    post_receive(&b, 0, SIZE);
+    assert_int_equal(await(a.sends).status, FV_WC_LOC_PROT_ERR);
+}
+
+TEST(a_read_does_not_land_after_its_buffer_is_deregistered)
+{
+    make_connected_pair(FV_QPT_RC);
+    post(&a, request(&a, FV_WR_SEND, 0, 0));
+    post(&a, request(&a, FV_WR_RDMA_READ, 0, 64));
+    assert_ok(fv_dereg_mr(left.mr));
+    left.mr = NULL;
+    assert_return_code(mprotect(left.memory, SIZE, PROT_NONE), errno);
+    post_receive(&b, 0, 0);
+    assert_int_equal(await(a.sends).status, FV_WC_SUCCESS);
+    assert_int_equal(await(a.sends).status, FV_WC_LOC_PROT_ERR);
+}
+
+TEST(a_flushed_send_is_not_delivered_later)
+{
+    fv_wc wc;
+
+    make_connected_pair(FV_QPT_RC);
+    post(&a, request(&a, FV_WR_SEND, 0, 8));
+    assert_ok(fv_modify_qp(a.qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE));
+    assert_int_equal(await(a.sends).status, FV_WC_WR_FLUSH_ERR);
+    post_receive(&b, 0, 8);
+    assert_int_equal(assert_ok(fv_poll_cq(b.receives, 1, &wc)), 0);
+}
+
+TEST(a_send_waits_for_a_peer_that_is_not_connected_yet)
+{
+    make_pair(FV_QPT_RC);
+    assert_ok(try_connect(&a, card_of(&b)));
+    post(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8));
+    assert_ok(try_connect(&b, card_of(&a)));
+    assert_int_equal(await(a.sends).status, FV_WC_SUCCESS);
+}
+
+TEST(a_peer_that_never_connects_costs_the_retry_time)
+{
+    int64_t start = fvi_now();
+
+    make_pair(FV_QPT_RC);
+    a.attr.timeout = 10;
+    assert_ok(try_connect(&a, card_of(&b)));
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_RETRY_EXC_ERR);
+    assert_true(fvi_now() - start >= 7 * (INT64_C(4096) << 10));
+    assert_mentions(explanation(&a), "it is in INIT");
+}
+
+TEST(a_missing_receive_costs_the_rnr_retries)
+{
+    int64_t start;
+
+    make_pair(FV_QPT_RC);
+    a.attr.rnr_retry = 3;
+    b.attr.min_rnr_timer = 21; /* 15.36 ms */
+    connect_pair(&a, &b);
+    start = fvi_now();
+    assert_int_equal(run(&a, request(&a, FV_WR_SEND, 0, 8)), FV_WC_RNR_RETRY_EXC_ERR);
+    assert_true(fvi_now() - start >= 3 * (15360 * FVI_MICROSECOND));
+}
+
+TEST(unequal_mtus_fail_the_first_long_message)
+{
+    make_pair(FV_QPT_RC);
+    a.attr.path_mtu = FV_MTU_4096;
+    connect_pair(&a, &b);
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 1024)), FV_WC_SUCCESS);
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 1025)), FV_WC_REM_INV_REQ_ERR);
+    assert_mentions(explanation(&a), "path MTU is 1024");
+}
+
+TEST(psns_wrap_around)
+{
+    make_pair(FV_QPT_RC);
+    a.attr.sq_psn = b.attr.rq_psn = 0xfffffe;
+    connect_pair(&a, &b);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 3000)), FV_WC_SUCCESS);
+}
+
+TEST(only_a_fence_makes_a_write_wait_for_a_read)
+{
+    for (uint32_t fence = 0; fence <= FV_SEND_FENCE; fence++) {
+        fv_send_wr *wr;
+
+        if (fence)
+            destroy_pair(NULL);
+        make_connected_pair(FV_QPT_RC);
+        memset(left.memory, 'l', 8);
+        memset(right.memory, 'r', 8);
+        post(&a, request(&a, FV_WR_SEND, 0, 0)); /* holds the rest back until it has a receive */
+        post(&a, request(&a, FV_WR_RDMA_READ, 0, 8));
+        wr = request(&a, FV_WR_RDMA_WRITE, 0, 8);
+        wr->wr.rdma.remote_addr += 8;
+        wr->send_flags |= fence;
+        post(&a, wr);
+        post_receive(&b, 0, 0);
+        for (int i = 0; i < 3; i++)
+            assert_int_equal(await(a.sends).status, FV_WC_SUCCESS);
+        assert_int_equal(right.memory[8], fence ? 'r' : 'l');
+    }
+}
+
+TEST(long_sends_of_two_qps_share_a_receive_queue)
+{
+    fv_srq *srq;
+    end senders[2], receivers[2];
+
+    make_pair(FV_QPT_RC);
+    assert_ok(fv_create_srq(right.pd, &(fv_srq_init_attr){.attr = {2, 1, 0}}, &srq));
+    for (size_t i = 0; i < 2; i++) {
+        senders[i] = make_end(&left, FV_QPT_RC, NULL);
+        receivers[i] = make_end(&right, FV_QPT_RC, srq);
+        connect_pair(&senders[i], &receivers[i]);
+        post(&senders[i], request(&senders[i], FV_WR_SEND, i * SIZE / 2, SIZE / 2));
+    }
+    post_receive(&receivers[0], 0, SIZE / 2);
+    post_receive(&receivers[0], SIZE / 2, SIZE / 2);
+    for (size_t i = 0; i < 2; i++) {
+        fv_wc wc = await(receivers[i].receives);
+
+        assert_int_equal(wc.byte_len, SIZE / 2);
+        assert_memory_equal(right.memory + wc.wr_id, left.memory + i * SIZE / 2, SIZE / 2);
+        destroy_end(&senders[i]);
+        destroy_end(&receivers[i]);
+    }
+    assert_ok(fv_destroy_srq(srq));
+}
+
+TEST(a_type_2_window_serves_only_the_qp_that_bound_it)
+{
+    fv_send_wr bind = {.opcode = FV_WR_BIND_MW, .send_flags = FV_SEND_SIGNALED};
+    end c, d;
+    fv_mw *mw;
+
+    make_connected_pair(FV_QPT_RC);
+    c = make_end(&left, FV_QPT_RC, NULL);
+    d = make_end(&right, FV_QPT_RC, NULL);
+    connect_pair(&c, &d);
+    assert_ok(fv_alloc_mw(right.pd, FV_MW_TYPE_2, &mw));
+    a.peer.rkey = c.peer.rkey = fv_inc_rkey(fv_mw_rkey(mw));
+    bind.bind_mw_tso_union.bind_mw = (fv_send_wr_bind_mw){
+        mw, a.peer.rkey, {right.mr, a.peer.address, 64, FV_ACCESS_REMOTE_READ}};
+    assert_int_equal(run(&b, &bind), FV_WC_SUCCESS);
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_READ, 0, 64)), FV_WC_SUCCESS);
+    assert_int_equal(run(&c, request(&c, FV_WR_RDMA_READ, 0, 64)), FV_WC_REM_ACCESS_ERR);
+    assert_mentions(explanation(&c), "another QP bound");
+    assert_int_equal(run(&b, &bind), FV_WC_MW_BIND_ERR);
+    assert_ok(fv_dealloc_mw(mw));
+    destroy_end(&c);
+    destroy_end(&d);
+}
+
+TEST(a_datagram_that_came_before_its_receive_is_dropped)
+{
+    fv_ah *ah;
+
+    make_connected_pair(FV_QPT_UD);
+    assert_ok(fv_create_ah(left.pd, &a.attr.ah_attr, &ah));
+    assert_int_equal(run(&a, datagram(ah, 0, 1)), FV_WC_SUCCESS);
+    post_receive(&b, 0, SIZE);
+    assert_int_equal(run(&a, datagram(ah, 0, 2)), FV_WC_SUCCESS);
+    assert_int_equal(await(b.receives).byte_len, GRH + 2);
+    assert_ok(fv_destroy_ah(ah));
+}
+
+TEST(unreliable_sends_to_no_one_succeed)
+{
+    card nobody;
+
+    make_pair(FV_QPT_UC);
+    nobody = card_of(&b);
+    nobody.qp_num = 5;
+    assert_ok(try_connect(&a, nobody));
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(run(&a, request(&a, FV_WR_SEND, 0, SIZE)), FV_WC_SUCCESS);
+}
+
+TEST(a_message_that_overruns_its_cq_is_not_acknowledged)
+{
+    make_connected_pair(FV_QPT_RC);
+    assert_ok(fv_resize_cq(b.receives, 1));
+    for (int i = 0; i < 2; i++) {
+        post_receive(&b, 0, 8);
+        assert_int_equal(run(&a, request(&a, FV_WR_SEND, 0, 8)), i ? FV_WC_REM_OP_ERR : 0);
+    }
+    assert_int_equal(await_event(&right), FV_EVENT_CQ_ERR);
+}
+
+TEST(a_reset_takes_the_qps_completions_out_of_its_cqs)
+{
+    fv_wc wc;
+
+    make_connected_pair(FV_QPT_RC);
+    post_receive(&a, 0, 8);
+    post(&a, request(&a, FV_WR_SEND, 0, 8));
+    assert_ok(fv_modify_qp(a.qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE));
+    assert_ok(fv_modify_qp(a.qp, &(fv_qp_attr){.qp_state = FV_QPS_RESET}, FV_QP_STATE));
+    assert_int_equal(fv_poll_cq(a.sends, 1, &wc), 0);
+    assert_int_equal(fv_poll_cq(a.receives, 1, &wc), 0);
+}
+
+TEST(descriptors_that_do_not_block_give_eagain)
+{
+    fv_async_event event;
+    void *context;
+    fv_cq *cq;
+
+    make_pair(FV_QPT_RC);
+    fcntl(fv_comp_channel_fd(a.channel), F_SETFL, O_NONBLOCK);
+    fcntl(fv_context_async_fd(left.context), F_SETFL, O_NONBLOCK);
+    assert_int_equal(fv_get_cq_event(a.channel, &cq, &context), -EAGAIN);
+    assert_int_equal(fv_get_async_event(left.context, &event), -EAGAIN);
+}
+
+TEST(closing_a_context_destroys_what_is_left_in_it)
+{
+    host gone;
+    end c;
+
+    make_pair(FV_QPT_RC);
+    gone = open_host("soft0", SIZE);
+    c = make_end(&gone, FV_QPT_RC, NULL);
+    connect_pair(&a, &c);
+    assert_ok(fv_close_device(gone.context));
+    munmap(gone.memory, SIZE);
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_RETRY_EXC_ERR);
+}
+
+TEST(a_lack_of_descriptors_fails_the_move_and_nothing_else)
+{
+    struct rlimit before, none;
+    int result;
+
+    make_pair(FV_QPT_RC);
+    getrlimit(RLIMIT_NOFILE, &before);
+    none = (struct rlimit){1, before.rlim_max};
+    assert_return_code(setrlimit(RLIMIT_NOFILE, &none), errno);
+    result = try_connect(&a, card_of(&b));
+    setrlimit(RLIMIT_NOFILE, &before);
+    assert_fails(result, EMFILE, "ulimit -n");
+    assert_int_equal(state_of(&a), FV_QPS_RTR);
+}
+
+TEST(what_it_lacks_is_unsupported)
+{
+    fv_mr *mr;
+    fv_qp *qp;
+
+    make_connected_pair(FV_QPT_RC);
+    assert_fails(fv_reg_mr(left.pd, left.memory, 8, FV_ACCESS_ON_DEMAND, &mr), EOPNOTSUPP,
+                 "unsupported");
+    assert_fails(fv_create_qp(left.context,
+                              &(fv_qp_init){.send_cq = a.sends,
+                                            .recv_cq = a.sends,
+                                            .qp_type = FV_QPT_RAW_PACKET,
+                                            .comp_mask = FV_QP_INIT_ATTR_PD,
+                                            .pd = left.pd},
+                              &qp),
+                 EOPNOTSUPP, "unsupported");
+    assert_fails(fv_post_send(a.qp, request(&a, FV_WR_FLUSH, 0, 0), &(fv_send_wr *){NULL}),
+                 EOPNOTSUPP, "unsupported");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PAIR_TEST(a_foreign_gid_is_refused_by_name),
+        PAIR_TEST(a_refused_move_names_the_attributes),
+        cmocka_unit_test(a_region_over_4_gib_registers_without_a_page_being_touched),
+        PAIR_TEST(a_region_with_a_hole_is_refused),
+        PAIR_TEST(both_ends_explain_a_write_out_of_bounds),
+        PAIR_TEST(a_source_is_not_read_after_it_is_deregistered),
+        PAIR_TEST(a_read_does_not_land_after_its_buffer_is_deregistered),
+        PAIR_TEST(a_flushed_send_is_not_delivered_later),
+        PAIR_TEST(a_send_waits_for_a_peer_that_is_not_connected_yet),
+        PAIR_TEST(a_peer_that_never_connects_costs_the_retry_time),
+        PAIR_TEST(a_missing_receive_costs_the_rnr_retries),
+        PAIR_TEST(unequal_mtus_fail_the_first_long_message),
+        PAIR_TEST(psns_wrap_around),
+        PAIR_TEST(only_a_fence_makes_a_write_wait_for_a_read),
+        PAIR_TEST(long_sends_of_two_qps_share_a_receive_queue),
+        PAIR_TEST(a_type_2_window_serves_only_the_qp_that_bound_it),
+        PAIR_TEST(a_datagram_that_came_before_its_receive_is_dropped),
+        PAIR_TEST(unreliable_sends_to_no_one_succeed),
+        PAIR_TEST(a_message_that_overruns_its_cq_is_not_acknowledged),
+        PAIR_TEST(a_reset_takes_the_qps_completions_out_of_its_cqs),
+        PAIR_TEST(descriptors_that_do_not_block_give_eagain),
+        PAIR_TEST(closing_a_context_destroys_what_is_left_in_it),
+        PAIR_TEST(a_lack_of_descriptors_fails_the_move_and_nothing_else),
+        PAIR_TEST(what_it_lacks_is_unsupported),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
