@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Declares each kind beside its errno.
 macro_rules! kinds {
-    ($($(#[$doc:meta])* $kind:ident = $errno:ident,)*) => {
+    ($($(#[$doc:meta])* $kind:ident = $($errno:ident)|+,)*) => {
         /// What sort of failure an [`Error`] is.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -22,7 +22,7 @@ macro_rules! kinds {
         impl ErrorKind {
             fn of(errno: i32) -> Self {
                 match errno {
-                    $(libc::$errno => Self::$kind,)*
+                    $($(libc::$errno)|+ => Self::$kind,)*
                     _ => Self::Other,
                 }
             }
@@ -62,19 +62,23 @@ kinds! {
     /// The object is closed.
     Closed = EBADF,
     /// The object belongs to the parent of this forked process.
-    Forked = ECHILD,
+    WrongProcess = ECHILD,
     /// The connection has no peer yet.
     NotConnected = ENOTCONN,
     /// The connection has a peer already.
     AlreadyConnected = EISCONN,
+    /// Something else listens at the address.
+    AddrInUse = EADDRINUSE,
+    /// The host does not resolve, or is not this machine's to listen on.
+    AddrNotAvailable = EADDRNOTAVAIL,
     /// Nobody listens at the address.
     ConnectionRefused = ECONNREFUSED,
     /// The peer has closed or died.
     PeerClosed = ECONNRESET,
     /// The device failed a request, which ends its connection.
     RequestFailed = EIO,
-    /// This port cannot reach that peer.
-    Unreachable = ENETUNREACH,
+    /// This port cannot reach that peer, or the peer does not answer.
+    Unreachable = ENETUNREACH | EHOSTUNREACH,
     /// The peer broke the set-up protocol.
     Protocol = EPROTO,
 }

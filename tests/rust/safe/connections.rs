@@ -163,6 +163,14 @@ fn every_wait_times_out_and_loses_nothing() {
 }
 
 #[test]
+fn a_port_that_is_taken_is_named() {
+    let (device, options) = (device(), ConnectionOptions::new());
+    let first = device.listen("127.0.0.1", 0, &options).unwrap();
+    let second = device.listen("127.0.0.1", first.port(), &options);
+    fails(second, ErrorKind::AddrInUse, &[&first.port().to_string()]);
+}
+
+#[test]
 fn dialling_a_silent_listener_times_out() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = silent.local_addr().unwrap().port();

@@ -100,7 +100,7 @@ fn a_forked_child_that_drops_everything_leaves_the_parent_working() {
     unsafe {
         let child = libc::fork();
         if child == 0 {
-            let forked = |error: Error| error.kind() == ErrorKind::Forked;
+            let forked = |error: Error| error.kind() == ErrorKind::WrongProcess;
             let refused = pair.near.recv(None).is_err_and(forked)
                 && write.wait().map_err(Error::from).is_err_and(forked);
             pair.device.close();
