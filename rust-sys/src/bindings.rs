@@ -3819,6 +3819,7 @@ unsafe extern "C" {
     pub fn fv_mw_pd(mw: *const fv_mw) -> *mut fv_pd;
     pub fn fv_mw_rkey(mw: *const fv_mw) -> u32;
     pub fn fv_mw_type(mw: *const fv_mw) -> u32;
+    pub fn fv_mw_set_rkey(mw: *mut fv_mw, rkey: u32);
     pub fn fv_dm_handle(dm: *const fv_dm) -> u32;
     pub fn fv_comp_channel_context(channel: *const fv_comp_channel) -> *mut fv_context;
     pub fn fv_comp_channel_fd(channel: *const fv_comp_channel) -> ::core::ffi::c_int;
