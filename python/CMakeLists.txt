@@ -1,4 +1,4 @@
-# The compiled part of the wheel: the CFFI module, and the library and headers beside it.
+# The compiled part of the wheel: two extension modules, and the library and headers beside them.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h)
@@ -9,16 +9,21 @@ add_custom_command(
     DEPENDS generate_native.py ${headers}
     VERBATIM)
 
-Python_add_library(flatverbs_python MODULE ${CMAKE_CURRENT_BINARY_DIR}/native.c)
-target_link_libraries(flatverbs_python PRIVATE flatverbs)
-target_compile_definitions(flatverbs_python PRIVATE Py_LIMITED_API=0x030A0000)
-target_compile_options(flatverbs_python PRIVATE
-    -O2 -Wno-missing-field-initializers -Wno-unused-parameter)
+function(add_extension name source)
+    Python_add_library(${name} MODULE ${source})
+    target_compile_definitions(${name} PRIVATE Py_LIMITED_API=0x030A0000)
+    target_compile_options(${name} PRIVATE -O2)
+    set_target_properties(${name} PROPERTIES SUFFIX .abi3.so)
+    install(TARGETS ${name} LIBRARY DESTINATION flatverbs)
+endfunction()
+
+add_extension(_span span.c)
+add_extension(_native ${CMAKE_CURRENT_BINARY_DIR}/native.c)
+target_link_libraries(_native PRIVATE flatverbs)
+target_compile_options(_native PRIVATE -Wno-missing-field-initializers -Wno-unused-parameter)
 # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH put another build of the library in its place.
-target_link_options(flatverbs_python PRIVATE LINKER:--enable-new-dtags)
-set_target_properties(flatverbs_python PROPERTIES
-    OUTPUT_NAME _native SUFFIX .abi3.so INSTALL_RPATH $ORIGIN/lib)
-install(TARGETS flatverbs_python LIBRARY DESTINATION flatverbs)
+target_link_options(_native PRIVATE LINKER:--enable-new-dtags)
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 # A wheel holds no symbolic links, so a linker script is what makes -lflatverbs work.
 install(TARGETS flatverbs LIBRARY DESTINATION flatverbs/lib NAMELINK_SKIP)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _O = TypeVar("_O", bound=Operation[Any])
 
+_BATCH = ffi.typeof("fv_batch *")
 _IMM: int = lib.FV_POST_IMM
 _NO_FENCE: int = lib.FV_POST_NO_FENCE
 _send = lib.fv_connection_send
@@ -80,24 +81,19 @@ def _unregistered(verb: str, data: Any) -> bytes:
         ) from None
 
 
-def _batch(
-    offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any, kept: list[object]
-) -> Any:
-    """Returns an `fv_batch`, whose arrays last as long as `kept`."""
-    arrays = {"offsets": offsets, "remote_offsets": remote_offsets}
-    batch = ffi.new("fv_batch *")
+def _batch(offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any) -> tuple[Any, object]:
+    """Returns an `fv_batch`, and the arrays that must outlive it."""
+    here, there = words_of("offsets", offsets), words_of("remote_offsets", remote_offsets)
+    count = len(here)
+    if len(there) != count:
+        raise InvalidArgument(f"the batch has {count} offsets, but {len(there)} remote_offsets")
     if isinstance(sizes, int) or not hasattr(sizes, "__iter__"):
-        batch.length = unsigned("sizes", sizes, 64)
+        lengths, length = ffi.NULL, unsigned("sizes", sizes, 64)
     else:
-        arrays["sizes"] = sizes
-    words = [words_of(name, values, kept) for name, values in arrays.items()]
-    kept.append(words)
-    if len(set(map(len, words))) != 1:
-        counts = ", ".join(f"{len(w)} {name}" for name, w in zip(arrays, words, strict=True))
-        raise InvalidArgument(f"a batch needs as many of each, but has {counts}")
-    batch.count = len(words[0])
-    batch.offsets, batch.remote_offsets, batch.lengths = [*words, ffi.NULL][:3]
-    return batch
+        lengths, length = words_of("sizes", sizes), 0
+        if len(lengths) != count:
+            raise InvalidArgument(f"the batch has {count} offsets, but {len(lengths)} sizes")
+    return ffi.new(_BATCH, (count, here, there, lengths, length)), (here, there, lengths)
 
 
 class Channel:
@@ -162,7 +158,7 @@ class Channel:
                 return operation
         tail = _flags_and_imm(fence, imm)
         if isinstance(data, RegionSlice):
-            held = data._registration
+            held = data._owner
             return self._post(
                 operation, held, _send, held.handle, data._offset, data._length, *tail
             )
@@ -185,13 +181,13 @@ class Channel:
         try:
             length = source._length
             if imm is None and fence and length <= remote._length:
-                held = source._registration
+                held = source._owner
                 ticket = _write(
                     self._handle,
                     held.handle,
                     source._offset,
                     length,
-                    remote._whole,
+                    remote._owner,
                     remote._offset,
                     0,
                     0,
@@ -202,7 +198,7 @@ class Channel:
                     operation._ticket = ticket
                     operation._region = held
                     return operation
-        except AttributeError:
+        except (AttributeError, TypeError):
             pass
         return self._write(local, remote, _flags_and_imm(fence, imm))
 
@@ -213,7 +209,7 @@ class Channel:
             return self._transfer("write", _write, local, remote, *tail)
         copy = _unregistered("write", local)
         self._require_room("write", len(copy), remote)
-        target = remote._whole, remote._offset
+        target = remote._owner, remote._offset
         post = lib.fv_connection_write_bytes
         return self._post(Operation(), None, post, copy, len(copy), *target, *tail)
 
@@ -222,13 +218,13 @@ class Channel:
         try:
             length = local._length
             if fence and length <= remote._length:
-                held = local._registration
+                held = local._owner
                 ticket = _read(
                     self._handle,
                     held.handle,
                     local._offset,
                     length,
-                    remote._whole,
+                    remote._owner,
                     remote._offset,
                     0,
                 )
@@ -238,7 +234,7 @@ class Channel:
                     operation._ticket = ticket
                     operation._region = held
                     return operation
-        except AttributeError:
+        except (AttributeError, TypeError):
             pass
         _require_local("read", local)
         return self._transfer("read", _read, local, remote, _flags(fence))
@@ -252,12 +248,12 @@ class Channel:
         *tail: int,
     ) -> Operation[None]:
         self._require_room(verb, local._length, remote)
-        return self._post_from(Operation(), post, local, remote._whole, remote._offset, *tail)
+        return self._post_from(Operation(), post, local, remote._owner, remote._offset, *tail)
 
     def _post_from(
         self, operation: _O, post: Callable[..., int], local: RegionSlice, *rest: Any
     ) -> _O:
-        held = local._registration
+        held = local._owner
         return self._post(operation, held, post, held.handle, local._offset, local._length, *rest)
 
     def write_many(
@@ -279,8 +275,7 @@ class Channel:
         """
         _require_local("write_many", local)
         _require_remote("write_many", remote)
-        kept: list[object] = []
-        batch = _batch(offsets, remote_offsets, sizes, kept)
+        batch, _arrays = _batch(offsets, remote_offsets, sizes)
         post, tail = lib.fv_connection_write_many, _flags_and_imm(fence, imm)
         return self._post_from(Operation(), post, local, remote._struct(), batch, *tail)
 
@@ -297,8 +292,7 @@ class Channel:
         """As `write_many`, in the other direction."""
         _require_local("read_many", local)
         _require_remote("read_many", remote)
-        kept: list[object] = []
-        batch = _batch(offsets, remote_offsets, sizes, kept)
+        batch, _arrays = _batch(offsets, remote_offsets, sizes)
         post = lib.fv_connection_read_many
         return self._post_from(Operation(), post, local, remote._struct(), batch, _flags(fence))
 
@@ -309,7 +303,7 @@ class Channel:
         cell = self._cells.new(self._handle)
         operation: Yielding[int] = Yielding()
         operation._value = cell.word
-        target = remote._whole, remote._offset
+        target = remote._owner, remote._offset
         try:
             self._post(operation, None, post, *target, *operands, cell.word, _flags(fence))
         except Error:
@@ -369,13 +363,13 @@ class Channel:
         post = lib.fv_connection_grant
         self._post_from(operation, post, local, access_of(access), granted, _flags(fence))
         operation._value = [RemoteRegion._of(granted)]
-        self._granted[granted.rkey] = local._registration
+        self._granted[granted.rkey] = local._owner
         return operation
 
     def revoke(self, granted: RemoteRegion, *, fence: bool = True) -> Operation[None]:
         """Withdraws a grant. Once that has finished, using its key fails the peer's connection."""
         _require_remote("revoke", granted)
         operation: Operation[None] = Operation()
-        self._post(operation, None, lib.fv_connection_revoke, granted._whole, _flags(fence))
+        self._post(operation, None, lib.fv_connection_revoke, granted._owner, _flags(fence))
         operation._region = self._granted.pop(granted.rkey, None)
         return operation

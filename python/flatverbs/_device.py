@@ -194,7 +194,7 @@ class Device(Resource):
         """
         pin = _pin(memory)
         size = os.sysconf("SC_PAGE_SIZE") if page_size is None else page_size
-        starts = list(words_of("offsets", offsets, []))
+        starts = list(words_of("offsets", offsets))
         if starts and max(starts) + unsigned("page_size", size, 64) > pin.length:
             raise OutOfBounds(
                 f"cannot register the page of {size} bytes at offset {max(starts)}: "

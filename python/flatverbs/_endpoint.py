@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from ._arguments import c_string, encoded, unsigned
 from ._enums import Access, EndpointFlags, access_of, letters_of
 from ._errors import DecodeError, InvalidArgument, check, text_of
-from ._memory import copy_of, span
+from ._memory import bounds_of_slice, copy_of
 from ._native import ffi, lib
+from ._span import Span
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -244,14 +245,14 @@ class Endpoint(_Value):
         return EndpointFlags(self._struct.flags)
 
 
-class RemoteRegion(_Value):
+class RemoteRegion(Span, _Value):
     """Registered memory as its peers see it. Slices count bytes.
 
     The key is a password: it opens the whole region, even when it comes with a slice.
     """
 
-    # A slice shares the struct of the whole, which makes slicing cheap.
-    __slots__ = ("_length", "_offset", "_whole")
+    # `_owner` is the `fv_remote_region` of the whole, which its slices share.
+    __slots__ = ()
     _FIELDS = _REQUIRED = ("address", "length", "rkey", "access")
 
     def __init__(self, address: int, length: int, rkey: int, access: Access | str | int) -> None:
@@ -261,22 +262,22 @@ class RemoteRegion(_Value):
         whole.rkey = unsigned("rkey", rkey, 32)
         whole.access = access_of(access)
         _to_bytes(lib.fv_remote_region_to_bytes, whole)  # C judges the fields
-        self._whole = whole
+        self._owner = whole
         self._offset = 0
-        self._length: int = whole.length
+        self._length = whole.length
 
     @classmethod
     def _of(cls, whole: Any) -> RemoteRegion:
         region = _new(cls)
-        region._whole, region._offset, region._length = whole, 0, whole.length
+        region._owner, region._offset, region._length = whole, 0, whole.length
         return region
 
     def _struct(self) -> Any:
         """Returns an `fv_remote_region` of exactly this range."""
-        if self._length == self._whole.length:
-            return self._whole
+        if self._length == self._owner.length:
+            return self._owner
         part = ffi.new("fv_remote_region *")
-        check(lib.fv_remote_region_slice(self._whole, self._offset, self._length, part))
+        check(lib.fv_remote_region_slice(self._owner, self._offset, self._length, part))
         return part
 
     @classmethod
@@ -305,30 +306,16 @@ class RemoteRegion(_Value):
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, key: slice) -> RemoteRegion:
-        # RegionSlice has these lines too: a shared function would cost a call on the hot path.
-        try:
-            start = key.start
-            stop = key.stop
-        except AttributeError:
-            start = stop = None
-        if not (
-            type(start) is int
-            and type(stop) is int
-            and 0 <= start <= stop <= self._length
-            and key.step is None
-        ):
-            start, stop = span(key, self._length)
-        part = _new(RemoteRegion)
-        part._whole = self._whole
-        part._offset = self._offset + start
-        part._length = stop - start
-        return part
+    _bounds = bounds_of_slice
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, key: slice) -> RemoteRegion: ...
 
     @property
     def address(self) -> int:
         """The first byte's address at the peer."""
-        return int(self._whole.address) + self._offset
+        return int(self._owner.address) + self._offset
 
     @property
     def length(self) -> int:
@@ -338,9 +325,9 @@ class RemoteRegion(_Value):
     @property
     def rkey(self) -> int:
         """The key that opens it."""
-        return int(self._whole.rkey)
+        return int(self._owner.rkey)
 
     @property
     def access(self) -> Access:
         """What its owner allows."""
-        return Access(self._whole.access)
+        return Access(self._owner.access)

@@ -9,7 +9,9 @@ from typing import Any
 
 from ._errors import BadMemory, InvalidArgument
 from ._native import ffi
+from ._span import Span
 
+_WORDS = ffi.typeof("uint64_t[]")
 _WORD_FORMATS = frozenset("lLqQnN")
 
 
@@ -102,23 +104,23 @@ def pin_memory(source: object) -> Pin:
     return pin_tensor(source)
 
 
-def words_of(name: str, values: Iterable[int], kept: list[object]) -> Any:
-    """Returns integers as a C array, which stays valid while it and `kept` live.
+def words_of(name: str, values: Iterable[int]) -> Any:
+    """Returns a C array that holds a copy of some integers, which no other thread can change.
 
-    An array of 64-bit integers is used where it lies. There a negative value reads as a huge one,
-    which no bounds check lets through.
+    A negative value in an array reads as a huge one, which no bounds check lets through.
     """
     source: Any = values
-    if getattr(getattr(source, "dtype", None), "kind", None) in ("i", "u") and source.ndim == 1:
-        source = source.astype("=i8", order="C", copy=False)
-    if not isinstance(source, list | tuple):
-        with suppress(TypeError, ValueError):
-            view = memoryview(source)
-            if view.format in _WORD_FORMATS and view.ndim == 1 and view.c_contiguous:
-                kept.append(resize_guards(source))
-                return ffi.from_buffer("uint64_t[]", view)
     try:
-        return ffi.new("uint64_t[]", source.tolist() if hasattr(source, "tolist") else [*source])
+        view = memoryview(source)
+    except (TypeError, ValueError):
+        pass
+    else:
+        if view.ndim == 1 and view.format in _WORD_FORMATS:
+            return ffi.from_buffer(_WORDS, view.tobytes())
+        if view.ndim == 1 and hasattr(source, "astype") and source.dtype.kind in "iu":
+            return ffi.from_buffer(_WORDS, source.astype("=i8").tobytes())
+    try:
+        return ffi.new(_WORDS, source.tolist() if hasattr(source, "tolist") else [*source])
     except OverflowError:
         raise InvalidArgument(f"each of {name} must be from 0 to 2**64 - 1") from None
     except TypeError:
@@ -135,3 +137,9 @@ def span(key: slice, length: int) -> tuple[int, int]:
             f"a slice with step {step} is not contiguous; use write_many or read_many"
         )
     return start, max(start, stop)
+
+
+def bounds_of_slice(whole: Span, key: slice) -> tuple[int, int]:
+    """Returns a slice's offset and length, in the rare cases that span.c leaves to Python."""
+    start, stop = span(key, whole._length)
+    return whole._offset + start, stop - start

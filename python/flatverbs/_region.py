@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._endpoint import RemoteRegion
 from ._enums import letters_of
 from ._errors import BadMemory, Busy, Closed, check
 from ._lifetime import Claim, claims, tie
-from ._memory import Pin, span
+from ._memory import Pin, bounds_of_slice
 from ._native import ffi, lib
+from ._span import Span
 
 
 class _RegionClaim(Claim):
@@ -65,35 +66,20 @@ class _Registration:
         return view.toreadonly() if self.access & lib.FV_REGION_READ_ONLY else view
 
 
-class RegionSlice:
+class RegionSlice(Span):
     """A range of a region's bytes, made by `region[start:stop]`. It keeps the region alive."""
 
-    __slots__ = ("_length", "_offset", "_registration")
-    _registration: _Registration
-    _offset: int
-    _length: int
+    __slots__ = ()
+    _owner: _Registration
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, key: slice) -> RegionSlice:
-        try:
-            start = key.start
-            stop = key.stop
-        except AttributeError:
-            start = stop = None
-        if not (
-            type(start) is int
-            and type(stop) is int
-            and 0 <= start <= stop <= self._length
-            and key.step is None
-        ):
-            start, stop = span(key, self._length)
-        part = RegionSlice()
-        part._registration = self._registration
-        part._offset = self._offset + start
-        part._length = stop - start
-        return part
+    _bounds = bounds_of_slice
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, key: slice) -> RegionSlice: ...
 
     @property
     def length(self) -> int:
@@ -103,19 +89,19 @@ class RegionSlice:
     @property
     def closed(self) -> bool:
         """Whether the memory has been deregistered."""
-        return self._registration.claim.closed
+        return self._owner.claim.closed
 
     @property
     def remote(self) -> RemoteRegion:
         """This range as a peer sees it. It does not keep the region alive."""
         whole = ffi.new("fv_remote_region *")
-        check(lib.fv_region_remote(self._registration.handle, whole))
+        check(lib.fv_region_remote(self._owner.handle, whole))
         return RemoteRegion._of(whole)[self._offset : self._offset + self._length]
 
     @property
     def memory(self) -> memoryview:
         """The bytes themselves, as for `numpy.frombuffer`. The view keeps them alive."""
-        return self._registration.memory()[self._offset : self._offset + self._length]
+        return self._owner.memory()[self._offset : self._offset + self._length]
 
     def __bytes__(self) -> bytes:
         return self.memory.tobytes()
@@ -134,7 +120,7 @@ class RegionSlice:
 
     def __repr__(self) -> str:
         where = f" at {self._offset}" if self._offset else ""
-        access = letters_of(self._registration.access)
+        access = letters_of(self._owner.access)
         state = "closed" if self.closed else f"remote={access!r}"
         return f"<flatverbs.{type(self).__name__} of {self._length} bytes{where}, {state}>"
 
@@ -150,7 +136,7 @@ class Region(RegionSlice):
 
     def close(self) -> None:
         """Deregisters the memory. Raises `Busy` while unfinished work or a grant uses it."""
-        check(self._registration.claim.close(self._registration.handle))
+        check(self._owner.claim.close(self._owner.handle))
 
     def __enter__(self) -> Region:
         return self
@@ -168,7 +154,7 @@ def make_region(device: Any, pin: Pin | None, access: int, register: Callable[..
     claim = _RegionClaim(device, pin)
     handle = claim.acquire(lambda out: check(register(access, out)))
     region = Region()
-    region._registration = _Registration(claim, handle, access, mapped=pin is None)
+    region._owner = _Registration(claim, handle, access, mapped=pin is None)
     region._offset = 0
     region._length = lib.fv_region_length(handle)
     return region

@@ -139,3 +139,9 @@ def test_an_index_or_a_step_is_refused(dev):
             each[3]
         with pytest.raises(fv.InvalidArgument, match="contiguous"):
             each[0:8:2]
+
+
+def test_a_remote_region_of_the_whole_address_space_can_be_sliced():
+    whole = fv.RemoteRegion(0, 2**64 - 1, 7, "r")
+    assert whole[2**63 + 8 :][8:24] == fv.RemoteRegion(2**63 + 16, 16, 7, "r")
+    assert whole[-8:].address == 2**64 - 9
