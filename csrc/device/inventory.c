@@ -182,7 +182,7 @@ int fvi_inventory_take(const char *name, const fv_device_options *options, bool 
                        fvi_inventory **inventory)
 {
     fvi_inventory *taken = calloc(1, sizeof(*taken));
-    fv_verbs_device **list;
+    fv_verbs_device **list = NULL;
 
     if (!taken)
         return out_of_memory();
@@ -190,7 +190,7 @@ int fvi_inventory_take(const char *name, const fv_device_options *options, bool 
 
     if (result == 0)
         result = fv_get_device_list(&list);
-    if (result >= 0) {
+    if (list) {
         result = add_devices(taken, list, everything);
         fv_free_device_list(list);
     }

@@ -145,6 +145,8 @@ int fvi_frame_find(const fvi_frame *frame, char *text, uint8_t *bytes)
     const openings opening = openings_of(frame);
     int found = 0;
 
+    if (frame->size < FVI_FRAME_FIELDS + CHECKSUM_SIZE || frame->size > FVI_FRAME_TEXT_MAX)
+        return fvi_fail(EINVAL, "a %s has no text", frame->name);
     for (char *at = text; *at; at++) {
         uint8_t candidate[FVI_FRAME_TEXT_MAX];
         const char *word = fvi_after(at, opening.word);

@@ -218,6 +218,14 @@ static bool number_goes_on(const char *end)
     return (fvi_is_one_of(*end, ",._'") && fvi_is_digit(end[1])) || fvi_after(end, "..");
 }
 
+/* As in the middle of ibv_rc_pingpong's line, where no number stands alone. */
+static bool another_field_follows(const char *end)
+{
+    const char *ignored;
+
+    return end[0] == ',' && end[1] == ' ' && match_label(end + 2, &ignored);
+}
+
 /* A line break inside a value cannot be told from one after it, except by which reading works. */
 static int read_wrapped(const reading *all, enum field field, const char **cursor, value *out)
 {
@@ -234,7 +242,7 @@ static int read_wrapped(const reading *all, enum field field, const char **curso
         end = further;
         if (read_word(all, field, word_of(start, end), &joined) < 0)
             continue;
-        if (result == 0)
+        if (result == 0 && !(fvi_after(start, "0x") && another_field_follows(end)))
             return fvi_fail(EBADMSG,
                             "%s is ambiguous: the line may have been wrapped inside %s; join or "
                             "remove the next line",
@@ -258,7 +266,10 @@ static int read_value(const reading *all, enum field field, const char **cursor,
         return read_word(all, field, word_of(start + 1, end), out);
     }
     int result = read_wrapped(all, field, cursor, out);
+    const char *fraction = fvi_after(*cursor, ".0"); /* as pandas and spreadsheets write */
 
+    if (field != GID && fraction && !fvi_is_word(*fraction))
+        *cursor = fraction;
     if (result == 0 && field != GID && number_goes_on(*cursor))
         return fvi_fail(EBADMSG,
                         "%s is ambiguous: it goes on, as in %s; write one whole number, with no "
@@ -277,7 +288,7 @@ static bool looks_like_value(enum field field, const char *at)
         return true;
     if (field == GID)
         return *at == '[' || (hex && at[hex] == '\n') || at[hex] == ':' || hex > 8;
-    return !fvi_is_word(at[hex]) && strcspn(at, "0123456789") < hex;
+    return !fvi_is_word(at[hex]) && strspn(at, "abcdefABCDEF") < hex;
 }
 
 static int keep(reading *all, enum field field, const value *found)

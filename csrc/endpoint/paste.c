@@ -210,14 +210,17 @@ int fvi_paste_clean(const char *what, const char *text, size_t length, char **cl
                         "cannot parse the %s: the text is too long, beyond the limit of %s; pass "
                         "only the lines that hold it",
                         what, fvi_size_text(FV_PARSE_MAX).text);
-    char *out = calloc(3, length + 1);
+    char *narrowed = malloc(length + 1), *out = NULL;
 
+    if (narrowed) {
+        narrow((const uint8_t *)text, length, narrowed);
+        out = malloc(2 * strlen(narrowed) + 1);
+    }
+    if (out)
+        unescape(narrowed, out);
+    free(narrowed);
     if (!out)
         return fvi_fail(ENOMEM, "cannot parse the %s: out of memory", what);
-    char *narrowed = out + 2 * (length + 1);
-
-    narrow((const uint8_t *)text, length, narrowed);
-    unescape(narrowed, out);
     tidy(out);
     if (!out[strspn(out, " \n\"'`")]) {
         free(out);
