@@ -14,7 +14,7 @@ static int out_of_memory(void)
 static fvi_candidate *add(fvi_inventory *inventory, const fvi_port *port)
 {
     fvi_candidate **grown =
-        reallocarray(inventory->candidates, inventory->count + 1, sizeof(fvi_candidate *));
+        realloc(inventory->candidates, (inventory->count + 1) * sizeof(fvi_candidate *));
 
     if (!grown)
         return NULL;

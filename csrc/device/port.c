@@ -36,8 +36,8 @@ fvi_text fvi_port_down_text(const fvi_port *port, uint32_t state)
     if (port->link == FV_ENDPOINT_SOFT)
         out = (fvi_text){"is down, because a fault was injected"};
     else if (state == FV_PORT_INIT || state == FV_PORT_ARMED)
-        out =
-            (fvi_text){"has a link, and is down until a subnet manager such as opensm sets it up"};
+        out = (fvi_text){
+            "has a link, and is down until it is set up; start a subnet manager, such as opensm"};
     else if (port->link == FV_ENDPOINT_ETHERNET)
         snprintf(out.text, sizeof(out.text), "is down; check that its link%s%s is up and cabled",
                  port->netdev[0] ? " " : "", port->netdev);

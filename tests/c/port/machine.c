@@ -77,6 +77,14 @@ void machine_sysfs_has(const char *path, const char *text)
     assert_int_equal(fclose(file), 0);
 }
 
+const char *machine_log(void)
+{
+    static char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), "%s/log", sysfs);
+    return path;
+}
+
 int machine_open(const char *name, const char *gid, fvi_port *port)
 {
     return fvi_port_open(name, &(fv_device_options){.gid = gid}, port);

@@ -31,6 +31,9 @@ void machine_has(const char *statements);
 /* Makes a file in sysfs, with its folders. */
 void machine_sysfs_has(const char *path, const char *text);
 
+/* A path for RECORDING_LOG, which goes when the test ends. */
+const char *machine_log(void);
+
 /* fvi_port_open(), with no option but `gid`. */
 int machine_open(const char *name, const char *gid, fvi_port *port);
 

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "port/machine.h"
 
 static fv_endpoint peer_at(uint16_t lid, const char *gid, uint32_t flags)
@@ -156,6 +158,60 @@ static void a_device_says_what_it_lacks_for_a_connection(void **state)
     }
 }
 
+/* Returns the recording library's log so far. */
+static const char *calls_made(void)
+{
+    static char calls[1 << 18];
+    FILE *file = fopen(machine_log(), "r");
+
+    if (!file)
+        FAIL_AT(__FILE__, __LINE__, "cannot read %s\n", machine_log());
+    calls[fread(calls, 1, sizeof(calls) - 1, file)] = '\0';
+    fclose(file);
+    return calls;
+}
+
+static void a_connection_refuses_a_bad_peer_untouched_and_then_uses_the_moved_gid(void **state)
+{
+    fv_endpoint lost = peer_at(0, "::", 0), good = peer_at(0, B, 0);
+    fv_connection *connection;
+    fv_device *device;
+
+    (void)state;
+    machine_has("device r;" ROCE);
+    assert_ok(fv_device_open(NULL, NULL, &device));
+    assert_ok(fv_connection_create(device, NULL, &connection));
+    setenv("RECORDING_LOG", machine_log(), 1);
+    assert_fails(fv_connection_connect(connection, &lost), ENETUNREACH, "zero GID");
+    assert_null(strstr(calls_made(), "modify_qp"));
+
+    machine_has("device r; port; gid 6" A "v2" ETH0);
+    assert_ok(fv_connection_connect(connection, &good));
+    assert_mentions(calls_made(), "sgid_index=6");
+    unsetenv("RECORDING_LOG");
+    fv_connection_release(connection);
+    fv_device_release(device);
+}
+
+static void a_device_that_cannot_connect_opens_and_then_says_why(void **state)
+{
+    static const char *const machines[][2] = {
+        {"device r transport=unspecified", "RC"},
+        {"device r rc=0", "RC"},
+        {"device r transport=iwarp", "rdma_cm"},
+    };
+    fv_connection *connection;
+    fv_device *device;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(machines); i++) {
+        machine_has(machines[i][0]);
+        assert_ok(fv_device_open(NULL, NULL, &device));
+        assert_fails(fv_connection_create(device, NULL, &connection), EOPNOTSUPP, machines[i][1]);
+        fv_device_release(device);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +222,8 @@ int main(void)
         machine_test(peers_out_of_reach_are_refused_by_name),
         machine_test(traffic_class_and_service_level_reach_the_path),
         machine_test(a_device_says_what_it_lacks_for_a_connection),
+        machine_test(a_connection_refuses_a_bad_peer_untouched_and_then_uses_the_moved_gid),
+        machine_test(a_device_that_cannot_connect_opens_and_then_says_why),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

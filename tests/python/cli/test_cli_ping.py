@@ -63,6 +63,15 @@ def test_ctrl_c_stops_a_server_quietly_and_then_dialling_it_fails(command, serve
 
 
 @pytest.mark.host
+def test_ibv_rc_pingpong_reaches_it_on_soft0_through_exec(process, server):
+    ours, port = server("-d", "soft0", "-n", "50", "-c")
+    options = ["-g", "1", "-n", "50", "-c", "-e", "-p", port, "127.0.0.1"]
+    theirs = process("exec", "--", "ibv_rc_pingpong", *options)
+    assert b"409600 bytes in" in theirs.stdout, theirs.stderr
+    assert "409600 bytes in" in ours.communicate(timeout=60)[0]
+
+
+@pytest.mark.host
 def test_percentiles_are_by_nearest_rank():
     times = array("q", range(2_000_000, 0, -1000))
     expected = {"min": 1, "p50": 1000, "p90": 1800, "p99": 1980, "p99.9": 1998, "max": 2000}
