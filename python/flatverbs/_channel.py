@@ -14,7 +14,7 @@ from ._arguments import unsigned, word
 from ._endpoint import RemoteRegion
 from ._enums import Access, access_of
 from ._errors import Error, InvalidArgument, OutOfBounds, failure
-from ._info import query_connection
+from ._info import connection_info, query_connection
 from ._memory import copy_of, words_of
 from ._native import ffi, lib
 from ._operation import Cells, Operation, Yielding
@@ -135,7 +135,7 @@ class Channel:
         """Checks against a slice's bounds. C sees only those of the whole remote region."""
         _require_remote(verb, remote)
         if length > remote._length:
-            peer = ffi.string(query_connection(self._handle).peer).decode(errors="replace")
+            peer = connection_info(self._handle).peer
             raise OutOfBounds(
                 f"cannot {verb} {length} bytes at offset {remote._offset} of a region of {peer}: "
                 f"out of bounds, as the remote range has {remote._length} bytes; "
@@ -306,8 +306,8 @@ class Channel:
         target = remote._owner, remote._offset
         try:
             self._post(operation, None, post, *target, *operands, cell.word, _flags(fence))
-        except Error:
-            # A signal handler can raise this too, just after the post has succeeded.
+        except BaseException:
+            # An interrupt may have come just after the post succeeded.
             cell.ticket = query_connection(self._handle).last_ticket
             raise
         cell.ticket = operation._ticket
