@@ -6,6 +6,8 @@
 #define FVI_SOFT_ENGINE_H
 
 #include <semaphore.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <flatverbs/soft.h>
 
@@ -199,6 +201,12 @@ static inline void soft_need_timer(soft_engine *engine, int64_t deadline)
         engine->wake_at = 0;
         fvi_soft_kick(&engine->self);
     }
+}
+
+/* Adds one to an eventfd. Unlike write(), it never cancels the thread, which holds the lock. */
+static inline void soft_count_up(int fd)
+{
+    syscall(SYS_write, fd, &(uint64_t){1}, sizeof(uint64_t));
 }
 
 /* shared.c */

@@ -117,7 +117,7 @@ void fvi_soft_notify(soft_cq *cq)
     cq->engine->notified++;
     if (!cq->notices++)
         fvi_list_append(&channel->ready, &cq->in_channel);
-    eventfd_write(channel->native.fd, 1);
+    soft_count_up(channel->native.fd);
 }
 
 void fvi_soft_withdraw_notices(soft_cq *cq)
@@ -165,7 +165,7 @@ void fvi_soft_raise(fv_context *context, uint32_t type, void *object)
     else
         queued->event.element.port_num = SOFT_PORT;
     fvi_list_append(&soft_context_of(context)->events, &queued->in_context);
-    eventfd_write(context->async_fd, 1);
+    soft_count_up(context->async_fd);
 }
 
 void fvi_soft_withdraw_events(fv_context *context, const void *object)

@@ -23,6 +23,7 @@ soft_inlet *fvi_soft_open_inlet(soft_link *link, const soft_terms *terms, soft_l
         return NULL;
     *in = (soft_inlet){.lane = lane, .link = link, .qp = qp, .psn = terms->psn, .terms = *terms};
     in->cursor.qp_type = terms->qp_type;
+    soft_prefault(lane);
     fvi_list_init(&in->in_held);
     fvi_list_init(&in->in_starved);
     fvi_list_append(&qp->inlets, &in->in_qp);
@@ -46,7 +47,7 @@ static void warm(soft_inlet *in)
         return;
     engine->hot[engine->hot_count++] = in;
     in->hot = true;
-    atomic_store_explicit(&in->lane->watched, 1, memory_order_relaxed);
+    atomic_store_explicit(&in->lane->attention, SOFT_WATCHED, memory_order_relaxed);
 }
 
 static void cool(soft_inlet *in)
@@ -57,7 +58,7 @@ static void cool(soft_inlet *in)
         if (engine->hot[i] == in)
             engine->hot[i] = engine->hot[--engine->hot_count];
     in->hot = false;
-    atomic_store_explicit(&in->lane->watched, 0, memory_order_relaxed);
+    atomic_store_explicit(&in->lane->attention, SOFT_UNWATCHED, memory_order_relaxed);
 }
 
 static void wake_requester(const soft_inlet *in)
@@ -81,6 +82,7 @@ void fvi_soft_close_inlet(soft_inlet *in, uint32_t status, const char *why)
     acknowledge(in);
     snprintf(in->lane->reason, sizeof in->lane->reason, "%s", why);
     atomic_store_explicit(&in->lane->refusal, status, memory_order_release);
+    atomic_store_explicit(&in->lane->attention, SOFT_GONE, memory_order_release);
     wake_requester(in);
     for (size_t i = 0; i < FVI_COUNT(nodes); i++)
         fvi_list_remove(nodes[i]);

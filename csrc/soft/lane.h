@@ -2,6 +2,8 @@
 #ifndef FVI_SOFT_LANE_H
 #define FVI_SOFT_LANE_H
 
+#include <sys/mman.h>
+
 #include "soft/engine.h"
 
 /* What the requester remembers of a packet in the bulk ring, since the slot is not to be trusted.
@@ -109,6 +111,14 @@ static inline bool soft_has_answer(const soft_outlet *out)
 {
     return atomic_load_explicit(&out->lane->done, memory_order_relaxed) != out->acked ||
            atomic_load_explicit(&out->lane->refusal, memory_order_relaxed) || !out->link;
+}
+
+/* Takes the page faults of the slots now, and not during the lane's first lap. */
+static inline void soft_prefault(soft_lane *lane)
+{
+    enum { POPULATE_WRITE = 23 }; /* from Linux 5.14 on */
+
+    madvise(lane, offsetof(soft_lane, bulk), POPULATE_WRITE);
 }
 
 /* How long a card would keep retrying a packet that gets no answer. */

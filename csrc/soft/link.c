@@ -91,7 +91,8 @@ static bool send_note(soft_link *link, uint16_t kind, const soft_terms *terms, i
         message.msg_control = &attached;
         message.msg_controllen = sizeof attached;
     }
-    return sendmsg(link->fd, &message, MSG_NOSIGNAL) > 0;
+    /* sendmsg() could cancel the thread, which holds the lock. */
+    return syscall(SYS_sendmsg, link->fd, &message, MSG_NOSIGNAL) > 0;
 }
 
 /* A full socket is readable, which is all that a kick is for. */
@@ -100,7 +101,7 @@ void fvi_soft_kick(soft_link *link)
     int saved = errno;
 
     if (link->fd < 0)
-        eventfd_write(link->engine->wake_fd, 1);
+        soft_count_up(link->engine->wake_fd);
     else
         send_note(link, KICK, NULL, -1);
     errno = saved;

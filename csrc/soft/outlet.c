@@ -81,6 +81,7 @@ soft_outlet *fvi_soft_open_outlet(soft_qp *qp, uint32_t to_qp)
         free(out);
         return fail_to_open(qp, to_qp, error);
     }
+    soft_prefault(out->lane);
     out->qp = qp;
     out->terms = terms_for(qp, to_qp);
     fvi_list_init(&out->in_busy);
@@ -121,23 +122,17 @@ void fvi_soft_close_outlet(soft_outlet *out)
 void fvi_soft_ring(soft_outlet *out)
 {
     unsigned bit = soft_bell_bit(out->terms.to_qp);
-    uint64_t mask = UINT64_C(1) << bit % 64;
-    _Atomic uint64_t *word;
 
-    soft_fence();
-    /* Nobody will answer, so it is for our own side to notice. */
-    if (!out->link || atomic_load_explicit(&out->lane->refusal, memory_order_relaxed)) {
-        soft_wake(&out->qp->engine->self);
-        return;
-    }
-    if (!out->link->bell)
-        return; /* its greeting will bring us here again */
-    word = &out->link->bell->words[bit / 64];
-    if (!(atomic_load_explicit(word, memory_order_relaxed) & mask)) {
-        atomic_fetch_or(word, mask);
+    /* With no bell yet, the peer's greeting will bring us here again. */
+    if (out->link && out->link->bell) {
+        atomic_fetch_or(&out->link->bell->words[bit / 64], UINT64_C(1) << bit % 64);
         soft_fence_after_atomic();
+        soft_wake(out->link);
     }
-    soft_wake(out->link);
+    /* If nobody will answer, it is for our own side to notice. */
+    if (!out->link ||
+        atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_GONE)
+        soft_wake(&out->qp->engine->self);
 }
 
 static void nudge(soft_link *link)
@@ -155,7 +150,9 @@ static void give_up(soft_outlet *out, const char *why)
 /* Also mends whatever damage to shared memory would leave both ends waiting for each other. */
 static void remind(soft_outlet *out, int64_t now)
 {
-    int64_t patience = soft_retry_time(out->terms.timeout, out->terms.retry_cnt);
+    int64_t patience = out->terms.qp_type == FV_QPT_RC
+                           ? soft_retry_time(out->terms.timeout, out->terms.retry_cnt)
+                           : 0;
     bool holding = atomic_load_explicit(&out->lane->holding, memory_order_relaxed);
 
     if (holding)

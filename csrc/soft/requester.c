@@ -88,6 +88,11 @@ static inline void complete_acknowledged(soft_qp *qp, uint64_t acked)
     }
 }
 
+static inline bool is_watched(const soft_outlet *out)
+{
+    return atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_WATCHED;
+}
+
 static inline void announce(soft_outlet *out)
 {
     soft_engine *engine = out->qp->engine;
@@ -100,12 +105,15 @@ static inline void announce(soft_outlet *out)
         out->silent_since = 0;
         soft_need_timer(engine, SOFT_SOMETIME);
     }
-    soft_fence();
-    if (FVI_LIKELY(atomic_load_explicit(&out->lane->watched, memory_order_relaxed) && out->link &&
-                   out->link->bell))
-        soft_wake(out->link);
-    else
-        fvi_soft_ring(out);
+    /* Only an answer from after the fence counts. The first look spares a cold lane the fence. */
+    if (is_watched(out)) {
+        soft_fence();
+        if (FVI_LIKELY(is_watched(out) && out->link && out->link->bell)) {
+            soft_wake(out->link);
+            return;
+        }
+    }
+    fvi_soft_ring(out);
 }
 
 static inline uint32_t whole_lines(uint32_t size)

@@ -99,13 +99,19 @@ typedef struct soft_terms {
     uint8_t timeout, retry_cnt, rnr_retry, zero;
 } soft_terms;
 
+typedef enum soft_attention {
+    SOFT_UNWATCHED, /* the requester must ring the doorbell */
+    SOFT_WATCHED,   /* the responder polls the slots */
+    SOFT_GONE,
+} soft_attention;
+
 typedef struct soft_lane {
     /* The responder writes these. */
     SOFT_LINE _Atomic uint64_t done;
     _Atomic uint32_t refusal; /* the status of packet number `done`; then the lane is dead */
     _Atomic uint32_t holding; /* it has seen that packet, and is not ready for it */
-    SOFT_LINE _Atomic uint32_t watched; /* it polls the slots, so the doorbell's bit is needless */
-    char reason[SOFT_REASON];           /* of the refusal */
+    SOFT_LINE _Atomic uint32_t attention;
+    char reason[SOFT_REASON]; /* of the refusal */
     /* The requester writes these. */
     SOFT_LINE _Atomic uint32_t closed;
     SOFT_LINE soft_slot slots[SOFT_SLOTS];

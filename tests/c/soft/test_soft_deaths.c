@@ -1,11 +1,14 @@
 /* Peers that are killed at any moment. */
+#include <glob.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "rig.h"
 
-enum { SIZE = 1 << 20, DEATHS = 200, WINDOW = 4 };
+enum { SIZE = 1 << 20, DEATHS = 200, DEATHS_IN_GUEST = 20, WINDOW = 4 };
 
 #define RETRY_TIME (7 * (INT64_C(4096) << 18))
 
@@ -78,12 +81,27 @@ static int count_lines(const char *path, const char *word)
     return count;
 }
 
-TEST(the_survivor_always_gets_an_error_within_its_retry_time)
+/* Gives this process empty folders that no other program writes to. That takes root. */
+static bool isolate_temporary_files(void)
 {
+    return !unshare(CLONE_NEWNS) && !mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+           !mount("none", "/tmp", "tmpfs", 0, NULL) && !mount("none", "/dev/shm", "tmpfs", 0, NULL);
+}
+
+static void assert_no_temporary_files(void)
+{
+    glob_t found;
+
+    assert_int_equal(glob("{/tmp,/dev/shm}/{*,.[!.]*}", GLOB_BRACE, NULL, &found), GLOB_NOMATCH);
+}
+
+TEST(the_survivor_always_gets_an_error_in_time_and_nothing_is_left)
+{
+    bool in_guest = getenv("SOFTROCE_PAIR"), isolated = isolate_temporary_files();
     host h = open_host("soft0", SIZE);
     int64_t slowest = 0, deadline;
 
-    for (seed = 1; seed <= DEATHS; seed++) {
+    for (seed = 1; seed <= (in_guest ? DEATHS_IN_GUEST : DEATHS); seed++) {
         process victim = spawn(be_the_victim);
         end e = make_end(&h, FV_QPT_RC, NULL);
         int64_t start, taken;
@@ -103,12 +121,15 @@ TEST(the_survivor_always_gets_an_error_within_its_retry_time)
         assert_true(fvi_now() < deadline);
     close_host(&h);
     assert_int_equal(count_lines("/proc/self/maps", "memfd:flatverbs"), 0);
+    assert_true(isolated || !in_guest);
+    if (isolated)
+        assert_no_temporary_files();
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_survivor_always_gets_an_error_within_its_retry_time),
+        cmocka_unit_test(the_survivor_always_gets_an_error_in_time_and_nothing_is_left),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
