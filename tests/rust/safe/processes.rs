@@ -29,6 +29,16 @@ fn start_child() -> Option<Child> {
     )
 }
 
+/// Runs this test in a process of its own, where it must pass. There, it returns false.
+fn ran_alone() -> bool {
+    start_child().is_some_and(|child| {
+        let output = child.wait_with_output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success(), "{report}");
+        true
+    })
+}
+
 /// Dials a child that has opened a region to us and then waits for ever.
 fn dial_child() -> (Child, Device, Connection, RemoteRegion) {
     let (device, options) = (device(), ConnectionOptions::new());
@@ -86,8 +96,8 @@ fn ctrl_c_ends_a_blocked_process_and_its_peer_notices() {
 #[test]
 fn a_forked_child_that_drops_everything_leaves_the_parent_working() {
     // Forking is sound only while no other test holds a lock.
-    if let Some(child) = start_child() {
-        return assert!(child.wait_with_output().unwrap().status.success());
+    if ran_alone() {
+        return;
     }
     let pair = Pair::stalled(ConnectionOptions::new());
     let write = pair
@@ -127,4 +137,43 @@ fn handled_signals_neither_end_a_wait_nor_keep_it_from_timing_out() {
         waiter.is_finished().then_some(())
     });
     fails(waiter.join().unwrap(), ErrorKind::TimedOut, &[]);
+}
+
+#[tokio::test]
+async fn dialling_and_dropping_leave_descriptors_threads_and_registrations_flat() {
+    if ran_alone() {
+        return;
+    }
+    let (device, options) = (device(), ConnectionOptions::new().recv_depth(2));
+    let listener = device.listen("127.0.0.1", 0, &options).unwrap();
+    let cycle = async || {
+        let client = device
+            .dial_async("127.0.0.1", listener.port(), &options)
+            .await
+            .unwrap();
+        let server = listener.accept_async().await.unwrap();
+        client.send(device.alloc(4096).unwrap()).post().unwrap();
+        server.recv_async().await.unwrap();
+    };
+    let entries = |folder| std::fs::read_dir(folder).unwrap().count();
+    let usage = || {
+        [
+            entries("/proc/self/fd"),
+            entries("/proc/self/task"),
+            device.info().unwrap().registered,
+        ]
+    };
+    cycle().await;
+    let first = usage();
+    for _ in 0..30 {
+        cycle().await;
+    }
+    // An object or two may be made late or freed late, but a leak would grow with the cycles.
+    let last = usage();
+    assert!(
+        last.iter()
+            .zip(first)
+            .all(|(&last, first)| last < first + 10),
+        "{first:?} became {last:?}"
+    );
 }
