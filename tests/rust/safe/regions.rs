@@ -248,6 +248,18 @@ fn revoking_ends_the_access_and_returns_the_region() {
 }
 
 #[test]
+fn a_connection_grants_again_after_revoking_with_a_new_key() {
+    let pair = Pair::new();
+    let keys = [(); 3].map(|()| {
+        let (grant, _) = granted(&pair);
+        let key = grant.remote().rkey();
+        grant.revoke().wait().unwrap();
+        key
+    });
+    assert!(keys[0] != keys[1] && keys[1] != keys[2], "{keys:?}");
+}
+
+#[test]
 fn dropping_a_grant_revokes_it_and_then_frees_the_region() {
     let pair = Pair::new();
     let (grant, watch) = granted(&pair);
@@ -264,7 +276,7 @@ fn dropping_a_grant_revokes_it_and_then_frees_the_region() {
 }
 
 #[test]
-fn a_grant_that_outlives_its_connection_s_work_frees_the_region() {
+fn a_grant_dropped_after_its_connection_has_ended_frees_the_region() {
     let pair = Pair::new();
     let (grant, watch) = granted(&pair);
     pair.far.abort();
