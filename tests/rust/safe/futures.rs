@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use flatverbs::*;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -140,6 +141,30 @@ async fn an_operation_outlives_a_timeout_and_an_abort_wakes_its_task() {
     })
     .await;
     assert_eq!(*failure.unwrap_err().buffer, *b"kept");
+}
+
+#[tokio::test]
+async fn one_waiter_arming_does_not_swallow_the_message_of_another() {
+    let pair = Pair::stalled(ConnectionOptions::new());
+    let (first_heard, send) = (Notify::new(), || pair.far.send_bytes(b"").wait().unwrap());
+    // The first message wakes both waiters. The second arrives after the receiver has gone back to
+    // sleep, and before the drain, which comes last, has armed the descriptor again.
+    let receiving = async {
+        pair.near.recv_async().await.unwrap();
+        first_heard.notify_one();
+        pair.near.recv_async().await.unwrap();
+        pair.resume();
+    };
+    let sending = async {
+        tokio::task::yield_now().await;
+        send();
+        first_heard.notified().await;
+        send();
+    };
+    soon(async { tokio::join!(biased; receiving, sending, pair.near.drain_async()) })
+        .await
+        .2
+        .unwrap();
 }
 
 #[tokio::test]
