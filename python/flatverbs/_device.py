@@ -134,7 +134,8 @@ class Device(Resource):
         """Registers a contiguous buffer, DLPack tensor or `__cuda_array_interface__` array.
 
         `remote` is what peers may do: any of `"r"` (read), `"w"` (write) and `"a"` (atomics). The
-        region keeps the memory alive, and stops it from being resized.
+        region keeps the memory alive, and stops it from being resized. It cannot stop torch's
+        `share_memory_`, `ctypes.resize` or a GPU tensor's `resize_`, so do those first.
         """
         return self._register_pin(_pin(memory), remote, options)
 

@@ -46,14 +46,15 @@ def test_a_million_operations():
         peer = far.remote
 
         def step():
-            for at in range(0, 48, 8):
-                left.write(local[at : at + 8], peer[at : at + 8])
             left.read(dev.register(bytearray(64)), peer)
-            left.fetch_add(peer, 1)
-            left.send(b"hello").wait()
-            right.recv()
+            for at in range(9):
+                for _ in range(8):
+                    left.write(local[at : at + 8], peer[at + 8 : at + 16])
+                left.fetch_add(peer, 1)
+                left.send(b"hello").wait()
+                right.recv()
     """
-    assert_flat(source, 100_000)
+    assert_flat(source, 10_000)
 
 
 def test_ten_thousand_connections():

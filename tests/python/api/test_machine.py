@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from api_support import IN_GUEST, PATIENCE, pattern, stall
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 import flatverbs as fv
 from flatverbs.testing import connected_pair
@@ -44,6 +44,12 @@ class Machine(RuleBasedStateMachine):
         self.loop = asyncio.new_event_loop()
         self.buffers = []
         self.open()
+
+    @initialize(stalled=st.booleans())
+    def start(self, stalled):
+        self.register(allocated=False)
+        if stalled:
+            self.stall_or_resume()
 
     def open(self):
         self.dev = fv.open()
@@ -83,6 +89,12 @@ class Machine(RuleBasedStateMachine):
         else:
             local.model[here] = self.far_model[there]
         self.operations.append((operation, None))
+
+    @rule(span=spans, verb=st.sampled_from(["write", "read"]), allocated=st.booleans())
+    def transfer_and_forget(self, span, verb, allocated):
+        self.register(allocated)
+        self.transfer(-1, span, verb, batch=False)
+        del self.locals[-1], self.operations[-1]
 
     @rule()
     def add(self):
