@@ -28,9 +28,11 @@ static int answered(fv_cm_id *id, int result, const char *action, size_t length,
 
 static bool can_connect(const fv_cm_id *id, const fv_cm_conn_param *param)
 {
-    if (fvi_cm_has_device(id) && !param && !id->qp)
+    if (!fvi_cm_has_device(id))
+        return false;
+    if (!param && !id->qp)
         fvi_refuse(EINVAL, "the id has no queue pair, so `param` must name one");
-    return !fvi_has_refusal();
+    return param || id->qp;
 }
 
 int fv_cm_listen(fv_cm_id *id, int backlog)

@@ -72,15 +72,15 @@ uint16_t fv_cm_get_dst_port(fv_cm_id *id)
     return fvi_librdmacm()->get_dst_port(id);
 }
 
-static bool can_take_qp(const fv_cm_id *id, const fv_pd *pd)
+static int check_can_take_qp(const fv_cm_id *id, const fv_pd *pd)
 {
     if (!fvi_cm_has_device(id))
-        return false;
+        return EINVAL;
     if (id->qp)
-        fvi_refuse(EINVAL, "the id has one already");
-    else if (pd && pd->context != id->verbs)
-        fvi_refuse(EINVAL, "the protection domain must be from fv_cm_id_verbs()");
-    return !fvi_has_refusal();
+        return fvi_refuse(EINVAL, "the id has one already");
+    if (pd && pd->context != id->verbs)
+        return fvi_refuse(EINVAL, "the protection domain must be from fv_cm_id_verbs()");
+    return 0;
 }
 
 int fv_cm_create_qp(fv_cm_id *id, fv_pd *pd, fv_qp_init *init)
@@ -88,8 +88,10 @@ int fv_cm_create_qp(fv_cm_id *id, fv_pd *pd, fv_qp_init *init)
     fv_qp_init asked = {0};
 
     memcpy(&asked, init, FVI_QP_INIT_BASE_SIZE);
-    int result = can_take_qp(id, pd) ? FVI_CM_CALL(create_qp, id, pd, init) : EINVAL;
+    int result = check_can_take_qp(id, pd);
 
+    if (!result)
+        result = FVI_CM_CALL(create_qp, id, pd, init);
     return result ? fvi_create_qp_failed(id->verbs, result, &asked) : 0;
 }
 
@@ -98,10 +100,12 @@ int fv_cm_create_qp_ex(fv_cm_id *id, fv_qp_init *init)
     if (!init->comp_mask)
         return fv_cm_create_qp(id, init->pd, init);
     const fv_qp_init asked = *init;
-    bool is_sound = fvi_mask_is_known(init->comp_mask, FVI_KNOWN_QP_INIT_MASK) &&
-                    can_take_qp(id, init->comp_mask & FV_QP_INIT_ATTR_PD ? init->pd : NULL);
-    int result = is_sound ? FVI_CM_CALL(create_qp_ex, id, init) : EINVAL;
+    int result = check_can_take_qp(id, init->comp_mask & FV_QP_INIT_ATTR_PD ? init->pd : NULL);
 
+    if (!result)
+        result = fvi_mask_is_known(init->comp_mask, FVI_KNOWN_QP_INIT_MASK)
+                     ? FVI_CM_CALL(create_qp_ex, id, init)
+                     : EINVAL;
     return result ? fvi_create_qp_failed(id->verbs, result, &asked) : 0;
 }
 

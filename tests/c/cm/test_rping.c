@@ -88,6 +88,7 @@ static void our_client_gets_its_text_back_from_rping(void **state)
         assert_memory_equal(client.end.bytes + SINK, client.end.bytes + SOURCE, TEXT_SIZE);
     }
     assert_ok(fv_cm_disconnect(client.id));
+    /* rping's server takes the end of any client for an error, so its status says no more. */
     assert_true(WIFEXITED(status_at_exit(server)));
     close_peer(&client);
 }

@@ -24,3 +24,15 @@ fv_add_verbs_test(names host)
 foreach(name soft_roce names)
     target_link_libraries(test_verbs_${name} PRIVATE ibverbs)
 endforeach()
+
+# The oldest and the newest rdma-core, each with its own provider, on the kernel's device.
+foreach(age OLD NEW)
+    foreach(name queries transports)
+        if(FLATVERBS_RDMA_CORE_${age})
+            string(TOLOWER verbs_${name}_${age} test)
+            add_test(NAME ${test} COMMAND test_verbs_${name})
+            set_tests_properties(${test} PROPERTIES LABELS guest TIMEOUT 300 ENVIRONMENT
+                FLATVERBS_LIBIBVERBS=${FLATVERBS_RDMA_CORE_${age}}/lib/libibverbs.so.1)
+        endif()
+    endforeach()
+endforeach()

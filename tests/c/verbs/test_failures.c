@@ -108,6 +108,18 @@ static void a_limit_of_the_device_is_given_with_the_value_asked(void **state)
                  "max_send_sge is 2, and the device allows 1");
 }
 
+static void a_peer_that_cannot_be_reached_is_named(void **state)
+{
+    rig *r = *state;
+    fv_qp_attr attr = {.qp_state = FV_QPS_RTR, .ah_attr = r->address};
+
+    make_qp(r, &r->a, qp_init_for(r, &r->a, FV_QPT_RC));
+    move_to(r, r->a.qp, FV_QPS_INIT, 0);
+    configure("fail modify_qp 110");
+    assert_fails(fv_modify_qp(r->a.qp, &attr, FV_QP_STATE | FV_QP_AV), ETIMEDOUT,
+                 "::ffff:192.0.2.10 cannot be reached from sgid_index 1");
+}
+
 static void unknown_comp_mask_bits_never_reach_the_device(void **state)
 {
     rig *r = *state;
@@ -205,6 +217,7 @@ int main(void)
         RECORDED_TEST(every_way_a_provider_fails_becomes_a_negative_errno),
         RECORDED_TEST(regions_and_queues_name_the_locked_memory_limit),
         RECORDED_TEST(a_limit_of_the_device_is_given_with_the_value_asked),
+        RECORDED_TEST(a_peer_that_cannot_be_reached_is_named),
         RECORDED_TEST(unknown_comp_mask_bits_never_reach_the_device),
         RECORDED_TEST(a_provider_with_no_extensions_still_makes_plain_objects),
         RECORDED_TEST(soft0_is_listed_when_libibverbs_cannot_list),

@@ -80,6 +80,7 @@ static void special_memory_is_unsupported(void **state)
     assert_unsupported(fv_reg_mr(r->pd, r->a.bytes, 64, FULL_ACCESS | FV_ACCESS_ON_DEMAND, &mr));
     assert_unsupported(fv_advise_mr(r->pd, FV_ADVISE_MR_ADVICE_PREFETCH, 0, &sge, 1));
     assert_unsupported(fv_reg_dmabuf_mr(r->pd, 0, 4096, 0, STDERR_FILENO, FULL_ACCESS, &mr));
+    assert_unsupported(fv_rereg_mr(r->a.mr, FV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0));
     assert_unsupported(fv_alloc_null_mr(r->pd, &mr));
     assert_unsupported(fv_alloc_dm(r->context, &(fv_alloc_dm_attr){.length = 64}, &dm));
 }
@@ -140,17 +141,6 @@ static void a_roce_address_needs_a_gid(void **state)
     assert_fails(fv_create_ah(r->pd, &attr, &ah), EINVAL, "set is_global");
 }
 
-static void a_peer_on_another_network_is_named(void **state)
-{
-    rig *r = *state;
-    fv_ah_attr attr = r->address;
-    fv_ah *ah;
-
-    memcpy(attr.grh.dgid.raw + 12, (uint8_t[]){198, 51, 100, 7}, 4);
-    assert_true(fv_create_ah(r->pd, &attr, &ah) < 0);
-    assert_mentions(fv_last_error(), "::ffff:198.51.100.7 cannot be reached");
-}
-
 static void handles_and_requests_are_those_of_libibverbs(void **state)
 {
     rig *r = *state;
@@ -182,7 +172,6 @@ int main(void)
         RIG_TEST(timestamps_are_unsupported),
         RIG_TEST(a_plain_user_is_told_the_locked_memory_limit),
         RIG_TEST(a_roce_address_needs_a_gid),
-        RIG_TEST(a_peer_on_another_network_is_named),
         RIG_TEST(handles_and_requests_are_those_of_libibverbs),
     };
 
