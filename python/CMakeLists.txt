@@ -12,7 +12,7 @@ add_custom_command(
 function(add_extension name source)
     Python_add_library(${name} MODULE ${source})
     target_compile_definitions(${name} PRIVATE Py_LIMITED_API=0x030A0000)
-    target_compile_options(${name} PRIVATE -O2)
+    target_compile_options(${name} PRIVATE -O2 -fno-plt)
     set_target_properties(${name} PROPERTIES SUFFIX .abi3.so)
     install(TARGETS ${name} LIBRARY DESTINATION flatverbs)
 endfunction()

@@ -15,6 +15,15 @@ CPLUSPLUS_ONLY = re.compile(r"#ifdef __cplusplus.*?#endif", re.DOTALL)
 OUR_INCLUDE = re.compile(r"#include <(flatverbs/[\w/]+\.h)>")
 CONSTANT = re.compile(r"#define +\w+ +\S")
 
+# The library returns its errno, so CFFI need not carry the thread's across every call.
+PREAMBLE = """
+#include <flatverbs.h>
+#undef _cffi_restore_errno
+#undef _cffi_save_errno
+#define _cffi_restore_errno()
+#define _cffi_save_errno()
+"""
+
 
 def declarations(include_dir: Path, header: str, seen: set[str]) -> Iterator[str]:
     """Yields the lines of `header` that CFFI reads, with those of the headers that it includes."""
@@ -33,7 +42,7 @@ def main(include_dir: str, output: str) -> None:
     ffi = FFI()
     ffi.cdef("\n".join(declarations(Path(include_dir), "flatverbs.h", set())))
     ffi.cdef("void Py_IncRef(void *object);")  # for the immortal root in _lifetime.py
-    ffi.set_source("flatverbs._native", "#include <flatverbs.h>")
+    ffi.set_source("flatverbs._native", PREAMBLE)
     ffi.emit_c_code(output)
 
 

@@ -116,7 +116,7 @@ def test_what_is_not_plain_memory_is_refused_by_name(dev):
 
 
 def test_registered_memory_cannot_be_resized_or_unmapped(dev):
-    buffer, mapping, whole = bytearray(8), mmap.mmap(-1, PAGE), np.zeros(64)
+    buffer, mapping, whole = bytearray(8), mmap.mmap(-1, PAGE, mmap.MAP_PRIVATE), np.zeros(64)
     viewed, packed = np.zeros(64), np.zeros(64)
     for memory, change in [
         (buffer, buffer.clear),
