@@ -152,6 +152,14 @@ static inline bool fvi_has_ended(const fv_connection *connection)
     return connection->state >= FV_CONNECTION_FAILED;
 }
 
+/* The FV_REMOTE_ permission that a write, read or atomic needs. */
+static inline uint32_t fvi_remote_access_for(uint8_t kind)
+{
+    if (kind == FVI_OP_WRITE)
+        return FV_REMOTE_WRITE;
+    return kind == FVI_OP_READ ? FV_REMOTE_READ : FV_REMOTE_ATOMIC;
+}
+
 static inline bool fvi_is_atomic(const fvi_op *op)
 {
     return op->kind >= FVI_OP_FETCH_ADD && op->kind <= FVI_OP_MASKED_COMPARE_SWAP;
@@ -251,6 +259,10 @@ void fvi_connection_abort(fv_connection *connection);
 
 /* ---- diagnose.c: each sets this thread's last error and returns its code ---- */
 
+FVI_COLD int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
+                               uint64_t size);
+FVI_COLD int fvi_explain_remote(const fv_connection *connection, uint8_t kind,
+                                const fv_remote_region *remote, uint64_t offset, uint64_t length);
 FVI_COLD int fvi_explain_fault(fv_connection *connection);
 FVI_COLD int fvi_explain_lost_peer(const fv_connection *connection);
 FVI_COLD int fvi_explain_stall(const fv_connection *connection, const char *awaited);

@@ -26,6 +26,34 @@ const char *fvi_kind_name(uint8_t kind)
     return names[kind];
 }
 
+int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
+                      uint64_t size)
+{
+    return fvi_fail(ERANGE,
+                    "cannot %s %" PRIu64 " bytes at offset %" PRIu64
+                    ": out of bounds of %s, which has %" PRIu64,
+                    fvi_kind_name(kind), length, offset, where, size);
+}
+
+int fvi_explain_remote(const fv_connection *connection, uint8_t kind,
+                       const fv_remote_region *remote, uint64_t offset, uint64_t length)
+{
+    static const char *const uses[] = {
+        [FV_REMOTE_READ] = "reads", [FV_REMOTE_WRITE] = "writes", [FV_REMOTE_ATOMIC] = "atomics"};
+    uint32_t needed = fvi_remote_access_for(kind);
+    fvi_text where;
+
+    snprintf(where.text, sizeof(where.text), "the remote region of %s", connection->peer);
+    if (!(remote->access & needed))
+        return fvi_fail(
+            EACCES, "cannot %s: %s lacks that permission; the peer must register it for remote %s",
+            fvi_kind_name(kind), where.text, uses[needed]);
+    if (remote->length > UINT64_MAX - remote->address)
+        return fvi_fail(EINVAL, "cannot %s: %s ends past the last address", fvi_kind_name(kind),
+                        where.text);
+    return fvi_explain_range(kind, where.text, offset, length, remote->length);
+}
+
 static fvi_text describe(const fv_connection *connection, uint64_t ticket)
 {
     const fvi_op *op = fvi_op_at(connection, ticket);

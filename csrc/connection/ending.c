@@ -1,6 +1,8 @@
 /* How connections end: by a failure, with the peer's going, or by being closed. */
 #include <stdio.h>
 
+#include <flatverbs/soft.h>
+
 #include "base/clock.h"
 #include "connection/connection.h"
 
@@ -66,6 +68,23 @@ static void destroy_queue_pair(fv_connection *connection)
     connection->recvs_posted = 0;
 }
 
+static void end_by_fault(fv_connection *connection)
+{
+    char detail[256] = "";
+
+    /* The embedded device can tell which key or bounds it was, while the queue pair lasts. */
+    if (connection->local.flags & FV_ENDPOINT_SOFT)
+        fv_soft_explain(connection->local.qp_num, detail, sizeof(detail));
+    destroy_queue_pair(connection);
+    connection->status = connection->fault.status;
+
+    int code = fvi_explain_fault(connection);
+
+    if (code == -EIO && *detail)
+        fvi_set_error("%s (soft0 says: %s)", fv_last_error(), detail);
+    keep_failure(connection, code);
+}
+
 static void end(fv_connection *connection, uint32_t state)
 {
     char message[FV_ERROR_MAX];
@@ -75,12 +94,10 @@ static void end(fv_connection *connection, uint32_t state)
     connection->state = state;
     connection->pumps = connection->accepts_posts = false;
     fvi_list_remove(&connection->faulted);
-    if (connection->qp)
+    if (state == FV_CONNECTION_FAILED && !connection->error)
+        end_by_fault(connection);
+    else if (connection->qp)
         destroy_queue_pair(connection);
-    if (state == FV_CONNECTION_FAILED && !connection->error) {
-        connection->status = connection->fault.status;
-        keep_failure(connection, fvi_explain_fault(connection));
-    }
     FVI_LIST_FOR_EACH (node, &connection->windows)
         fvi_window_destroy(FVI_CONTAINER_OF(node, fvi_window, node));
     fvi_retire_all(connection);

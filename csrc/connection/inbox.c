@@ -121,7 +121,8 @@ static int await_message(fv_connection *connection, int64_t timeout_ns)
         return fvi_explain_silence(connection);
     if (code || connection->unread_count)
         return code;
-    return fvi_connection_refuse(connection);
+    code = fvi_connection_refuse(connection);
+    return fvi_fail(-code, "cannot recv: %s", fv_last_error());
 }
 
 int fv_connection_recv(fv_connection *connection, fv_message *message, void *data, size_t capacity,

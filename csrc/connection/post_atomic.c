@@ -1,4 +1,6 @@
 /* Posting atomics. pump.c and retire.c run the loop of the masked ones. */
+#include <inttypes.h>
+
 #include "connection/backlog.h"
 #include "connection/checks.h"
 
@@ -10,7 +12,7 @@ static int64_t post_atomic(fv_connection *connection, uint8_t kind, const fv_rem
     int code = fvi_check_flags(kind, flags);
 
     if (!code)
-        code = fvi_check_remote(kind, remote, offset, sizeof(uint64_t));
+        code = fvi_check_remote(connection, kind, remote, offset, sizeof(uint64_t));
     if (code)
         return code;
     if (address % sizeof(uint64_t))

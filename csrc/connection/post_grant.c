@@ -1,4 +1,5 @@
 /* Granting and revoking remote access, through memory windows of type 2. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "connection/backlog.h"

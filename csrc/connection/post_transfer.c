@@ -1,4 +1,5 @@
 /* Posting sends, writes, reads and batches. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,7 +65,7 @@ int64_t fv_connection_write(fv_connection *connection, fv_region *region, uint64
                             uint64_t length, const fv_remote_region *remote, uint64_t remote_offset,
                             uint32_t flags, uint32_t imm)
 {
-    int code = fvi_check_remote(FVI_OP_WRITE, remote, remote_offset, length);
+    int code = fvi_check_remote(connection, FVI_OP_WRITE, remote, remote_offset, length);
 
     return code ? code
                 : post_region(connection, FVI_OP_WRITE, region, offset, length,
@@ -75,7 +76,7 @@ int64_t fv_connection_read(fv_connection *connection, fv_region *region, uint64_
                            uint64_t length, const fv_remote_region *remote, uint64_t remote_offset,
                            uint32_t flags)
 {
-    int code = fvi_check_remote(FVI_OP_READ, remote, remote_offset, length);
+    int code = fvi_check_remote(connection, FVI_OP_READ, remote, remote_offset, length);
 
     return code ? code
                 : post_region(connection, FVI_OP_READ, region, offset, length,
@@ -136,7 +137,7 @@ int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, s
                                   const fv_remote_region *remote, uint64_t remote_offset,
                                   uint32_t flags, uint32_t imm)
 {
-    int code = fvi_check_remote(FVI_OP_WRITE, remote, remote_offset, length);
+    int code = fvi_check_remote(connection, FVI_OP_WRITE, remote, remote_offset, length);
 
     return code ? code
                 : post_bytes(connection, FVI_OP_WRITE, data, length,
@@ -163,21 +164,23 @@ static fvi_pieces *take_pieces(fv_connection *connection, uint64_t count)
     return pieces;
 }
 
-static FVI_COLD int refuse_piece(uint8_t kind, uint64_t index, fvi_piece offsets,
-                                 uint64_t local_size, uint64_t remote_size)
+static FVI_COLD int refuse_piece(const fv_connection *connection, uint8_t kind, uint64_t index,
+                                 fvi_piece offsets, uint64_t local_size,
+                                 const fv_remote_region *remote)
 {
     if (fvi_fits(offsets.local, offsets.length, local_size))
-        fvi_refuse_range(kind, "remote region", offsets.remote, offsets.length, remote_size);
+        fvi_explain_remote(connection, kind, remote, offsets.remote, offsets.length);
     else
-        fvi_refuse_range(kind, "local region", offsets.local, offsets.length, local_size);
+        fvi_explain_range(kind, "the local region", offsets.local, offsets.length, local_size);
     return fvi_fail(ERANGE, "nothing was posted, because of transfer %" PRIu64 ": %s", index,
                     fv_last_error());
 }
 
 /* Reads each number once, so that a thread that changes the arrays cannot slip one past the check.
  */
-static int copy_batch(uint8_t kind, const fv_batch *batch, uint64_t local, uint64_t local_size,
-                      const fv_remote_region *remote, fvi_pieces *pieces)
+static int copy_batch(const fv_connection *connection, uint8_t kind, const fv_batch *batch,
+                      uint64_t local, uint64_t local_size, const fv_remote_region *remote,
+                      fvi_pieces *pieces)
 {
     const uint64_t *offsets = batch->offsets, *remote_offsets = batch->remote_offsets;
     const uint64_t *lengths = batch->lengths;
@@ -189,7 +192,7 @@ static int copy_batch(uint8_t kind, const fv_batch *batch, uint64_t local, uint6
 
         if (FVI_UNLIKELY(!fvi_fits(at.local, at.length, local_size) ||
                          !fvi_fits(at.remote, at.length, remote_size)))
-            return refuse_piece(kind, i, at, local_size, remote_size);
+            return refuse_piece(connection, kind, i, at, local_size, remote);
         pieces->each[i] = (fvi_piece){local + at.local, address + at.remote, at.length};
     }
     return 0;
@@ -205,7 +208,7 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
     if (!code)
         code = fvi_check_local(connection, kind, region, offset, length);
     if (!code)
-        code = fvi_check_remote(kind, remote, 0, 0);
+        code = fvi_check_remote(connection, kind, remote, 0, 0);
     if (code)
         return code;
     /* An empty batch still takes its turn, and delivers its immediate. */
@@ -217,9 +220,10 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
 
     fvi_pieces *pieces = take_pieces(connection, count);
 
-    code = pieces
-               ? copy_batch(kind, batch, region->address + offset, length, remote, pieces)
-               : fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers", count);
+    code =
+        pieces
+            ? copy_batch(connection, kind, batch, region->address + offset, length, remote, pieces)
+            : fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers", count);
     if (code) {
         free(pieces);
         fvi_engine_leave(connection->engine);

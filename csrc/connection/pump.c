@@ -180,7 +180,9 @@ static bool add_window(fv_connection *connection, chain *to, const fvi_op *op)
     const fvi_window *window = op->window;
     fv_send_wr *wr = add(connection, to, op, (fv_sge){0}, 0);
 
-    wr->imm_data_invalidated_rkey_union.invalidated_rkey = window->granted.rkey;
+    /* Soft-RoCE refuses a bind that has anything in this field. */
+    wr->imm_data_invalidated_rkey_union.invalidated_rkey =
+        op->kind == FVI_OP_REVOKE ? window->granted.rkey : 0;
     wr->bind_mw_tso_union.bind_mw.mw = window->mw;
     wr->bind_mw_tso_union.bind_mw.rkey = window->granted.rkey;
     wr->bind_mw_tso_union.bind_mw.bind_info = (fv_mw_bind_info){

@@ -174,7 +174,12 @@ static int hear(handshake *self, size_t wanted)
 
     if (count > 0)
         self->heard_size += (size_t)count;
-    return count > 0 || (count < 0 && errno == EAGAIN) ? 0 : fail_dropped();
+    if (count > 0 || (count < 0 && errno == EAGAIN))
+        return 0;
+    if (self->stage == AWAIT_GREETING && self->heard_size)
+        return fvi_fail(EPROTO, "it sent no valid endpoint: it hung up after %zu of %zu bytes",
+                        self->heard_size, wanted);
+    return fail_dropped();
 }
 
 static int connect_queue_pair(handshake *self)

@@ -112,6 +112,7 @@ int fvi_engine_wait(fvi_engine *engine, bool (*is_ready)(const void *subject), c
     uint64_t changes = engine->changes;
     sigset_t all;
     waiter self;
+    int code;
 
     self.engine = engine;
     self.is_ready = is_ready;
@@ -129,13 +130,18 @@ int fvi_engine_wait(fvi_engine *engine, bool (*is_ready)(const void *subject), c
 
     /* From here signals get in only inside ppoll(), so that none is handled unnoticed. */
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &self.mask);
-    int code = wait_long(&self, changes);
-    pthread_mutex_unlock(&engine->lock);
-    pthread_sigmask(SIG_SETMASK, &self.mask, NULL);
-    pthread_mutex_lock(&engine->lock);
-
-    return is_ready(subject) ? 0 : code;
+    do {
+        pthread_sigmask(SIG_SETMASK, &all, &self.mask);
+        code = wait_long(&self, changes);
+        /* A handler must not run under the lock; but without it, another thread may take what we
+         * have waited for. */
+        pthread_mutex_unlock(&engine->lock);
+        pthread_sigmask(SIG_SETMASK, &self.mask, NULL);
+        pthread_mutex_lock(&engine->lock);
+        if (is_ready(subject))
+            return 0;
+    } while (!code);
+    return code;
 }
 
 static int open_user_fd(fvi_engine *engine)

@@ -14,6 +14,8 @@ function(fv_add_test name where)
     set_tests_properties(${name} PROPERTIES LABELS ${where} TIMEOUT 300)
 endfunction()
 
+include(recording/use.cmake)
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
     get_filename_component(folder ${suite} DIRECTORY)
