@@ -1,0 +1,133 @@
+#include "pair.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+void nap(void)
+{
+    usleep(200);
+}
+
+fv_device *open_device(void)
+{
+    fv_device *device;
+
+    assert_ok(fv_device_open(test_device_name(), NULL, &device));
+    return device;
+}
+
+void fill_pattern(uint8_t *memory, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        memory[i] = (uint8_t)(1 + i % 251);
+}
+
+bool is_zero(const uint8_t *memory, size_t length)
+{
+    return !length || (!memory[0] && !memcmp(memory, memory + 1, length - 1));
+}
+
+static end end_open(void)
+{
+    end made = {.device = open_device()};
+
+    assert_ok(fv_region_alloc(made.device, MEMORY, ALL_REMOTE, &made.region));
+    assert_ok(fv_region_remote(made.region, &made.remote));
+    made.memory = fv_region_data(made.region);
+    return made;
+}
+
+pair pair_open(void)
+{
+    pair ends = {end_open(), end_open()};
+
+    fill_pattern(ends.a.memory, MEMORY);
+    return ends;
+}
+
+void connect_both(fv_connection *one, fv_connection *other)
+{
+    fv_endpoint endpoint;
+
+    assert_ok(fv_connection_endpoint(other, &endpoint));
+    assert_ok(fv_connection_connect(one, &endpoint));
+    assert_ok(fv_connection_endpoint(one, &endpoint));
+    assert_ok(fv_connection_connect(other, &endpoint));
+}
+
+pair pair_by_endpoints(const fv_connection_options *options)
+{
+    pair ends = pair_open();
+
+    assert_ok(fv_connection_create(ends.a.device, options, &ends.a.connection));
+    assert_ok(fv_connection_create(ends.b.device, options, &ends.b.connection));
+    connect_both(ends.a.connection, ends.b.connection);
+    return ends;
+}
+
+pair pair_by_dialling(const char *host, const fv_connection_options *options)
+{
+    pair ends = pair_open();
+    fv_listener *listener;
+
+    assert_ok(fv_device_listen(ends.b.device, host, 0, options, &listener));
+    assert_ok(fv_device_dial(ends.a.device, host, fv_listener_port(listener), options, LONG_WAIT,
+                             &ends.a.connection));
+    assert_ok(fv_listener_accept(listener, LONG_WAIT, &ends.b.connection));
+    fv_listener_release(listener);
+    return ends;
+}
+
+void pair_release(pair *ends)
+{
+    end *both[] = {&ends->a, &ends->b};
+
+    for (int i = 0; i < 2; i++) {
+        fv_connection_release(both[i]->connection);
+        assert_ok(fv_region_release(both[i]->region));
+        fv_device_release(both[i]->device);
+    }
+}
+
+int64_t send_text(fv_connection *connection, const char *text)
+{
+    return fv_connection_send_bytes(connection, text, strlen(text), 0, 0);
+}
+
+fv_message expect_text(fv_connection *connection, const char *text)
+{
+    char data[256] = "";
+    fv_message message;
+
+    assert_ok(fv_connection_recv(connection, &message, data, sizeof(data) - 1, LONG_WAIT));
+    assert_string_equal(data, text);
+    return message;
+}
+
+int receive_nothing(fv_connection *connection, int64_t timeout_ns)
+{
+    fv_message message;
+
+    return fv_connection_recv(connection, &message, NULL, 0, timeout_ns);
+}
+
+fv_connection_info info_of(fv_connection *connection)
+{
+    fv_connection_info info;
+
+    assert_ok(fv_connection_query(connection, &info, sizeof(info)));
+    return info;
+}
+
+int count_entries(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    int count = 0;
+
+    if (!listing)
+        FAIL_AT(__FILE__, __LINE__, "cannot list %s\n", folder);
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
+}

@@ -1,0 +1,68 @@
+/* Two connected ends, each on a device of its own, and what the level 2 tests do with them. */
+#ifndef TESTS_LEVEL2_PAIR_H
+#define TESTS_LEVEL2_PAIR_H
+
+#include <stdbool.h>
+
+#include "check.h"
+
+#include "base/clock.h"
+
+#define LONG_WAIT  (60 * FVI_SECOND)      /* for what must happen */
+#define SHORT_WAIT (50 * FVI_MILLISECOND) /* for what must not */
+#define MEMORY     (256 << 10)
+#define ALL_REMOTE (FV_REMOTE_READ | FV_REMOTE_WRITE | FV_REMOTE_ATOMIC)
+
+#define OPTIONS(...) (&(fv_connection_options){.size = sizeof(fv_connection_options), __VA_ARGS__})
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* Waits, up to a deadline, until the condition holds. */
+#define assert_soon(condition)                                                                     \
+    for (int64_t deadline = fvi_now() + LONG_WAIT; !(condition); nap())                            \
+    assert_true(fvi_now() < deadline)
+
+typedef struct end {
+    fv_device *device;
+    fv_connection *connection;
+    fv_region *region; /* MEMORY bytes that allow everything */
+    uint8_t *memory;   /* a's holds a pattern without zeros, and b's zeros */
+    fv_remote_region remote;
+} end;
+
+typedef struct pair {
+    end a, b;
+} pair;
+
+void nap(void);
+fv_device *open_device(void);
+void fill_pattern(uint8_t *memory, size_t length);
+bool is_zero(const uint8_t *memory, size_t length);
+
+/* Both ends, with no connections yet. */
+pair pair_open(void);
+pair pair_by_endpoints(const fv_connection_options *options);
+pair pair_by_dialling(const char *host, const fv_connection_options *options);
+void pair_release(pair *ends);
+
+/* Connects two new connections by their endpoints. */
+void connect_both(fv_connection *one, fv_connection *other);
+
+/* Waits for a ticket that a post has just returned. */
+#define assert_done(connection, ticket)                                                            \
+    assert_ok(fv_connection_wait(connection, (uint64_t)assert_ok(ticket), LONG_WAIT))
+
+/* The same, as a result to check. */
+#define outcome(connection, ticket)                                                                \
+    fv_connection_wait(connection, (uint64_t)assert_ok(ticket), LONG_WAIT)
+
+int64_t send_text(fv_connection *connection, const char *text);
+fv_message expect_text(fv_connection *connection, const char *text);
+
+/* Receives a message that has no data, or reports why none came. */
+int receive_nothing(fv_connection *connection, int64_t timeout_ns);
+
+fv_connection_info info_of(fv_connection *connection);
+int count_entries(const char *folder);
+
+#endif

@@ -1,0 +1,133 @@
+/* Atomics, plain and masked. */
+#include <pthread.h>
+
+#include "pair.h"
+
+static uint64_t next_random(uint64_t *seed)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return *seed ^ *seed >> 29;
+}
+
+/* A ripple-carry adder that drops the carry out of each boundary bit. */
+static uint64_t model_add(uint64_t word, uint64_t add, uint64_t boundaries)
+{
+    uint64_t sum = 0, carry = 0;
+
+    for (int bit = 0; bit < 64; bit++) {
+        uint64_t total = (word >> bit & 1) + (add >> bit & 1) + carry;
+
+        sum |= (total & 1) << bit;
+        carry = boundaries >> bit & 1 ? 0 : total >> 1;
+    }
+    return sum;
+}
+
+TEST(atomics_give_the_earlier_value_in_order)
+{
+    pair ends = pair_by_endpoints(NULL);
+    fv_connection *connection = ends.a.connection;
+    uint64_t *word = (uint64_t *)(void *)ends.b.memory + 1, old[4];
+
+    *word = 40;
+    assert_ok(fv_connection_fetch_add(connection, &ends.b.remote, 8, 2, &old[0], 0));
+    assert_ok(fv_connection_compare_swap(connection, &ends.b.remote, 8, 40, 1, &old[1], 0));
+    assert_ok(fv_connection_masked_fetch_add(connection, &ends.b.remote, 8, 6, 0x8, &old[2], 0));
+    assert_done(connection,
+                fv_connection_compare_swap(connection, &ends.b.remote, 8, 32, 7, &old[3], 0));
+    assert_memory_equal(old, ((uint64_t[]){40, 42, 42, 32}), sizeof(old));
+    assert_int_equal(*word, 7);
+    pair_release(&ends);
+}
+
+TEST(masked_atomics_agree_with_a_plain_model)
+{
+    pair ends = pair_by_endpoints(NULL);
+    fv_connection *connection = ends.a.connection;
+    uint64_t seed = 2026, model = 0, old, swaps = 0;
+
+    for (int round = 0; round < 400; round++) {
+        uint64_t value = next_random(&seed), other = next_random(&seed), before = model;
+        uint64_t mask = next_random(&seed);
+
+        mask &= next_random(&seed);
+        if (round % 2) {
+            assert_done(connection, fv_connection_masked_fetch_add(connection, &ends.b.remote, 0,
+                                                                   value, mask, &old, 0));
+            model = model_add(model, value, mask);
+        } else {
+            uint64_t expected = round % 4 ? model ^ (other & ~mask) : other;
+
+            assert_done(connection,
+                        fv_connection_masked_compare_swap(connection, &ends.b.remote, 0, expected,
+                                                          mask, value, other, &old, 0));
+            if ((model & mask) == (expected & mask)) {
+                model = (model & ~other) | (value & other);
+                swaps++;
+            }
+        }
+        assert_int_equal(old, before);
+        assert_memory_equal(ends.b.memory, &model, sizeof(model));
+    }
+    assert_in_range(swaps, 100, 150);
+    pair_release(&ends);
+}
+
+enum { CLIENTS = 3, ADDS = 300 };
+
+typedef struct client {
+    pthread_t thread;
+    fv_connection *connection, *served;
+    fv_remote_region word;
+    uint64_t add;
+    int result;
+} client;
+
+/* Three fields of 8 bits, which wrap, and a count in the rest. */
+static void *contend(void *argument)
+{
+    client *self = argument;
+
+    for (int i = 0; i < ADDS; i++)
+        fv_connection_masked_fetch_add(self->connection, &self->word, 0, self->add, 0x808080, NULL,
+                                       0);
+    self->result = fv_connection_drain(self->connection, LONG_WAIT);
+    return NULL;
+}
+
+TEST(three_clients_lose_no_update)
+{
+    pair ends = pair_open();
+    client clients[CLIENTS];
+
+    for (int i = 0; i < CLIENTS; i++) {
+        clients[i] = (client){.word = ends.b.remote, .add = 1 << 24 | 1 << 8 * i};
+        assert_ok(fv_connection_create(ends.a.device, NULL, &clients[i].connection));
+        assert_ok(fv_connection_create(ends.b.device, NULL, &clients[i].served));
+        connect_both(clients[i].connection, clients[i].served);
+    }
+    for (int i = 0; i < CLIENTS; i++)
+        assert_int_equal(pthread_create(&clients[i].thread, NULL, contend, &clients[i]), 0);
+    for (int i = 0; i < CLIENTS; i++) {
+        pthread_join(clients[i].thread, NULL);
+        assert_ok(clients[i].result);
+        fv_connection_release(clients[i].connection);
+        fv_connection_release(clients[i].served);
+    }
+
+    uint64_t expected = (uint64_t)CLIENTS * ADDS << 24 | (uint64_t)ADDS % 256 * 0x010101;
+
+    assert_memory_equal(ends.b.memory, &expected, sizeof(expected));
+    pair_release(&ends);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(atomics_give_the_earlier_value_in_order),
+        cmocka_unit_test(masked_atomics_agree_with_a_plain_model),
+        cmocka_unit_test(three_clients_lose_no_update),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

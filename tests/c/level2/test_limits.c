@@ -1,0 +1,163 @@
+/* Level 2 on devices with awkward limits, as the recording libibverbs plays them. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "pair.h"
+
+static char log_path[] = "/tmp/flatverbs-level2-XXXXXX";
+
+static const fv_remote_region far = {0x100000, UINT64_C(1) << 40, 7, ALL_REMOTE};
+
+static end open_looped(const char *config, const fv_connection_options *options)
+{
+    end made = {0};
+    fv_endpoint endpoint;
+
+    setenv("RECORDING_CONFIG", config, 1);
+    assert_ok(truncate(log_path, 0));
+    assert_ok(fv_device_open("rec0", NULL, &made.device));
+    assert_ok(fv_connection_create(made.device, options, &made.connection));
+    assert_ok(fv_connection_endpoint(made.connection, &endpoint));
+    assert_ok(fv_connection_connect(made.connection, &endpoint));
+    return made;
+}
+
+static void release(end *self)
+{
+    fv_connection_release(self->connection);
+    assert_ok(fv_region_release(self->region));
+    fv_device_release(self->device);
+}
+
+/* How many logged calls of `name` have `words` in them. */
+static int logged(const char *name, const char *words)
+{
+    FILE *log = fopen(log_path, "r");
+    char line[4096];
+    int count = 0;
+
+    if (!log)
+        FAIL_AT(__FILE__, __LINE__, "cannot read %s\n", log_path);
+    while (fgets(line, sizeof(line), log)) {
+        line[strcspn(line, "\n")] = ' ';
+        count += !strncmp(line, name, strlen(name)) && strstr(line, words);
+    }
+    fclose(log);
+    return count;
+}
+
+TEST(defaults_work_with_any_inline_limit)
+{
+    static const struct {
+        const char *config;
+        uint32_t least, most;
+    } devices[] = {{"device rec0 inline=101", 64, 101}, {"device rec0 inline=0", 0, 0}};
+    static const char bytes[100];
+
+    for (int i = 0; i < 2; i++) {
+        end self = open_looped(devices[i].config, NULL);
+
+        assert_in_range(info_of(self.connection).max_inline, devices[i].least, devices[i].most);
+        for (size_t size = 0; size <= sizeof(bytes); size++)
+            assert_done(self.connection,
+                        fv_connection_send_bytes(self.connection, bytes, size, 0, 0));
+        release(&self);
+    }
+}
+
+TEST(defaults_work_without_atomics)
+{
+    end self = open_looped("device rec0 remote_atomics=0", NULL);
+
+    assert_done(self.connection, send_text(self.connection, "works"));
+    release(&self);
+    self = open_looped("device rec0 atomics=0 windows=0", NULL);
+    assert_fails(fv_connection_fetch_add(self.connection, &far, 0, 1, NULL, 0), EOPNOTSUPP,
+                 "no atomics");
+    assert_fails(fv_region_alloc(self.device, 8, FV_REMOTE_ATOMIC, &self.region), EOPNOTSUPP,
+                 "atomics");
+    assert_ok(fv_region_alloc(self.device, 8, FV_REGION_GRANTABLE, &self.region));
+    assert_fails(
+        fv_connection_grant(self.connection, self.region, 0, 8, FV_REMOTE_READ, &self.remote, 0),
+        EOPNOTSUPP, "windows");
+    release(&self);
+}
+
+TEST(a_transfer_is_split_at_the_ports_limit_and_notifies_once)
+{
+    end self =
+        open_looped("device rec0; port max_msg_sz=65536; gid 0 ::ffff:192.0.2.10 v2 lo", NULL);
+
+    assert_ok(fv_region_register_address(self.device, 0x5000000, 1 << 20, 0, &self.region));
+    assert_done(self.connection, fv_connection_write(self.connection, self.region, 0, 65537, &far,
+                                                     0, FV_POST_IMM, 1));
+    assert_int_equal(logged("sge", "length=65536 "), 1);
+    assert_int_equal(logged("sge", "length=1 "), 1);
+    assert_int_equal(logged("post_send", "remote_addr=1114112 "), 1);
+    assert_int_equal(logged("post_send", " opcode=1 "), 1);
+    release(&self);
+}
+
+/* Reading either address would crash. */
+TEST(device_memory_is_never_inlined)
+{
+    end self = open_looped("device rec0", NULL);
+    fv_region *dmabuf;
+
+    assert_ok(fv_region_register_address(self.device, 0x1000, 4096, 0, &self.region));
+    assert_ok(
+        fv_region_register_dmabuf(self.device, 0, 8192, 4096, 0x3000, FV_REMOTE_READ, &dmabuf));
+    assert_ok(fv_region_remote(dmabuf, &self.remote));
+    assert_int_equal(self.remote.address, 0x3000);
+    assert_done(self.connection, fv_connection_send(self.connection, self.region, 0, 8, 0, 0));
+    assert_done(self.connection, fv_connection_send(self.connection, dmabuf, 16, 8, 0, 0));
+    assert_int_equal(logged("reg_dmabuf_mr", "offset=8192 "), 1);
+    assert_int_equal(logged("sge", "addr=12304 "), 1);
+    assert_int_equal(logged("post_send", "send_flags=2 "), 2);
+    assert_ok(fv_region_release(dmabuf));
+    release(&self);
+}
+
+TEST(only_the_first_request_behind_a_read_is_fenced)
+{
+    end self = open_looped("device rec0", OPTIONS(.max_inline = FV_OPTION_ZERO));
+    fv_connection *connection = self.connection;
+
+    assert_ok(fv_region_alloc(self.device, 64, 0, &self.region));
+    assert_ok(fv_connection_read(connection, self.region, 0, 8, &far, 0, 0));
+    assert_ok(fv_connection_write(connection, self.region, 0, 8, &far, 0, FV_POST_NO_FENCE, 0));
+    assert_int_equal(logged("post_send", "send_flags=3 "), 0);
+    assert_ok(fv_connection_write(connection, self.region, 0, 8, &far, 0, 0, 0));
+    assert_ok(fv_connection_write(connection, self.region, 0, 8, &far, 0, 0, 0));
+    assert_int_equal(logged("post_send", "send_flags=3 "), 1);
+    release(&self);
+}
+
+TEST(a_refused_post_fails_the_connection)
+{
+    end self = open_looped("device rec0; fail post_send 12", NULL);
+
+    assert_fails(outcome(self.connection, send_text(self.connection, "no")), EIO, "rec0");
+    release(&self);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(defaults_work_with_any_inline_limit),
+        cmocka_unit_test(defaults_work_without_atomics),
+        cmocka_unit_test(a_transfer_is_split_at_the_ports_limit_and_notifies_once),
+        cmocka_unit_test(device_memory_is_never_inlined),
+        cmocka_unit_test(only_the_first_request_behind_a_read_is_fenced),
+        cmocka_unit_test(a_refused_post_fails_the_connection),
+    };
+
+    close(mkstemp(log_path));
+    setenv("RECORDING_LOG", log_path, 1);
+    setenv("FLATVERBS_LIBIBVERBS", RECORDING_LIBRARY, 1);
+
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+
+    unlink(log_path);
+    return failures;
+}

@@ -1,0 +1,118 @@
+/* Sizes and counts that would take too long in the guest. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "pair.h"
+
+TEST(a_shallow_queue_takes_a_hundred_thousand_writes)
+{
+    enum { WRITES = 100000 };
+    pair ends = pair_by_endpoints(OPTIONS(.send_depth = 16));
+
+    for (uint64_t i = 0; i < WRITES; i++)
+        assert_ok(fv_connection_write(ends.a.connection, ends.a.region, 2 * i, 2, &ends.b.remote,
+                                      2 * i, 0, 0));
+    assert_ok(fv_connection_drain(ends.a.connection, LONG_WAIT));
+    assert_memory_equal(ends.b.memory, ends.a.memory, (size_t)2 * WRITES);
+    pair_release(&ends);
+}
+
+/* Maps the same small file again and again, so that the test needs little memory; only the last
+ * page is memory of its own. */
+static uint8_t *map_huge(size_t tiles, size_t tile)
+{
+    int fd = (int)assert_ok(memfd_create("tile", 0));
+    uint8_t *memory = mmap(NULL, tiles * tile + 4096, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    assert_ok(ftruncate(fd, (off_t)tile));
+    for (size_t i = 0; i < tiles; i++)
+        assert_ptr_equal(
+            mmap(memory + i * tile, tile, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0),
+            memory + i * tile);
+    close(fd);
+    return memory;
+}
+
+TEST(a_transfer_beyond_32_bits_is_not_cut_short)
+{
+    const size_t tile = 16 << 20, tiles = 256, length = tiles * tile + 8;
+    pair ends = pair_by_endpoints(NULL);
+    uint8_t *from = map_huge(tiles, tile), *to = map_huge(tiles, tile);
+    fv_region *source, *target;
+    fv_remote_region remote;
+
+    fill_pattern(from, tile);
+    memcpy(from + length - 8, "the end", 8);
+    assert_ok(fv_region_register(ends.a.device, from, length, 0, &source));
+    assert_ok(fv_region_register(ends.b.device, to, length, FV_REMOTE_WRITE, &target));
+    assert_ok(fv_region_remote(target, &remote));
+    assert_ok(
+        fv_connection_write(ends.a.connection, source, 0, length, &remote, 0, FV_POST_IMM, 1));
+    assert_ok(receive_nothing(ends.b.connection, 4 * LONG_WAIT));
+    assert_string_equal((char *)to + length - 8, "the end");
+    assert_int_equal(memcmp(to, from, tile), 0);
+    assert_ok(fv_connection_drain(ends.a.connection, LONG_WAIT));
+    assert_int_equal(info_of(ends.b.connection).messages, 0);
+    assert_ok(fv_region_release(source));
+    assert_ok(fv_region_release(target));
+    munmap(from, length);
+    munmap(to, length);
+    pair_release(&ends);
+}
+
+TEST(more_clients_than_can_wait_are_all_served)
+{
+    enum { CLIENTS = 200 };
+    const fv_connection_options *small = OPTIONS(.send_depth = 2, .recv_depth = 2);
+    pair ends = pair_open();
+    fv_connection *clients[CLIENTS], *served;
+    fv_listener *listener;
+
+    assert_ok(fv_device_listen(ends.b.device, "127.0.0.1", 0, small, &listener));
+    for (int i = 0; i < CLIENTS; i++) {
+        assert_ok(fv_connection_create(ends.a.device, small, &clients[i]));
+        assert_ok(fv_connection_dial(clients[i], "127.0.0.1", fv_listener_port(listener)));
+        assert_ok(send_text(clients[i], "me too"));
+        if (i < 128)
+            assert_ok(fv_connection_drain(clients[i], LONG_WAIT));
+    }
+    assert_fails(fv_connection_wait_connected(clients[CLIENTS - 1], SHORT_WAIT), ETIMEDOUT,
+                 "not yet accepted");
+    for (int i = 0; i < CLIENTS; i++) {
+        assert_ok(fv_listener_accept(listener, LONG_WAIT, &served));
+        expect_text(served, "me too");
+        fv_connection_release(served);
+    }
+    for (int i = 0; i < CLIENTS; i++)
+        fv_connection_release(clients[i]);
+    fv_listener_release(listener);
+    pair_release(&ends);
+}
+
+TEST(releasing_everything_leaves_no_descriptor_or_thread)
+{
+    int descriptors = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
+
+    for (int round = 0; round < 50; round++) {
+        pair ends = pair_by_dialling("127.0.0.1", NULL);
+
+        assert_ok(fv_connection_arm(ends.a.connection));
+        assert_fails(receive_nothing(ends.b.connection, FVI_MILLISECOND), ETIMEDOUT, "no message");
+        pair_release(&ends);
+    }
+    assert_soon(count_entries("/proc/self/fd") <= descriptors &&
+                count_entries("/proc/self/task") <= threads);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_shallow_queue_takes_a_hundred_thousand_writes),
+        cmocka_unit_test(a_transfer_beyond_32_bits_is_not_cut_short),
+        cmocka_unit_test(more_clients_than_can_wait_are_all_served),
+        cmocka_unit_test(releasing_everything_leaves_no_descriptor_or_thread),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
