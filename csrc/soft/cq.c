@@ -120,6 +120,9 @@ static inline int take(soft_cq *cq, int count, fv_wc *wc)
         if (entry->sender)
             entry->sender->sq.released = entry->releases;
     }
+    /* Starting over keeps a quiet queue to one cache line, which tells when there are hundreds. */
+    if (taken && cq->head == cq->tail)
+        cq->head = cq->visible = cq->tail = 0;
     if (FVI_UNLIKELY(cq->overrun) && !taken)
         return -soft_fail(EOVERFLOW, "the CQ overran its %d entries, and is of no more use",
                           cq->native.cq_base.cqe);

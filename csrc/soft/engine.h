@@ -96,7 +96,7 @@ struct soft_engine {
     pthread_t thread;
     sem_t started;
     uint32_t node, next_index;
-    uint64_t lanes_made;
+
     uint64_t random;
     fv_gid gids[SOFT_GIDS];
     soft_link self;

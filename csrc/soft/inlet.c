@@ -8,7 +8,7 @@
 
 #include "soft/queues.h"
 
-enum { PACKETS_AT_ONCE = 64, RETRY_FOR_EVER = 7 };
+enum { PACKETS_AT_ONCE = 64, PACKETS_PER_ACK = 16, SLOTS_AHEAD = 3, RETRY_FOR_EVER = 7 };
 
 #define COOL_AFTER  FVI_MILLISECOND
 #define LANE_CLOSED "the lane has been closed"
@@ -176,6 +176,7 @@ static bool run_packets(soft_inlet *in)
     soft_lane *lane = in->lane;
     uint64_t start = in->cursor.index;
     uint32_t bytes = 0;
+    soft_receipt receipt = {0};
 
     do {
         soft_decoded decoded;
@@ -196,17 +197,25 @@ static bool run_packets(soft_inlet *in)
         if (FVI_UNLIKELY(in->hold))
             end_hold(in);
         soft_advance(&in->cursor, &decoded);
-        /* The requester refills the bulk ring while we empty it. */
-        if (decoded.size >= SOFT_MTU)
+        receipt = (soft_receipt){decoded.packet.receipt_lane, decoded.packet.receipt_done};
+        /* The requester refills the rings while we empty them. */
+        if (decoded.size >= SOFT_MTU || in->cursor.index % PACKETS_PER_ACK == 0)
             acknowledge(in);
+        if (in->cursor.index - start > 1)
+            __builtin_prefetch(&lane->slots[(in->cursor.index + SLOTS_AHEAD) % SOFT_SLOTS]);
         bytes += decoded.size;
     } while (in->cursor.index - start < PACKETS_AT_ONCE && bytes < SOFT_BULK &&
              soft_has_news(lane, in->cursor.index));
 
     atomic_store_explicit(&lane->holding, in->hold != SOFT_HOLD_NONE, memory_order_relaxed);
     acknowledge(in);
-    if (in->cursor.index != start)
-        wake_requester(in);
+    if (in->cursor.index == start)
+        return true;
+    wake_requester(in);
+    if (in->terms.qp_type == FV_QPT_RC) {
+        in->qp->receipt = soft_make_receipt(in->terms.lane_id, in->cursor.index);
+        fvi_soft_take_receipt(in->qp, receipt);
+    }
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include "soft/copy.h"
 #include "soft/engine.h"
 
 /* What the requester remembers of a packet in the bulk ring, since the slot is not to be trusted.
@@ -22,6 +23,9 @@ typedef struct soft_outlet {
     uint64_t announced;            /* `next` when the doorbell was last rung */
     uint32_t bulk_head, bulk_tail; /* they count up, and wrap */
     uint32_t returning;            /* packets in flight that bring data back */
+    uint32_t sent_at;              /* the engine's `polls` at that time */
+    bool converses;                /* receipts have been coming promptly */
+    soft_filler filler;
     fvi_list in_busy, in_qp, in_link;
 
     uint64_t acked_at_sweep;
@@ -48,6 +52,7 @@ struct soft_inlet {
     soft_hold hold;
     bool hot;
     soft_terms terms;
+    soft_filler filler;
     fvi_list in_due, in_bell, in_qp, in_link, in_held, in_starved;
 
     int64_t give_up_at; /* of the hold */
@@ -106,6 +111,17 @@ soft_verdict fvi_soft_respond(soft_inlet *in, const soft_decoded *decoded, soft_
 
 /* Takes acknowledgements, completes requests and sends more. It may free any outlet of that QP. */
 void fvi_soft_reap(soft_outlet *out);
+
+/* Takes the receipt on a packet from the QP's peer. It may free the QP's outlet. */
+void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt);
+
+enum { SOFT_POLLS_FOR_REPLY = 64 };
+
+/* Whether a look at `done` would most likely just take its cache line from the peer. */
+static inline bool soft_expects_receipt(const soft_outlet *out, uint32_t polls)
+{
+    return out->converses && polls - out->sent_at < SOFT_POLLS_FOR_REPLY;
+}
 
 static inline bool soft_has_answer(const soft_outlet *out)
 {

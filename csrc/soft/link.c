@@ -222,12 +222,12 @@ static bool take_offer(soft_link *link, const soft_terms *terms, int fd)
     return true;
 }
 
-static void take_decline(soft_link *link, uint64_t lane_id)
+static void take_decline(soft_link *link, const soft_terms *terms)
 {
     FVI_LIST_FOR_EACH (node, &link->outlets) {
         soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_link);
 
-        if (out->terms.lane_id == lane_id)
+        if (out->terms.from_qp == terms->from_qp && out->terms.lane_id == terms->lane_id)
             fvi_soft_lose_outlet(out, "its process has no such QP, or no descriptor left");
     }
 }
@@ -245,7 +245,7 @@ static bool take_note(soft_link *link, const note *body, int fd)
     if (body->kind == OFFER)
         return take_offer(link, &body->terms, fd);
     if (body->kind == DECLINE)
-        take_decline(link, body->terms.lane_id);
+        take_decline(link, &body->terms);
     return body->kind == DECLINE || body->kind == KICK;
 }
 

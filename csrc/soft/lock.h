@@ -9,6 +9,10 @@
 
 #include "base/compiler.h"
 
+/* For the busy path, and for keeping the rest off it. */
+#define SOFT_INLINE inline __attribute__((always_inline))
+#define SOFT_ASIDE  __attribute__((noinline))
+
 typedef struct soft_lock {
     _Atomic uint32_t held;
     _Atomic uint32_t waiters;  /* threads that want it, spinning or asleep */

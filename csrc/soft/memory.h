@@ -104,6 +104,7 @@ typedef struct soft_buffers {
     const fv_sge *entries;
     uint32_t count;
     bool writes;
+    soft_filler *filler; /* of the ring that it is copied to, or NULL */
 } soft_buffers;
 
 static inline soft_claim soft_claim_entry(const soft_buffers *list, const fv_sge *entry)
@@ -134,9 +135,9 @@ static inline bool soft_copy(const soft_engine *engine, soft_buffers list, uint3
         }
         part = FVI_MIN(size, entry->length - offset);
         if (list.writes)
-            memcpy(memory + offset, data, part);
+            soft_move(memory + offset, data, part, NULL);
         else
-            memcpy(data, memory + offset, part);
+            soft_move(data, memory + offset, part, list.filler);
         data += part;
         size -= part;
         offset = 0;

@@ -46,7 +46,7 @@ static void offer(soft_outlet *out, soft_link *link)
 
 static soft_terms terms_for(soft_qp *qp, uint32_t to_qp)
 {
-    return (soft_terms){.lane_id = qp->engine->lanes_made++,
+    return (soft_terms){.lane_id = qp->lanes_made++,
                         .from_qp = soft_qp_num(qp),
                         .to_qp = to_qp,
                         .qp_type = soft_qp_type(qp),

@@ -15,16 +15,29 @@ enum {
 #define TIMER_CHECK (20 * FVI_MILLISECOND) /* its longest sleep while anything is awaited */
 #define LINGER      (20 * FVI_MICROSECOND) /* for the next packet of a stream */
 
+static void expect(soft_inlet *in)
+{
+    __builtin_prefetch(&in->lane->slots[in->cursor.index % SOFT_SLOTS]);
+    __builtin_prefetch(&in->lane->closed);
+    __builtin_prefetch(&in->qp->engine);
+    fvi_soft_queue_inlet(in);
+}
+
 static void answer_bell(soft_engine *engine)
 {
     _Atomic uint64_t *words = engine->bell->words;
 
     for (unsigned word = 0; word < SOFT_BELL_WORDS; word++) {
-        if (!atomic_load_explicit(&words[word], memory_order_relaxed))
+        uint64_t bits = atomic_load_explicit(&words[word], memory_order_relaxed);
+
+        if (!bits)
             continue;
-        for (uint64_t bits = atomic_exchange(&words[word], 0); bits; bits &= bits - 1)
-            FVI_LIST_FOR_EACH (node, &engine->bell_lanes[64 * word + __builtin_ctzll(bits)])
-                fvi_soft_queue_inlet(FVI_CONTAINER_OF(node, soft_inlet, in_bell));
+        /* The bits are cleared last, so that the lanes' cache lines and the bell's travel at once.
+         */
+        for (uint64_t left = bits; left; left &= left - 1)
+            FVI_LIST_FOR_EACH (node, &engine->bell_lanes[64 * word + __builtin_ctzll(left)])
+                expect(FVI_CONTAINER_OF(node, soft_inlet, in_bell));
+        atomic_fetch_and(&words[word], ~bits);
     }
 }
 
@@ -39,7 +52,7 @@ static bool is_ringing(const soft_bell *bell)
 }
 
 /* An inlet that has more to do queues itself again, behind the mark. */
-static __attribute__((noinline)) void visit_due(soft_engine *engine)
+static SOFT_ASIDE void visit_due(soft_engine *engine)
 {
     fvi_list *mark = &engine->due_mark, *node;
 
@@ -53,7 +66,7 @@ static __attribute__((noinline)) void visit_due(soft_engine *engine)
 }
 
 /* One bounded round of work. True if there was any, in which case there may be more. */
-static inline bool progress(soft_engine *engine)
+static SOFT_INLINE bool progress(soft_engine *engine, bool will_poll_again)
 {
     bool worked = false;
 
@@ -74,7 +87,8 @@ static inline bool progress(soft_engine *engine)
         soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_busy);
 
         engine->next_busy = node->next;
-        if (soft_has_answer(out)) {
+        if (!(will_poll_again && soft_expects_receipt(out, soft_polls(engine))) &&
+            soft_has_answer(out)) {
             fvi_soft_reap(out);
             worked = true;
         }
@@ -85,13 +99,13 @@ static inline bool progress(soft_engine *engine)
 void fvi_soft_catch_up(soft_engine *engine)
 {
     for (int round = 0; round < 2; round++)
-        if (!progress(engine))
+        if (!progress(engine, false))
             return;
     soft_wake(&engine->self);
 }
 
 /* Does all that depends on the clock, and returns when to do it again. */
-static __attribute__((noinline)) int64_t sweep(soft_engine *engine)
+static SOFT_ASIDE int64_t sweep(soft_engine *engine)
 {
     int64_t now = fvi_now();
     int64_t inlets = fvi_soft_watch_inlets(engine, now);
@@ -114,7 +128,7 @@ bool fvi_soft_poll(soft_engine *engine)
     atomic_store_explicit(&engine->polls, polls, memory_order_relaxed);
     if (FVI_UNLIKELY(polls % POLLS_PER_SWEEP == 0))
         sweep(engine);
-    engine->idle_polls = progress(engine) ? 0 : engine->idle_polls + 1;
+    engine->idle_polls = progress(engine, true) ? 0 : engine->idle_polls + 1;
     return engine->idle_polls % POLLS_BEFORE_YIELD == POLLS_BEFORE_YIELD - 1;
 }
 
@@ -123,7 +137,7 @@ static bool fall_asleep(soft_engine *engine)
 {
     atomic_store_explicit(&engine->bell->state, SOFT_BELL_ASLEEP, memory_order_relaxed);
     soft_fence();
-    return progress(engine);
+    return progress(engine, false);
 }
 
 void fvi_soft_expect_sleep(soft_engine *engine)
@@ -152,7 +166,7 @@ static bool take_over(soft_engine *engine, uint32_t polls_before)
         bool worked;
 
         atomic_store_explicit(&engine->bell->state, SOFT_BELL_POLLED, memory_order_relaxed);
-        worked = progress(engine);
+        worked = progress(engine, false);
         if (is_polled(engine, polls_before) || engine->stopping)
             return false;
         if (worked)

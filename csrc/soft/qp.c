@@ -262,6 +262,7 @@ void fvi_soft_reset_qp(soft_qp *qp)
     sq->offset = sq->reads = 0;
     qp->own_rq.head = qp->own_rq.tail;
     qp->has_taken = qp->heard_peer = false;
+    qp->receipt = (soft_receipt){0};
     qp->failure[0] = '\0';
 }
 

@@ -72,6 +72,7 @@ typedef struct soft_request {
 typedef struct soft_send_queue {
     unsigned char *ring;
     uint32_t stride, mask;
+    uint32_t origin; /* the request at the start of the ring; it moves up whenever that is empty */
     uint32_t posted, sent, finished;
     uint32_t released; /* as on a card, room comes back only when a completion is polled */
     uint32_t offset;   /* bytes sent of request number `sent` */
@@ -89,6 +90,7 @@ struct soft_qp {
     soft_receive_queue *rq;      /* its own, or the SRQ's */
     const soft_inlet *receiving; /* the lane whose message is under way */
     soft_receive *taken;         /* a copy of that message's receive */
+    soft_receipt receipt;        /* for the last packet that it ran */
     bool has_taken, signals_all, heard_peer;
     fv_qp_attr attr;
 
@@ -96,7 +98,7 @@ struct soft_qp {
     fvi_list outlets, inlets, windows;
     fvi_list in_grounded;
     int64_t grounded_until;
-    uint64_t send_ops;
+    uint64_t send_ops, lanes_made;
     soft_builder *builder;
     soft_tally tally;
     soft_member member;
@@ -126,7 +128,8 @@ static inline uint32_t soft_qp_type(const soft_qp *qp)
 
 static inline soft_request *soft_request_at(const soft_send_queue *sq, uint32_t index)
 {
-    return (soft_request *)(void *)(sq->ring + (size_t)(index & sq->mask) * sq->stride);
+    return (soft_request *)(void *)(sq->ring +
+                                    (size_t)((index - sq->origin) & sq->mask) * sq->stride);
 }
 
 static inline soft_receive *soft_receive_at(const soft_receive_queue *rq, uint32_t index)

@@ -4,6 +4,8 @@
 
 #include "soft/queues.h"
 
+enum { SLOTS_AHEAD = 4 };
+
 /* How an attempt to send a request ended. */
 typedef enum step { SENT, BLOCKED, FAILED } step;
 
@@ -25,7 +27,7 @@ static inline bool brings_data_back(const soft_request *request)
 static inline soft_buffers buffers_of(const soft_qp *qp, const soft_request *request)
 {
     return (soft_buffers){qp->native.qp_base.pd, request->entries, request->count,
-                          brings_data_back(request)};
+                          brings_data_back(request), &qp->outlet->filler};
 }
 
 /* Finishes the oldest request. */
@@ -74,7 +76,7 @@ static FVI_COLD void fail_oldest(soft_qp *qp, uint32_t status, const char *why)
     fvi_soft_stop_qp(qp);
 }
 
-static inline void complete_acknowledged(soft_qp *qp, uint64_t acked)
+static SOFT_INLINE void complete_acknowledged(soft_qp *qp, uint64_t acked)
 {
     soft_send_queue *sq = &qp->sq;
 
@@ -93,7 +95,7 @@ static inline bool is_watched(const soft_outlet *out)
     return atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_WATCHED;
 }
 
-static inline void announce(soft_outlet *out)
+static SOFT_INLINE void announce(soft_outlet *out)
 {
     soft_engine *engine = out->qp->engine;
 
@@ -103,6 +105,7 @@ static inline void announce(soft_outlet *out)
     if (fvi_list_is_empty(&out->in_busy)) {
         fvi_list_append(&engine->busy, &out->in_busy);
         out->silent_since = 0;
+        out->sent_at = soft_polls(engine);
         soft_need_timer(engine, SOFT_SOMETIME);
     }
     /* Only an answer from after the fence counts. The first look spares a cold lane the fence. */
@@ -141,34 +144,46 @@ static inline bool gather(soft_qp *qp, const soft_request *request, unsigned cha
     if (!request->is_inline)
         return soft_copy(qp->engine, buffers_of(qp, request), qp->sq.offset, data, size,
                          &qp->halted);
-    memcpy(data, request->entries, size);
+    soft_move(data, request->entries, size, NULL);
     return true;
 }
 
+/* Long chunks copy faster, and short ones let the peer start on a short message sooner. */
+static inline uint32_t chunk_of(const soft_request *request)
+{
+    return request->length > 2 * SOFT_CHUNK ? SOFT_CHUNK : SOFT_CHUNK / 4;
+}
+
 /* Puts the request's next packet in the lane. */
-static inline step send_packet(soft_qp *qp, soft_outlet *out, const soft_request *request)
+static SOFT_INLINE step send_packet(soft_qp *qp, soft_outlet *out, const soft_request *request)
 {
     soft_slot *slot = &out->lane->slots[out->next % SOFT_SLOTS];
     soft_packet *packet = &slot->packet;
-    uint32_t offset = qp->sq.offset, size = FVI_MIN(request->length - offset, SOFT_CHUNK), at = 0;
+    uint32_t offset = qp->sq.offset, size = FVI_MIN(request->length - offset, chunk_of(request)),
+             at = 0;
     bool in_bulk = request->flags & SOFT_IN_BULK, returns = brings_data_back(request);
 
     if (out->next - out->acked == SOFT_SLOTS || (in_bulk && !reserve_bulk(out, size, &at)))
         return BLOCKED;
+    if (!is_watched(out) && out->link && out->link->bell)
+        soft_claim_line(out->link->bell->words);
     if (!returns && !gather(qp, request, in_bulk ? out->lane->bulk + at : packet->body.data, size))
         return FAILED;
     if (in_bulk)
-        packet->body.span = (soft_span){at, size, request->compare, request->swap};
+        packet->body.span = (soft_span){at, size, offset, request->compare, request->swap};
     packet->op = request->op;
     packet->flags = request->flags;
-    packet->zero = 0;
+    packet->receipt_lane = qp->receipt.lane;
+    packet->receipt_done = qp->receipt.done;
     packet->length = request->length;
-    packet->offset = offset;
     packet->imm = request->imm;
     packet->target = request->target;
     packet->key = request->key;
     atomic_store_explicit(&slot->raw.stamp, soft_stamp(out->next), memory_order_release);
 
+    /* In a stream only: a peer that is keeping up would have to fetch the line back. */
+    if (out->next - out->acked - 2 < SOFT_SLOTS - SLOTS_AHEAD - 2)
+        soft_claim_line(&out->lane->slots[(out->next + SLOTS_AHEAD) % SOFT_SLOTS]);
     out->flights[out->next++ % SOFT_SLOTS] =
         (soft_flight){out->bulk_head, returns ? size : 0, qp->sq.sent, offset};
     out->returning += returns && size;
@@ -182,7 +197,7 @@ static FVI_COLD step halt(soft_request *request, uint32_t status)
     return FAILED;
 }
 
-static inline step send_packets(soft_qp *qp, soft_outlet *out, soft_request *request)
+static SOFT_INLINE step send_packets(soft_qp *qp, soft_outlet *out, soft_request *request)
 {
     /* A lone entry that is read from is checked by its first copy. */
     if (!qp->sq.offset && (request->count > 1 || brings_data_back(request)) &&
@@ -234,7 +249,7 @@ static const char *reason_to_drop(soft_qp *qp, const soft_request *request)
 }
 
 /* UC and UD requests are complete once they have left, whether they arrive or not. */
-static __attribute__((noinline)) step send_unreliably(soft_qp *qp, soft_request *request)
+static SOFT_ASIDE step send_unreliably(soft_qp *qp, soft_request *request)
 {
     const char *dropped;
 
@@ -278,7 +293,7 @@ static inline step send_reliably(soft_qp *qp, soft_request *request)
     return result;
 }
 
-static __attribute__((noinline)) step run_locally(soft_qp *qp, soft_request *request)
+static SOFT_ASIDE step run_locally(soft_qp *qp, soft_request *request)
 {
     soft_bind bind;
     bool worked;
@@ -405,16 +420,9 @@ static FVI_COLD void end_lane(soft_outlet *out, uint32_t refusal)
     fvi_soft_transmit(qp);
 }
 
-void fvi_soft_reap(soft_outlet *out)
+static inline void advance(soft_outlet *out, uint64_t done, uint32_t refusal)
 {
-    /* In this order: all that was done before a refusal is then seen. */
-    uint32_t refusal = atomic_load_explicit(&out->lane->refusal, memory_order_acquire);
-    uint64_t done = atomic_load_explicit(&out->lane->done, memory_order_acquire);
-
-    if (FVI_UNLIKELY(done - out->acked > out->next - out->acked)) {
-        end_lane(out, FV_WC_BAD_RESP_ERR);
-        return;
-    }
+    soft_qp *qp = out->qp;
     if (out->returning && !land(out, done))
         return;
     if (done != out->acked)
@@ -428,8 +436,35 @@ void fvi_soft_reap(soft_outlet *out)
         end_lane(out, refusal);
         return;
     }
-    complete_acknowledged(out->qp, done);
-    fvi_soft_transmit(out->qp);
+    complete_acknowledged(qp, done);
+    if (qp->sq.sent != qp->sq.posted || qp->attr.sq_draining)
+        fvi_soft_transmit(qp);
+}
+
+void fvi_soft_reap(soft_outlet *out)
+{
+    /* In this order: all that was done before a refusal is then seen. */
+    uint32_t refusal = atomic_load_explicit(&out->lane->refusal, memory_order_acquire);
+    uint64_t done = atomic_load_explicit(&out->lane->done, memory_order_acquire);
+
+    out->converses = false;
+    if (FVI_UNLIKELY(done - out->acked > out->next - out->acked))
+        end_lane(out, FV_WC_BAD_RESP_ERR);
+    else
+        advance(out, done, refusal);
+}
+
+void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt)
+{
+    soft_outlet *out = qp->outlet;
+
+    /* Only one that settles everything is of use. */
+    if (!out || receipt.done != (uint32_t)out->next ||
+        receipt.lane != soft_make_receipt(out->terms.lane_id, 0).lane)
+        return;
+    out->converses = soft_polls(qp->engine) - out->sent_at < SOFT_POLLS_FOR_REPLY;
+    if (out->acked != out->next)
+        advance(out, out->next, 0);
 }
 
 int64_t fvi_soft_watch_grounded(soft_engine *engine, int64_t now)

@@ -134,7 +134,7 @@ static inline soft_verdict complete_receive(const arrival *a, const soft_receive
 static inline bool scatter(const arrival *a, const soft_receive *receive, uint32_t offset,
                            unsigned char *data, uint32_t size)
 {
-    soft_buffers list = {a->qp->rq->pd, receive->entries, receive->count, true};
+    soft_buffers list = {a->qp->rq->pd, receive->entries, receive->count, true, NULL};
 
     return soft_copy(a->qp->engine, list, offset, data, size, a->why);
 }
@@ -161,7 +161,7 @@ static inline soft_verdict run_send(const arrival *a)
                                   receive->room);
         return violate(a, &short_receive, receive);
     }
-    if (FVI_UNLIKELY(!scatter(a, receive, packet->offset, a->decoded->data, a->decoded->size)))
+    if (FVI_UNLIKELY(!scatter(a, receive, a->decoded->offset, a->decoded->data, a->decoded->size)))
         return violate(a, &bad_receive, receive);
     if (!a->decoded->last) {
         keep_receive(a->qp, receive);
@@ -208,7 +208,7 @@ static inline unsigned char *reach_memory(const arrival *a, uint32_t access)
     unsigned char *memory = soft_resolve(a->qp->engine, claim);
 
     if (FVI_LIKELY(memory))
-        return memory + a->packet->offset;
+        return memory + a->decoded->offset;
     *a->why = fvi_soft_explain_claim(a->qp->engine, claim);
     return NULL;
 }
@@ -223,8 +223,7 @@ static inline void place(unsigned char *memory, const unsigned char *data, uint3
             __atomic_store_n(&memory[i], data[i], __ATOMIC_RELEASE);
         return;
     }
-    if (body)
-        memcpy(memory, data, body);
+    soft_move(memory, data, body, NULL);
     soft_order_stores();
     memcpy(memory + body, data + body, sizeof(uint64_t));
 }
@@ -253,7 +252,7 @@ static soft_verdict run_read(const arrival *a)
         return done;
     if (!(memory = reach_memory(a, FV_ACCESS_REMOTE_READ)))
         return violate(a, &bad_access, NULL);
-    memcpy(a->decoded->data, memory, a->decoded->size);
+    soft_move(a->decoded->data, memory, a->decoded->size, &a->in->filler);
     return done;
 }
 
@@ -355,7 +354,7 @@ soft_verdict fvi_soft_respond(soft_inlet *in, const soft_decoded *decoded, soft_
         return ignore(&a);
     if (in->terms.qp_type == FV_QPT_UD)
         return run_datagram(&a);
-    if (!a.packet->offset) {
+    if (!decoded->offset) {
         if (FVI_UNLIKELY(!qp->heard_peer))
             note_first_message(qp);
         if (FVI_UNLIKELY(!is_allowed(&a)))

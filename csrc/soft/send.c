@@ -69,8 +69,8 @@ static inline int keep_inline(const soft_qp *qp, soft_request *request, const fv
         if (FVI_UNLIKELY(entry->length > room - request->length))
             return soft_fail(EINVAL, "the inline data is too long: QP %#x takes %u bytes",
                              soft_qp_num(qp), room);
-        if (entry->length)
-            memcpy(data + request->length, (const void *)(uintptr_t)entry->addr, entry->length);
+        soft_move(data + request->length, (const void *)(uintptr_t)entry->addr, entry->length,
+                  NULL);
         request->length += entry->length;
     }
     request->is_inline = true;
@@ -147,7 +147,7 @@ static int keep_bind(soft_request *request, const fv_send_wr_bind_mw *wr, uint32
     return 0;
 }
 
-static inline int keep_transfer(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
+static SOFT_INLINE int keep_transfer(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
 {
     int error = keep_data(qp, request, wr);
 
@@ -166,14 +166,16 @@ static inline int keep_transfer(const soft_qp *qp, soft_request *request, const 
     return 0;
 }
 
-static inline __attribute__((always_inline)) int enqueue(soft_qp *qp, const fv_send_wr *wr,
-                                                         uint32_t window_type)
+static SOFT_INLINE int enqueue(soft_qp *qp, const fv_send_wr *wr, uint32_t window_type)
 {
-    soft_request *request = soft_request_at(&qp->sq, qp->sq.posted);
     int error = check_room(qp, wr);
+    soft_request *request;
 
     if (FVI_UNLIKELY(error))
         return error;
+    if (qp->sq.finished == qp->sq.posted)
+        qp->sq.origin = qp->sq.posted;
+    request = soft_request_at(&qp->sq, qp->sq.posted);
     *request = (soft_request){.wr_id = wr->wr_id,
                               .to_qp = qp->attr.dest_qp_num,
                               .op = opcodes[wr->opcode].op,

@@ -40,10 +40,12 @@ static const char *find_data(soft_lane *lane, soft_decoded *out)
 
     if (!(packet->flags & SOFT_IN_BULK)) {
         out->data = packet->body.data;
+        out->offset = 0;
         out->size = packet->length;
         return packet->op > SOFT_OP_WRITE || out->size > SOFT_SLOT_DATA ? "no room for its data"
                                                                         : NULL;
     }
+    out->offset = packet->body.span.offset;
     out->size = packet->body.span.size;
     if (out->size > SOFT_CHUNK || packet->body.span.at > SOFT_BULK - out->size)
         return "data outside the ring";
@@ -62,17 +64,16 @@ const char *fvi_soft_decode(soft_lane *lane, const soft_cursor *cursor, soft_dec
     /* The compiler must not read the slot again in place of the copy. */
     atomic_signal_fence(memory_order_seq_cst);
 
-    if (packet->op >= FVI_COUNT(allowed_flags) || packet->flags & ~allowed_flags[packet->op] ||
-        packet->zero)
+    if (packet->op >= FVI_COUNT(allowed_flags) || packet->flags & ~allowed_flags[packet->op])
         return "an unknown opcode or flag";
     if ((flaw = find_data(lane, out)))
         return flaw;
-    if (packet->offset != cursor->offset || (cursor->offset && !continues(packet, &cursor->first)))
+    if (out->offset != cursor->offset || (cursor->offset && !continues(packet, &cursor->first)))
         return "no place in the message under way";
-    if (packet->length > SOFT_MAX_MESSAGE || out->size > packet->length - packet->offset ||
+    if (packet->length > SOFT_MAX_MESSAGE || out->size > packet->length - out->offset ||
         (packet->length && !out->size))
         return "an impossible length";
-    out->last = out->size == packet->length - packet->offset;
+    out->last = out->size == packet->length - out->offset;
     if (packet->op > SOFT_OP_READ && (out->size != sizeof(uint64_t) || packet->length != out->size))
         return "an atomic of another size than 8 bytes";
     return suits_transport(out, cursor->qp_type) ? NULL : "an operation that its transport lacks";

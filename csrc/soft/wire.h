@@ -20,7 +20,7 @@ enum {
     SOFT_SLOTS = 256,
     SOFT_SLOT_DATA = 32,
     SOFT_BULK = 256 << 10,
-    SOFT_CHUNK = 32 << 10, /* the most that one packet moves */
+    SOFT_CHUNK = 64 << 10, /* the most that one packet moves */
     SOFT_MTU = 4096,
     SOFT_REASON = 256,
     SOFT_BELL_WORDS = 7,
@@ -59,6 +59,7 @@ typedef union soft_target {
 
 typedef struct soft_span {
     uint32_t at, size;      /* in the bulk ring */
+    uint32_t offset;        /* of this packet in its message */
     uint64_t compare, swap; /* `compare` is also the addend */
 } soft_span;
 
@@ -69,9 +70,9 @@ typedef union soft_body {
 
 typedef struct soft_packet {
     uint8_t op, flags;
-    uint16_t zero;
+    uint16_t receipt_lane; /* a soft_receipt */
+    uint32_t receipt_done;
     uint32_t length; /* of the whole message */
-    uint32_t offset; /* of this packet in it */
     uint32_t imm;    /* or the key to invalidate */
     soft_target target;
     soft_body body;
@@ -93,7 +94,7 @@ _Static_assert(sizeof(soft_slot) == 64, "a small message is one cache line");
 
 /* How the requester is set up. Sent over the socket, when it offers a lane. */
 typedef struct soft_terms {
-    uint64_t lane_id;
+    uint64_t lane_id; /* the sending QP counts its lanes */
     uint32_t from_qp, to_qp;
     uint32_t qp_type, psn, mtu;
     uint8_t timeout, retry_cnt, rnr_retry, zero;
@@ -110,10 +111,11 @@ typedef struct soft_lane {
     SOFT_LINE _Atomic uint64_t done;
     _Atomic uint32_t refusal; /* the status of packet number `done`; then the lane is dead */
     _Atomic uint32_t holding; /* it has seen that packet, and is not ready for it */
-    SOFT_LINE _Atomic uint32_t attention;
-    char reason[SOFT_REASON]; /* of the refusal */
+    /* These seldom change. */
+    SOFT_LINE _Atomic uint32_t attention; /* the responder's */
+    _Atomic uint32_t closed;              /* by the requester */
+    char reason[SOFT_REASON];             /* of the refusal */
     /* The requester writes these. */
-    SOFT_LINE _Atomic uint32_t closed;
     SOFT_LINE soft_slot slots[SOFT_SLOTS];
     _Alignas(4096) unsigned char bulk[SOFT_BULK];
 } soft_lane;
@@ -146,6 +148,28 @@ static inline bool soft_has_news(const soft_lane *lane, uint64_t index)
     return soft_read_stamp(lane, index) != soft_stamp(index) - 1;
 }
 
+/* An acknowledgement that rides on a packet going the other way.
+ * With these, a conversation never moves the cache line that holds `done`. */
+typedef struct soft_receipt {
+    uint16_t lane; /* 0 if there is none */
+    uint32_t done;
+} soft_receipt;
+
+static inline soft_receipt soft_make_receipt(uint64_t lane_id, uint64_t done)
+{
+    return (soft_receipt){(uint16_t)(lane_id | 0x8000), (uint32_t)done};
+}
+
+/* Has the processor fetch a cache line in order to write it. */
+static inline void soft_claim_line(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 static inline unsigned soft_bell_bit(uint32_t qp_num)
 {
     return qp_num % SOFT_BELL_BITS;
@@ -163,7 +187,7 @@ typedef struct soft_cursor {
 typedef struct soft_decoded {
     soft_packet packet;
     unsigned char *data; /* inside `packet`, or inside the lane's bulk ring */
-    uint32_t size;
+    uint32_t offset, size;
     bool last;
 } soft_decoded;
 

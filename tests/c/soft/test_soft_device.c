@@ -159,6 +159,21 @@ TEST(unequal_mtus_fail_the_first_long_message)
     assert_mentions(explanation(&a), "path MTU is 1024");
 }
 
+TEST(an_old_packet_of_the_peers_acknowledges_nothing_new)
+{
+    fv_wc wc;
+
+    make_connected_pair(FV_QPT_RC);
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_SUCCESS);
+    post(&b, request(&b, FV_WR_SEND, 0, 8));
+    for (int i = 1; i < 1 << 16; i++)
+        assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_SUCCESS);
+    post(&a, request(&a, FV_WR_SEND, 0, 8));
+    post_receive(&a, 0, 8);
+    assert_int_equal(await(a.receives).status, FV_WC_SUCCESS);
+    assert_int_equal(fv_poll_cq(a.sends, 1, &wc), 0);
+}
+
 TEST(psns_wrap_around)
 {
     make_pair(FV_QPT_RC);
@@ -367,6 +382,7 @@ int main(void)
         PAIR_TEST(a_peer_that_never_connects_costs_the_retry_time),
         PAIR_TEST(a_missing_receive_costs_the_rnr_retries),
         PAIR_TEST(unequal_mtus_fail_the_first_long_message),
+        PAIR_TEST(an_old_packet_of_the_peers_acknowledges_nothing_new),
         PAIR_TEST(psns_wrap_around),
         PAIR_TEST(only_a_fence_makes_a_write_wait_for_a_read),
         PAIR_TEST(long_sends_of_two_qps_share_a_receive_queue),

@@ -100,7 +100,7 @@ static soft_packet plausible_packet(uint64_t *random, const soft_cursor *cursor)
         packet = (soft_packet){.op = next_random(random) % 6,
                                .flags = next_random(random) % 2 * SOFT_IN_BULK,
                                .length = edges[next_random(random) % 10]};
-    packet.offset = cursor->offset;
+    packet.body.span.offset = cursor->offset;
     packet.body.span.at = edges[next_random(random) % 10];
     packet.body.span.size = edges[next_random(random) % 10];
     if (next_random(random) % 4 == 0)
@@ -126,7 +126,7 @@ TEST(whatever_decodes_lies_within_the_ring_and_its_message)
             assert_in_range(got.size, 0, SOFT_SLOT_DATA);
         else
             assert_in_range(got.data - lane.bulk, 0, SOFT_BULK - got.size);
-        assert_in_range((uint64_t)got.packet.offset + got.size, 0, got.packet.length);
+        assert_in_range((uint64_t)got.offset + got.size, 0, got.packet.length);
         assert_true(got.packet.op <= SOFT_OP_READ || got.size == 8);
         soft_advance(&cursor, &got);
         if (i % 16 == 0)

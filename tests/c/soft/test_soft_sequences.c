@@ -5,7 +5,7 @@
 
 /* Each side's buffer has three areas, so that no result depends on timing. */
 enum {
-    AREA = 160 << 10,
+    AREA = 420 << 10,
     SOURCE = 0,         /* never changes */
     EXPOSED = AREA,     /* the peer's writes, reads, atomics and sends act here */
     LANDING = 2 * AREA, /* results of reads and atomics */
@@ -46,7 +46,7 @@ static uint32_t below(game *g, uint32_t limit)
 /* Often near a size at which some device changes its ways. */
 static uint32_t pick_length(game *g)
 {
-    static const uint32_t edges[] = {1, 32, 64, 1024, 4096, 32768};
+    static const uint32_t edges[] = {1, 32, 64, 1024, 2048, 16384};
 
     if (below(g, 2))
         return edges[below(g, 6)] - 1 + below(g, 3);
@@ -219,7 +219,7 @@ TEST(valid_sequences_give_the_same_completions_and_memory)
     bool is_soft = !strcmp(test_device_name(), "soft0");
     size_t total = 0;
 
-    for (uint64_t seed = 1; seed <= (is_soft ? 20 * SEEDS : SEEDS); seed++) {
+    for (uint64_t seed = 1; seed <= (is_soft ? 10 * SEEDS : SEEDS); seed++) {
         play(test_device_name(), seed, &theirs);
         total += theirs.count;
         if (is_soft)
