@@ -22,12 +22,16 @@ def run(command):
 
 @pytest.fixture
 def ends():
-    """A device at each end of the link, and the connection from the first to the second."""
+    """The device at each end of the link."""
     with fv.open("rxe1") as near, fv.open("rxe2") as far:
-        conn, peer = near.connection(), far.connection()
-        conn.connect(peer.endpoint)
-        peer.connect(conn.endpoint)
-        yield near, far, conn
+        yield near, far
+
+
+def connect(near, far, **options):
+    conn, peer = near.connection(**options), far.connection(**options)
+    conn.connect(peer.endpoint)
+    peer.connect(conn.endpoint)
+    return conn, peer
 
 
 @pytest.fixture
@@ -54,21 +58,37 @@ def take_link_down():
         time.sleep(0.05)
 
 
-def test_a_transfer_with_5_percent_packet_loss_arrives_intact(ends, lost_packets):
-    near, far, conn = ends
-    data = random.Random(0).randbytes(1 << 20)
-    written, read_back = bytearray(len(data)), bytearray(len(data))
-    target = far.register(written, remote="rw")
+def test_pages_arrive_intact_through_5_percent_packet_loss(ends, lost_packets):
+    near, far = ends
+    conn, _peer = connect(near, far)
+    source, target = near.alloc(32 * 4096), far.alloc(32 * 4096, remote="w")
+    pages = range(0, len(source), 4096)
+    noise = random.Random(0)
 
-    conn.write(near.register(bytearray(data)), target.remote).wait(PATIENCE)
-    assert written == data
-    conn.read(near.register(read_back), target.remote).wait(PATIENCE)
-    assert read_back == data
+    while lost_packets("wire1") < 5:
+        source.memory[:] = noise.randbytes(len(source))
+        conn.write_many(source, pages, target.remote, pages, 4096).wait(PATIENCE)
+        assert bytes(target) == bytes(source)
+
+
+def test_a_long_write_and_read_arrive_intact_through_5_percent_packet_loss(ends, lost_packets):
+    near, far = ends
+    # Soft-RoCE counts each loss within one long write as a retry, even while the write advances.
+    conn, _peer = connect(near, far, retry_cnt=7, ack_timeout=14)
+    data = random.Random(0).randbytes(2 << 20)
+    source, copy = near.register(bytearray(data)), near.alloc(len(data))
+    target = far.alloc(len(data), remote="rw")
+
+    conn.write(source, target.remote).wait(PATIENCE)
+    assert bytes(target) == data
+    conn.read(copy, target.remote).wait(PATIENCE)
+    assert bytes(copy) == data
     assert all(lost_packets(wire) > 0 for wire in WIRES)
 
 
 def test_a_link_taken_down_is_named_in_the_error(ends, take_link_down):
-    _, far, conn = ends
+    near, far = ends
+    conn, _peer = connect(near, far)
     target = far.alloc(8, remote="w")
     conn.write(b"up", target.remote).wait(PATIENCE)
 
