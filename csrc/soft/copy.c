@@ -9,13 +9,12 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 
-#define WITH_AVX __attribute__((target("avx,prfchw")))
+#define WITH_AVX __attribute__((target("avx")))
 
 enum {
     LINE = 64,
-    AHEAD = 1024,
     WORTH_TIMING = 16 << 10,
-    FILLS_PER_TRIAL = 64, /* of the way that is not in use */
+    FILLS_PER_TRIAL = 128, /* of the way that is not in use */
 };
 
 /* Not __builtin_cpu_supports(), which needs a part of libgcc that other languages do not link. */
@@ -39,11 +38,6 @@ static bool has_avx(void)
 static WITH_AVX void move_lines(unsigned char *to, const unsigned char *from, size_t size)
 {
     for (size_t at = 0; at < size; at += LINE) {
-        /* Never past the end, where the other process is at work. */
-        if (at + AHEAD < size) {
-            __builtin_prefetch(to + at + AHEAD, 1);
-            __builtin_prefetch(from + at + AHEAD);
-        }
         _mm256_store_si256((void *)(to + at), _mm256_loadu_si256((const void *)(from + at)));
         _mm256_store_si256((void *)(to + at + 32),
                            _mm256_loadu_si256((const void *)(from + at + 32)));

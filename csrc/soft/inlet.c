@@ -177,6 +177,7 @@ static bool run_packets(soft_inlet *in)
     uint64_t start = in->cursor.index;
     uint32_t bytes = 0;
     soft_receipt receipt = {0};
+    bool follows;
 
     do {
         soft_decoded decoded;
@@ -204,8 +205,12 @@ static bool run_packets(soft_inlet *in)
         if (in->cursor.index - start > 1)
             __builtin_prefetch(&lane->slots[(in->cursor.index + SLOTS_AHEAD) % SOFT_SLOTS]);
         bytes += decoded.size;
-    } while (in->cursor.index - start < PACKETS_AT_ONCE && bytes < SOFT_BULK &&
+        follows = decoded.packet.flags & SOFT_FOLLOWS;
+        in->streak = follows && decoded.size < SOFT_MTU ? in->streak + 1 : 0;
+        /* After a lone packet, a look at the next slot would only delay the reply. */
+    } while (follows && in->cursor.index - start < PACKETS_AT_ONCE && bytes < SOFT_BULK &&
              soft_has_news(lane, in->cursor.index));
+    in->served_at = soft_polls(in->qp->engine);
 
     atomic_store_explicit(&lane->holding, in->hold != SOFT_HOLD_NONE, memory_order_relaxed);
     acknowledge(in);

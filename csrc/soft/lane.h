@@ -51,6 +51,8 @@ struct soft_inlet {
     uint32_t psn;
     soft_hold hold;
     bool hot;
+    uint32_t streak;    /* short packets in a row that followed another */
+    uint32_t served_at; /* the engine's `polls` */
     soft_terms terms;
     soft_filler filler;
     fvi_list in_due, in_bell, in_qp, in_link, in_held, in_starved;
@@ -115,7 +117,14 @@ void fvi_soft_reap(soft_outlet *out);
 /* Takes the receipt on a packet from the QP's peer. It may free the QP's outlet. */
 void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt);
 
-enum { SOFT_POLLS_FOR_REPLY = 64 };
+enum { SOFT_POLLS_FOR_REPLY = 64, SOFT_POLLS_BEHIND_STREAM = 24, SOFT_STREAM = 4 };
+
+/* Whether to let a stream's sender get ahead. A look at the slot that it is about to fill would
+ * stall it for a cache line's round trip, at every packet. */
+static inline bool soft_trails_stream(const soft_inlet *in, uint32_t polls)
+{
+    return in->streak >= SOFT_STREAM && polls - in->served_at < SOFT_POLLS_BEHIND_STREAM;
+}
 
 /* Whether a look at `done` would most likely just take its cache line from the peer. */
 static inline bool soft_expects_receipt(const soft_outlet *out, uint32_t polls)

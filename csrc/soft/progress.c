@@ -74,7 +74,8 @@ static SOFT_INLINE bool progress(soft_engine *engine, bool will_poll_again)
     for (unsigned i = engine->hot_count; i--;) {
         soft_inlet *in = engine->hot[i];
 
-        if (!in->hold && soft_has_news(in->lane, in->cursor.index)) {
+        if (!in->hold && !(will_poll_again && soft_trails_stream(in, soft_polls(engine))) &&
+            soft_has_news(in->lane, in->cursor.index)) {
             fvi_soft_serve(in);
             worked = true;
         }

@@ -172,7 +172,7 @@ static SOFT_INLINE step send_packet(soft_qp *qp, soft_outlet *out, const soft_re
     if (in_bulk)
         packet->body.span = (soft_span){at, size, offset, request->compare, request->swap};
     packet->op = request->op;
-    packet->flags = request->flags;
+    packet->flags = request->flags | (out->next != out->acked ? SOFT_FOLLOWS : 0);
     packet->receipt_lane = qp->receipt.lane;
     packet->receipt_done = qp->receipt.done;
     packet->length = request->length;

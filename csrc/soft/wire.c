@@ -29,7 +29,7 @@ static bool suits_transport(const soft_decoded *decoded, uint32_t qp_type)
 
 static bool continues(const soft_packet *packet, const soft_packet *first)
 {
-    return packet->op == first->op && packet->flags == first->flags &&
+    return packet->op == first->op && !((packet->flags ^ first->flags) & ~SOFT_FOLLOWS) &&
            packet->length == first->length && packet->key == first->key &&
            packet->target.address == first->target.address;
 }
@@ -64,7 +64,8 @@ const char *fvi_soft_decode(soft_lane *lane, const soft_cursor *cursor, soft_dec
     /* The compiler must not read the slot again in place of the copy. */
     atomic_signal_fence(memory_order_seq_cst);
 
-    if (packet->op >= FVI_COUNT(allowed_flags) || packet->flags & ~allowed_flags[packet->op])
+    if (packet->op >= FVI_COUNT(allowed_flags) ||
+        packet->flags & ~(allowed_flags[packet->op] | SOFT_FOLLOWS))
         return "an unknown opcode or flag";
     if ((flaw = find_data(lane, out)))
         return flaw;

@@ -41,7 +41,8 @@ enum soft_packet_flags {
     SOFT_WITH_IMM = 1,
     SOFT_WITH_INV = 2,
     SOFT_SOLICITED = 4,
-    SOFT_IN_BULK = 8, /* `body` holds a span, not the data */
+    SOFT_IN_BULK = 8,  /* `body` holds a span, not the data */
+    SOFT_FOLLOWS = 16, /* a hint: the packet before it was not yet acknowledged */
 };
 
 /* The parts of a datagram's global route header that the sender chooses. */
