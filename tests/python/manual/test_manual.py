@@ -1,0 +1,54 @@
+"""The code in the README and the C guide runs, and the manual's links lead somewhere."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.host
+
+
+def code_in(page, language):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    assert blocks
+    return "\n".join(blocks)
+
+
+def output_of(*command):
+    return subprocess.check_output(command, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(("page", "expected"), [("README.md", "7 hello\n"), ("docs/c.md", "")])
+def test_the_c_runs(page, expected, root, built, tmp_path):
+    source, program = tmp_path / "program.c", tmp_path / "program"
+    folder = built("libflatverbs.so.1").parent
+    source.write_text(code_in(root / page, "c"))
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", f"-I{root}/include"]
+    link = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lflatverbs"]
+    output_of("cc", *flags, source, "-o", program, *link)
+    assert output_of(program) == expected
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"), [("README.md", "7 hello\n"), ("docs/endpoints.md", "")]
+)
+def test_the_python_runs(page, expected, root):
+    assert output_of(sys.executable, "-c", code_in(root / page, "python")) == expected
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page(root):
+    pages = sorted((root / "docs").glob("*.md"))
+    for page in [root / "README.md", *pages]:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {path}#{anchor}"
+    readme = (root / "README.md").read_text()
+    assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []
