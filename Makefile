@@ -67,7 +67,7 @@ test-device: build-c build-python build-rust build-peers ## all languages on the
 
 lint: $(LINTS) ## formatters, linters, the type checker, and whether the Rust bindings are current
 
-lint-c: build-c
+lint-c: build-c build-python
 lint-rust: bindgen
 $(LINTS): tools
 	$(compute) scripts/lint $(@:lint-%=%)
