@@ -169,6 +169,17 @@ static const char *value_end(enum field field, const char *start)
     return end;
 }
 
+/* Hexadecimal digits that are also another notation: 1e6, the start of 1e+06, and 0b101. */
+static bool is_other_notation(const char *text)
+{
+    const char *bits = fvi_after(text, "0b");
+    const char *exponent = fvi_after(text + strspn(text, "0123456789"), "e");
+
+    if (bits && *bits && !bits[strspn(bits, "01")])
+        return true;
+    return exponent && strlen(exponent) <= 2 && !exponent[strspn(exponent, "0123456789")];
+}
+
 static int read_number(enum field field, const char *text, value *out)
 {
     const char *hex = fvi_after(text, "0x"), *digits = hex ? hex : text;
@@ -186,10 +197,10 @@ static int read_number(enum field field, const char *text, value *out)
                         fields[field].bits);
     out->bare_hex = !hex && !decimal;
     out->bare_decimal = decimal && out->number > 9 && field <= PSN;
-    if (decimal && out->number > 9 && digits[0] == '0')
+    if (decimal ? out->number > 9 && digits[0] == '0' : is_other_notation(text))
         return fvi_fail(EBADMSG,
                         "%s is %s, which is ambiguous: put 0x before it if it is hexadecimal, or "
-                        "drop the leading zeros if it is decimal",
+                        "write it in decimal with no leading zeros",
                         name, quoted.text);
     if (field == MTU && fvi_mtu_bytes(out->number))
         out->number = fvi_mtu_bytes(out->number);
@@ -215,7 +226,7 @@ static bool number_goes_on(const char *end)
 {
     if (*end == ' ')
         return strspn(end + 1, "0123456789") == 3 && !fvi_is_word(end[4]);
-    return (fvi_is_one_of(*end, ",._'") && fvi_is_digit(end[1])) || fvi_after(end, "..");
+    return (fvi_is_one_of(*end, ",._'+-") && fvi_is_digit(end[1])) || fvi_after(end, "..");
 }
 
 /* As in the middle of ibv_rc_pingpong's line, where no number stands alone. */
@@ -259,11 +270,12 @@ static int read_value(const reading *all, enum field field, const char **cursor,
 {
     const char *start = *cursor;
 
-    if (field == GID && *start == '[') {
-        const char *end = start + 1 + strcspn(start + 1, "[]");
-
-        *cursor = end;
-        return read_word(all, field, word_of(start + 1, end), out);
+    /* A label comes before, so there is a character to look back at. */
+    if (field == GID &&
+        (*start == '[' || (fvi_is_one_of(start[-1], "({") && *value_end(field, start) == ','))) {
+        start += *start == '[';
+        *cursor = start + strcspn(start, "[])}");
+        return read_word(all, field, word_of(start, *cursor), out);
     }
     int result = read_wrapped(all, field, cursor, out);
     const char *fraction = fvi_after(*cursor, ".0"); /* as pandas and spreadsheets write */
