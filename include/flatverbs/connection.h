@@ -67,8 +67,7 @@ int fv_connection_endpoint(fv_connection *connection, fv_endpoint *endpoint);
  * endpoint that is refused, another may be tried. */
 int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer);
 
-/* Starts to dial a listener, and blocks only to resolve `host`. Operations may be posted at once.
- */
+/* Starts to dial a listener, and blocks only to resolve `host`. Posting may begin at once. */
 int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port);
 
 /* Waits until dialling has succeeded or failed. */

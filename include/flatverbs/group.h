@@ -22,9 +22,9 @@ typedef struct fv_group fv_group;
 #define FV_GROUP_ADDRESS_SIZE 64
 #define FV_GROUP_SIZE_MAX     1048576
 
-/* fv_group_options.flags */
-#define FV_GROUP_PRIVATE_RECVS 0x1 /* so that one rank's unread messages cannot hold up another's  \
-                                    */
+/* fv_group_options.flags. With private receive buffers, one rank's unread messages cannot hold up
+ * another's. */
+#define FV_GROUP_PRIVATE_RECVS 0x1
 
 typedef struct fv_group_options {
     size_t size; /* sizeof(fv_group_options) */
@@ -66,8 +66,7 @@ int fv_group_join(fv_group *group, const void *addresses, size_t length);
  * fv_connection_wait_connected() on either side. The handle lasts until the group is released. */
 int fv_group_connection(fv_group *group, uint32_t rank, fv_connection **connection);
 
-/* Connects to every other rank, and waits. If one fails, reports that after the rest have settled.
- */
+/* Connects to every other rank, and waits. A failure is reported once the rest have settled. */
 int fv_group_connect_all(fv_group *group, int64_t timeout_ns);
 
 /* As fv_connection_recv(), for the oldest message from any rank. A failed rank does not end it. */
