@@ -2,6 +2,11 @@ cmake_minimum_required(VERSION 3.18)
 file(STRINGS VERSION FLATVERBS_VERSION LIMIT_COUNT 1)
 project(flatverbs VERSION ${FLATVERBS_VERSION} LANGUAGES C
         DESCRIPTION "RDMA through one stable, flat C ABI")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+    message(FATAL_ERROR "flatverbs runs on 64-bit Linux, and the target is ${CMAKE_SYSTEM_NAME} "
+                        "with pointers of ${CMAKE_SIZEOF_VOID_P} bytes")
+endif()
 
 option(FLATVERBS_TESTS "Build the tests, which need cmocka and rdma-core's headers" OFF)
 option(FLATVERBS_EXAMPLES "Build the C examples" OFF)

@@ -1,6 +1,7 @@
 # What `cmake --install` lays out: headers, libraries, and files for pkg-config and find_package.
 include(CMakePackageConfigHelpers)
 
+set_target_properties(flatverbs PROPERTIES VERSION ${PROJECT_VERSION})
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS flatverbs flatverbs_static EXPORT flatverbs)
 if(TARGET flatverbs_preload)
@@ -11,7 +12,7 @@ endif()
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/flatverbs)
 install(EXPORT flatverbs NAMESPACE flatverbs:: FILE flatverbs-targets.cmake
         DESTINATION ${package_folder})
-write_basic_package_version_file(flatverbs-config-version.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(flatverbs-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/flatverbs-config.cmake ${PROJECT_BINARY_DIR}/flatverbs-config-version.cmake
         DESTINATION ${package_folder})
 
