@@ -29,10 +29,15 @@ const char *fvi_kind_name(uint8_t kind)
 int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
                       uint64_t size)
 {
-    return fvi_fail(ERANGE,
-                    "cannot %s %" PRIu64 " bytes at offset %" PRIu64
-                    ": out of bounds of %s, which has %" PRIu64,
-                    fvi_kind_name(kind), length, offset, where, size);
+    uint64_t larger = FVI_MAX(offset, length);
+
+    fvi_set_error("cannot %s %" PRIu64 " bytes at offset %" PRIu64
+                  ": out of bounds of %s, which has %" PRIu64,
+                  fvi_kind_name(kind), length, offset, where, size);
+    if (larger > INT64_MAX)
+        return fvi_fail(ERANGE, "%s; was it given the negative number -%" PRIu64 "?",
+                        fv_last_error(), -larger);
+    return -ERANGE;
 }
 
 int fvi_explain_remote(const fv_connection *connection, uint8_t kind,

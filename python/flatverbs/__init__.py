@@ -11,6 +11,7 @@ from ._endpoint import Endpoint, Gid, RemoteRegion
 from ._enums import Access, ConnectionState, EndpointFlags, Features, Link, MessageKind, Setup
 from ._errors import (
     AccessDenied,
+    AddressInUse,
     AlreadyConnected,
     BadMemory,
     Busy,
@@ -49,6 +50,7 @@ from ._survey import GidEntry, Port, devices
 __all__ = [
     "Access",
     "AccessDenied",
+    "AddressInUse",
     "AlreadyConnected",
     "BadMemory",
     "Busy",

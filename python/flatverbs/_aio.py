@@ -12,8 +12,8 @@ import socket
 from contextlib import suppress
 
 from ._arguments import c_string
-from ._errors import Timeout, failure
-from ._waiting import UNFINISHED, Attempt, Descriptor, timed_out
+from ._errors import failure
+from ._waiting import UNFINISHED, Attempt, Descriptor, timed_out, unresolved
 
 
 class _Waiter:
@@ -110,7 +110,7 @@ async def resolve(host: str, timeout: float | None) -> list[str]:
             lookup = asyncio.get_running_loop().getaddrinfo(host, 0, type=socket.SOCK_STREAM)
             found = await asyncio.wait_for(lookup, timeout)
     except asyncio.TimeoutError:
-        raise Timeout(f"cannot resolve {host!r}: no answer in {timeout:g} s") from None
+        raise unresolved(host, timeout) from None
     except (socket.gaierror, UnicodeError) as error:
         message = f"cannot resolve {host!r}: {error}; check the name"
         raise failure(-errno.EADDRNOTAVAIL, message) from None

@@ -47,9 +47,13 @@ def c_string(name: str, text: str | None) -> Any:
 
 def nanoseconds(name: str, seconds: float) -> int:
     """Returns a duration. One too long for C, such as infinity, is as good as for ever."""
-    if not seconds >= 0:
-        raise InvalidArgument(f"{name} must be 0 or more seconds, not {seconds!r}")
-    return int(min(seconds * 1e9, 2**62))
+    try:
+        if not seconds >= 0:
+            raise InvalidArgument(f"{name} must be 0 or more seconds, not {seconds!r}")
+        return int(float(seconds) * 1e9) if seconds < 2**32 else 2**62
+    except TypeError:
+        kind = type(seconds).__name__
+        raise TypeError(f"{name} must be a number of seconds, not {kind}") from None
 
 
 def sized(ctype: str) -> Any:

@@ -87,7 +87,7 @@ def _batch(offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any) ->
     count = len(here)
     if len(there) != count:
         raise InvalidArgument(f"the batch has {count} offsets, but {len(there)} remote_offsets")
-    if isinstance(sizes, int) or not hasattr(sizes, "__iter__"):
+    if isinstance(sizes, int) or not hasattr(sizes, "__iter__") or getattr(sizes, "ndim", 1) == 0:
         lengths, length = ffi.NULL, unsigned("sizes", sizes, 64)
     else:
         lengths, length = words_of("sizes", sizes), 0
@@ -169,6 +169,7 @@ class Channel:
         self,
         local: RegionSlice | Buffer,
         remote: RemoteRegion,
+        *,
         imm: int | None = None,
         fence: bool = True,
     ) -> Operation[None]:
@@ -213,7 +214,9 @@ class Channel:
         post = lib.fv_connection_write_bytes
         return self._post(Operation(), None, post, copy, len(copy), *target, *tail)
 
-    def read(self, local: RegionSlice, remote: RemoteRegion, fence: bool = True) -> Operation[None]:
+    def read(
+        self, local: RegionSlice, remote: RemoteRegion, *, fence: bool = True
+    ) -> Operation[None]:
         """Fills all of `local` from the start of `remote`. Any length is allowed."""
         try:
             length = local._length

@@ -13,6 +13,10 @@ class Resource(ABC):
 
     __slots__ = ()
 
+    @property
+    @abstractmethod
+    def closed(self) -> bool: ...
+
     @abstractmethod
     def close(self) -> None: ...
 

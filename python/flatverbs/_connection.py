@@ -23,6 +23,8 @@ from ._operation import Cells, Operation
 from ._waiting import NAP_NS, Deadline, Descriptor, persist
 
 CLOSE_TIMEOUT = 10.0
+LOOP_LINGER_NS = 5_000_000
+"""How long closing may hold up an event loop, while it waits for the peer to hang up too."""
 _EXIT_TIMEOUT = 1.0
 
 _connections: WeakValueDictionary[int, Connection] = WeakValueDictionary()
@@ -131,9 +133,9 @@ class Connection(Channel, Draining):
             with suppress(Closed, WrongProcess):
                 await operation.wait_async(timeout)
 
-    def _close_now(self) -> None:
+    def _close_now(self, linger_ns: int) -> None:
         # Only what other threads posted meanwhile can be unfinished, and their waits tell them.
-        result = lib.fv_connection_close(self._handle, NAP_NS)
+        result = lib.fv_connection_close(self._handle, linger_ns)
         if result not in (-errno.ETIMEDOUT, -errno.EINTR):
             self._check(result)
 
@@ -145,7 +147,7 @@ class Connection(Channel, Draining):
         """
         try:
             self._finish(timeout)
-            self._close_now()
+            self._close_now(NAP_NS)
         finally:
             self.abort()
 
@@ -153,7 +155,7 @@ class Connection(Channel, Draining):
         """As `close`, on the running event loop."""
         try:
             await self._finish_async(timeout)
-            self._close_now()
+            self._close_now(LOOP_LINGER_NS)
         finally:
             self.abort()
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from ._arguments import c_string, nanoseconds, sized, unsigned
+from ._arguments import c_string, encoded, nanoseconds, sized, unsigned
 from ._closing import Resource
 from ._connection import Connection, connection_claim, own_connection
 from ._enums import Access, access_of
@@ -20,7 +21,7 @@ from ._memory import Pin, pin_memory, words_of
 from ._native import ffi, lib
 from ._options import ConnectionOptions, Settings
 from ._region import Region, RegionSlice, make_region, unpin_all
-from ._waiting import Deadline
+from ._waiting import Deadline, call_aside, unresolved
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer, Unpack
@@ -60,6 +61,11 @@ def _pin(source: object) -> Pin:
     return pin_memory(source.memory if isinstance(source, RegionSlice) else source)
 
 
+def _is_numeric(host: str) -> bool:
+    raw = encoded("host", host)
+    return b":" in raw or raw.replace(b".", b"").isdigit()
+
+
 def open(
     name: str | None = None,
     *,
@@ -91,6 +97,8 @@ class Device(Resource):
     __slots__ = ("__weakref__", "_closed", "_handle", "_name", "_port")
 
     def __init__(self, handle: Any) -> None:
+        if not isinstance(handle, ffi.CData):
+            raise TypeError(f"a Device comes from flatverbs.open({handle!r})")
         info = device_info(handle)
         self._handle = handle
         self._name, self._port = info.name, info.port
@@ -236,9 +244,14 @@ class Device(Resource):
         **options: Unpack[ConnectionOptions],
     ) -> Connection:
         """Connects to a listener. The connection raises `PeerClosed` when that side goes away."""
-        connection = self.connection(**options)
+        deadline, connection = Deadline(timeout), self.connection(**options)
         try:
-            connection._dial(host, port)
+            if _is_numeric(host):
+                connection._dial(host, port)
+            elif call_aside(partial(connection._dial, host, port), deadline):
+                timeout = deadline.left()
+            else:
+                raise unresolved(host, timeout)
             connection.wait_connected(timeout)
         except BaseException:
             connection.abort()
@@ -282,7 +295,8 @@ class Device(Resource):
         address = c_string("host", host), unsigned("port", port, 16)
         create = partial(lib.fv_device_listen, self._handle, *address, settings.struct)
         claim = Claim("fv_listener", lib.fv_listener_release)
-        return Listener(claim.acquire(lambda out: check(create(out))), host, settings.post_timeout)
+        handle = claim.acquire(lambda out: check(create(out)))
+        return Listener(self, handle, host, settings.post_timeout)
 
     def group(
         self,
@@ -291,30 +305,30 @@ class Device(Resource):
         *,
         host: str | None = None,
         port: int = 0,
-        connect_timeout: float | None = None,
+        connect_timeout: float | None = 60.0,
         private_recvs: bool = False,
         **options: Unpack[ConnectionOptions],
     ) -> Group:
         """Makes rank `rank` of a job of `size`. Gather every rank's `address`, and `join`.
 
         It listens for peers on `host` (default: `FLATVERBS_HOST`, else an address that suits the
-        device), who have `connect_timeout` seconds (60) to answer. With `private_recvs`, one
-        rank's unread messages cannot hold up another's. All ranks must use the same options.
+        device), who have `connect_timeout` seconds to answer. With `private_recvs`, one rank's
+        unread messages cannot hold up another's. All ranks must use the same options.
         """
         settings, struct = Settings(options), sized("fv_group_options")
         struct.host = host_text = c_string("host", host)
         struct.connection = settings.struct
         struct.port = unsigned("port", port, 16)
         struct.flags = lib.FV_GROUP_PRIVATE_RECVS if private_recvs else 0
-        if connect_timeout is not None:
-            struct.connect_timeout_ns = nanoseconds("connect_timeout", connect_timeout) or 1
+        patience = math.inf if connect_timeout is None else connect_timeout
+        struct.connect_timeout_ns = nanoseconds("connect_timeout", patience) or 1
         place = unsigned("rank", rank, 32), unsigned("size", size, 32)
         claim = Claim("fv_group", lib.fv_group_release, {})
         handle = claim.acquire(
             lambda out: check(lib.fv_group_create(self._handle, *place, struct, out))
         )
         del host_text  # C has read it
-        return Group(claim, handle, settings.post_timeout)
+        return Group(self, claim, handle, settings.post_timeout)
 
     def close(self) -> None:
         """Closes everything made from the device, and aborts work in flight."""

@@ -138,6 +138,12 @@ class Refused(Error, ConnectionRefusedError):
     errno = codes.ECONNREFUSED
 
 
+class AddressInUse(Error, OSError):
+    """Something else listens at that address."""
+
+    errno = codes.EADDRINUSE
+
+
 class Unreachable(Error, ConnectionError):
     """This port cannot reach that peer."""
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ._closing import Draining
-from ._connection import CLOSE_TIMEOUT, Connection
+from ._closing import Draining, Resource
+from ._connection import CLOSE_TIMEOUT, LOOP_LINGER_NS, Connection
 from ._errors import DecodeError, Error, OutOfBounds, Timeout, check, failure
 from ._info import GroupInfo, group_info
 from ._lifetime import Claim, sweep, tie
@@ -63,12 +63,15 @@ class Group(Draining):
     """
 
     __slots__ = (
-        *("__weakref__", "_cells", "_descriptor", "_handle", "_inbox"),
+        *("__weakref__", "_cells", "_closed", "_descriptor", "_device", "_handle", "_inbox"),
         *("_members", "_post_timeout", "_rank", "_size"),
     )
 
-    def __init__(self, claim: Claim, handle: Any, post_timeout: float | None) -> None:
+    def __init__(
+        self, device: Resource, claim: Claim, handle: Any, post_timeout: float | None
+    ) -> None:
         info = group_info(handle)
+        self._device, self._closed = device, False
         self._rank, self._size = info.rank, info.size
         self._handle = handle
         self._cells: dict[int, Cells] = claim.kept
@@ -91,6 +94,11 @@ class Group(Draining):
     def info(self) -> GroupInfo:
         """The limits and the count of connections, as of now."""
         return group_info(self._handle)
+
+    @property
+    def closed(self) -> bool:
+        """Whether it has been closed or aborted, or its device has been closed."""
+        return self._closed or self._device.closed
 
     @property
     def address(self) -> bytes:
@@ -158,8 +166,8 @@ class Group(Draining):
         """As `recv`, on the running event loop. Cancelling it loses no message."""
         return await self._inbox.take_async(timeout)
 
-    def _close_now(self, failures: list[Error]) -> None:
-        result = lib.fv_group_close(self._handle, NAP_NS)
+    def _close_now(self, failures: list[Error], linger_ns: int) -> None:
+        result = lib.fv_group_close(self._handle, linger_ns)
         if failures:
             raise failures[0]
         if result not in (-errno.ETIMEDOUT, -errno.EINTR):
@@ -174,7 +182,7 @@ class Group(Draining):
                     member._finish(deadline.left())
                 except Error as error:
                     failures.append(error)
-            self._close_now(failures)
+            self._close_now(failures, NAP_NS)
         finally:
             self.abort()
 
@@ -187,12 +195,13 @@ class Group(Draining):
                     await member._finish_async(deadline.left())
                 except Error as error:
                     failures.append(error)
-            self._close_now(failures)
+            self._close_now(failures, LOOP_LINGER_NS)
         finally:
             self.abort()
 
     def abort(self) -> None:
         """Closes at once. Unfinished operations may or may not have taken effect."""
+        self._closed = True
         lib.fv_group_abort(self._handle)
         for member in self._members.copy().values():
             member._forget()
@@ -200,4 +209,5 @@ class Group(Draining):
         sweep(thorough=True)
 
     def __repr__(self) -> str:
-        return f"<flatverbs.Group, rank {self._rank} of {self._size}>"
+        state = ", closed" if self.closed else ""
+        return f"<flatverbs.Group, rank {self._rank} of {self._size}{state}>"

@@ -15,9 +15,15 @@ from ._waiting import Descriptor, persist
 class Listener(Resource):
     """Connects clients in the background, from `Device.listen` until it is closed or dropped."""
 
-    __slots__ = ("__weakref__", "_closed", "_descriptor", "_handle", "_host", "_post_timeout")
+    __slots__ = (
+        *("__weakref__", "_closed", "_descriptor", "_device"),
+        *("_handle", "_host", "_post_timeout"),
+    )
 
-    def __init__(self, handle: Any, host: str, post_timeout: float | None) -> None:
+    def __init__(
+        self, device: Resource, handle: Any, host: str, post_timeout: float | None
+    ) -> None:
+        self._device = device
         self._handle = handle
         self._host = host
         self._post_timeout = post_timeout
@@ -33,6 +39,11 @@ class Listener(Resource):
     def port(self) -> int:
         """The port that it listens on, which is the chosen one if it was given 0."""
         return int(lib.fv_listener_port(self._handle))
+
+    @property
+    def closed(self) -> bool:
+        """Whether it or its device has been closed."""
+        return self._closed or self._device.closed
 
     def _attempt(self, accepted: list[Connection], timeout_ns: int) -> int:
         claim, results = connection_claim(), []
@@ -59,5 +70,5 @@ class Listener(Resource):
         lib.fv_listener_close(self._handle)
 
     def __repr__(self) -> str:
-        state = ", closed" if self._closed else ""
+        state = ", closed" if self.closed else ""
         return f"<flatverbs.Listener on {self._host} port {self.port}{state}>"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from ._span import Span
 
 _WORDS = ffi.typeof("uint64_t[]")
 _WORD_FORMATS = frozenset("lLqQnN")
+_HOLDS_OBJECTS = "the array holds pointers, as to Python objects; use a dtype of plain data"
 
 
 class Pin:
@@ -42,10 +43,12 @@ def scattered(shape: Sequence[int], strides: Sequence[int] | None) -> BadMemory:
 def _view_of(source: Any) -> memoryview:
     try:
         return memoryview(source)
-    except ValueError:
+    except ValueError as error:
+        if not hasattr(source, "dtype"):
+            raise BadMemory(f"the {type(source).__name__} gives no memory: {error}") from None
+        if source.dtype.hasobject:
+            raise BadMemory(_HOLDS_OBJECTS) from None
         # The buffer protocol has no name for some of NumPy's types, such as bfloat16 and dates.
-        if not hasattr(source, "dtype") or source.dtype.hasobject:
-            raise
         return memoryview(source.view(f"V{source.itemsize}"))
 
 
@@ -55,7 +58,7 @@ def bytes_of(source: Any) -> memoryview:
     if not view.contiguous:
         raise scattered(view.shape or (), view.strides)
     if "O" in "".join(view.format.split(":")[::2]):
-        raise BadMemory("the array holds pointers to Python objects; use a dtype of plain data")
+        raise BadMemory(_HOLDS_OBJECTS)
     if view.c_contiguous and view.nbytes:
         return view.cast("B")
     from pickle import PickleBuffer
@@ -69,20 +72,24 @@ def copy_of(source: Any) -> bytes:
 
 
 def resize_guards(source: Any) -> list[object]:
-    """Returns weak references to an array and to those that it is a view of.
+    """Returns what stops an object, and each that it is a view of, from giving up its memory.
 
-    NumPy's `resize(refcheck=False)` ignores exported buffers, but it does respect these.
+    NumPy's `resize(refcheck=False)` ignores exported buffers, but it does respect weak references.
+    And `ndarray(buffer=...)`, as over shared memory or in `memmap`, does not keep its export.
     """
     guards: list[object] = []
     while source is not None:
-        if isinstance(source, memoryview):
-            source = source.obj
-        elif hasattr(type(source), "__array_interface__"):
+        if hasattr(source, "__array_interface__"):
             with suppress(TypeError):
                 guards.append(weakref.ref(source))
             source = getattr(source, "base", None)
-        else:
+            continue
+        try:
+            view = _view_of(source)
+        except TypeError:
             break
+        guards.append(view)
+        source = None if view.obj is source else view.obj
     return guards
 
 
@@ -104,6 +111,19 @@ def pin_memory(source: object) -> Pin:
     return pin_tensor(source)
 
 
+def _listed(source: Any) -> list[Any] | tuple[Any, ...]:
+    """Refuses what CFFI would misread: a lone number as a count of zeros, a mask as 0 and 1."""
+    if isinstance(source, (list, tuple)):
+        values = source
+    elif isinstance(source, (Set, Mapping)):
+        raise TypeError
+    else:
+        values = source.tolist() if hasattr(source, "tolist") else [*source]
+    if not isinstance(values, (list, tuple)) or (values and isinstance(values[0], bool)):
+        raise TypeError
+    return values
+
+
 def words_of(name: str, values: Iterable[int]) -> Any:
     """Returns a C array that holds a copy of some integers, which no other thread can change.
 
@@ -120,7 +140,7 @@ def words_of(name: str, values: Iterable[int]) -> Any:
         if view.ndim == 1 and hasattr(source, "astype") and source.dtype.kind in "iu":
             return ffi.from_buffer(_WORDS, source.astype("=i8").tobytes())
     try:
-        return ffi.new(_WORDS, source.tolist() if hasattr(source, "tolist") else [*source])
+        return ffi.new(_WORDS, _listed(source))
     except OverflowError:
         raise InvalidArgument(f"each of {name} must be from 0 to 2**64 - 1") from None
     except TypeError:

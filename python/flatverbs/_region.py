@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ._closing import Resource
 from ._endpoint import RemoteRegion
 from ._enums import letters_of
-from ._errors import BadMemory, Busy, Closed, check
+from ._errors import BadMemory, Busy, Closed, InvalidArgument, check
 from ._lifetime import Claim, claims, tie
 from ._memory import Pin, bounds_of_slice
 from ._native import ffi, lib
@@ -113,7 +114,12 @@ class RegionSlice(Span):
         import numpy
 
         array = numpy.frombuffer(self.memory, numpy.uint8)
-        return array.astype(dtype or numpy.uint8, copy=bool(copy))
+        if copy is False and dtype is not None and dtype != array.dtype:
+            raise InvalidArgument(
+                f"turning each byte into a {dtype} needs a copy; "
+                "for a view, use numpy.frombuffer(region.memory, dtype)"
+            )
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __reduce__(self) -> Any:
         raise TypeError("a region belongs to its process; send its .remote instead")
@@ -125,7 +131,7 @@ class RegionSlice(Span):
         return f"<flatverbs.{type(self).__name__} of {self._length} bytes{where}, {state}>"
 
 
-class Region(RegionSlice):
+class Region(RegionSlice, Resource):
     """Registered memory, from `Device.register` and its kin. Slices count bytes.
 
     It holds its memory in place until it is closed, or until it has been dropped and the device is
@@ -137,9 +143,6 @@ class Region(RegionSlice):
     def close(self) -> None:
         """Deregisters the memory. Raises `Busy` while unfinished work or a grant uses it."""
         check(self._owner.claim.close(self._owner.handle))
-
-    def __enter__(self) -> Region:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:

@@ -7,6 +7,7 @@ or on another thread, does not wake the sleeper, so no C call is allowed to slee
 from __future__ import annotations
 
 import errno
+import math
 from collections.abc import Callable
 from time import monotonic_ns
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,11 @@ def timed_out(timeout: float | None) -> Error:
     """Returns the end of a wait, with the reason that C gave for its last attempt."""
     reason = text_of(lib.fv_last_error())
     return failure(-errno.ETIMEDOUT, f"{reason} (waited {timeout:g} s)")
+
+
+def unresolved(host: str, timeout: float | None) -> Error:
+    """Returns the end of a wait for a name server."""
+    return failure(-errno.ETIMEDOUT, f"cannot resolve {host!r}: no answer in {timeout:g} s")
 
 
 def persist(attempt: Attempt, timeout: float | None) -> int:
@@ -57,6 +63,30 @@ class Deadline:
     def left(self) -> float | None:
         """Returns the seconds that remain, or None for no limit."""
         return None if self._end is None else round(max(self._end - monotonic_ns(), 0) / 1e9, 3)
+
+
+def call_aside(call: Callable[[], object], deadline: Deadline) -> bool:
+    """Gives a thread to a call that nothing can interrupt. Returns whether it ended in time."""
+    import threading
+
+    ended, raised = threading.Event(), []
+
+    def run() -> None:
+        try:
+            call()
+        except Exception as error:
+            raised.append(error)
+        ended.set()
+
+    threading.Thread(target=run, name="flatverbs resolver", daemon=True).start()
+    while not ended.is_set():
+        left = deadline.left()
+        if left == 0:
+            return False
+        ended.wait(min(NAP_NS / 1e9, left or math.inf))
+    if raised:
+        raise raised.pop()
+    return True
 
 
 class Descriptor:

@@ -2,12 +2,13 @@
 
 import signal
 import socket
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from api_support import PATIENCE, eventually, stall
+from api_support import PATIENCE, eventually, run_python, stall
 
 import flatverbs as fv
 from flatverbs.testing import connected_pair
@@ -75,6 +76,32 @@ def test_ctrl_c_on_another_thread_ends_the_call(block):
         timer.cancel()
         signal.signal(signal.SIGINT, before)
     assert time.monotonic() - start < 5
+
+
+@pytest.mark.host
+def test_a_timeout_or_ctrl_c_ends_a_dial_whose_name_server_is_silent(tmp_path):
+    resolver = tmp_path / "silent.so"
+    never = "int pause(void); int getaddrinfo(void) { for (;;) pause(); }"
+    subprocess.run(
+        ["cc", "-shared", "-xc", "-", "-o", resolver], input=never, text=True, check=True
+    )
+    source = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        dev = fv.open()
+        try:
+            dev.dial("localhost", 1, timeout=0.05)
+        except fv.Timeout as error:
+            print(error)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            dev.dial("localhost", 1, timeout=None)
+        except KeyboardInterrupt:
+            dev.close()
+            print("interrupted")
+    """
+    expected = "cannot resolve 'localhost': no answer in 0.05 s\ninterrupted\n"
+    assert run_python(source, LD_PRELOAD=resolver) == expected
 
 
 def test_a_signal_whose_handler_returns_does_not_end_a_wait(pair):

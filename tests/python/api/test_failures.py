@@ -94,6 +94,11 @@ def test_dialling_nobody_is_refused(dev):
             dev.dial(*bound.getsockname())
 
 
+def test_listening_on_a_port_that_is_taken(dev):
+    with dev.listen("127.0.0.1") as first, pytest.raises(fv.AddressInUse, match=str(first.port)):
+        dev.listen("127.0.0.1", first.port)
+
+
 @pytest.mark.host
 @pytest.mark.parametrize("status", ["REM_ACCESS_ERR", REM_ACCESS_ERR])
 def test_an_injected_fault_fails_the_chosen_request(rdma_pair, status):

@@ -80,12 +80,31 @@ def test_a_region_in_use_refuses_to_close(dev, pair):
 def test_closing_the_device_closes_all_that_came_from_it(dev, pair):
     buffer = bytearray(8)
     region, listener, group = dev.register(buffer), dev.listen("127.0.0.1"), dev.group(0, 1)
+    everything = dev, region, pair[0], listener, group
+    assert not any(each.closed for each in everything)
     dev.close()
-    assert (dev.closed, region.closed, pair[0].closed) == (True, True, True)
+    assert all(each.closed and "closed" in repr(each) for each in everything)
     assert not is_pinned(buffer)
     for call in listener.accept, group.recv, pair[0].recv, dev.connection, lambda: dev.alloc(1):
         with pytest.raises(fv.Closed):
             call()
+
+
+def test_every_object_ends_with_either_kind_of_block(dev):
+    async def asynchronous_block(each):
+        async with each as entered:
+            assert (entered, each.closed) == (each, False)
+
+    def block(each):
+        with each as entered:
+            assert (entered, each.closed) == (each, False)
+
+    for run in block, lambda each: asyncio.run(asynchronous_block(each)):
+        made = dev.alloc(8), dev.connection(), dev.listen("127.0.0.1"), dev.group(0, 1), fv.open()
+        for each in made:
+            run(each)
+            assert each.closed
+            each.close()
 
 
 def test_closing_finishes_the_work_first(dev, dialled):

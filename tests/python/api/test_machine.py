@@ -5,9 +5,11 @@ Under AddressSanitizer it also shows that nothing touches freed memory.
 
 import asyncio
 import gc
+import re
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from api_support import IN_GUEST, PATIENCE, pattern, stall
 from hypothesis import HealthCheck, settings
@@ -15,6 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 import flatverbs as fv
+from flatverbs._lifetime import claims
 from flatverbs.testing import connected_pair
 
 SIZE = 1024
@@ -42,7 +45,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.loop = asyncio.new_event_loop()
-        self.buffers = []
+        self.buffers, self.claims_of_others = [], claims()
         self.open()
 
     @initialize(stalled=st.booleans())
@@ -177,9 +180,16 @@ class Machine(RuleBasedStateMachine):
         self.loop.close()
         buffers = self.buffers
         self.dev = self.far = self.left = self.right = self.locals = self.operations = None
-        if any(buffer() is not None for buffer in buffers):
+        if claims() - self.claims_of_others or any(buffer() is not None for buffer in buffers):
             gc.collect()
         assert [buffer() for buffer in buffers] == [None] * len(buffers)
+        assert not claims() - self.claims_of_others, "some C objects were never released"
+
+
+def test_the_library_has_the_sanitizer_if_the_process_has():
+    maps = Path("/proc/self/maps").read_text()
+    [library] = set(re.findall(r"/.*/libflatverbs\.so[.\d]*$", maps, re.MULTILINE))
+    assert (b"__asan_init" in Path(library).read_bytes()) == ("/libasan." in maps)
 
 
 TestMachine = Machine.TestCase

@@ -50,6 +50,16 @@ def test_everything_public_has_a_docstring():
             assert member.__doc__, (each, name)
 
 
+def test_options_can_only_be_given_by_name():
+    positional = {"timeout", "remote", "port", "name", "format"}
+    for each in set(PUBLIC) - {fv.Gid, fv.ConnectionOptions, fv.RegionOptions}:
+        for name, function in [("", each), *inspect.getmembers(each)]:
+            if inspect.isfunction(function) and not name.startswith("_"):
+                for it in inspect.signature(function).parameters.values():
+                    by_name = it.default is it.empty or it.kind is it.KEYWORD_ONLY
+                    assert by_name or it.name in positional, (function, it)
+
+
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind is not fv.Error])
 def test_each_error_is_also_a_builtin(kind):
     assert any(base.__module__ == "builtins" for base in kind.__bases__)

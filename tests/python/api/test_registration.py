@@ -4,7 +4,9 @@ import array
 import ctypes
 import gc
 import mmap
+import pickle
 import weakref
+from multiprocessing.shared_memory import SharedMemory
 
 import numpy as np
 import pytest
@@ -108,9 +110,9 @@ def test_read_only_memory_is_a_source_and_never_a_destination(dev, pair, wrap):
 
 
 def test_what_is_not_plain_memory_is_refused_by_name(dev):
-    for objects in np.array([None]), np.zeros(1, [("a", "i8"), ("b", "O")]):
+    for dtype in "O", [("a", "i8"), ("b", "O")], [("a", "M8[s]"), ("b", "O")], "T":
         with pytest.raises(fv.BadMemory, match="Python objects"):
-            dev.register(objects)
+            dev.register(np.zeros(1, dtype))
     with pytest.raises(TypeError, match="cannot register a list"):
         dev.register([1, 2])
 
@@ -129,6 +131,50 @@ def test_registered_memory_cannot_be_resized_or_unmapped(dev):
         with dev.register(memory), pytest.raises((BufferError, ValueError)):
             change()
         change()
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda values: values,
+        lambda values: values[8:].view("M8[s]"),
+        lambda values: memoryview(values[8:]),
+        lambda values: pickle.PickleBuffer(values),
+        lambda values: np.lib.stride_tricks.as_strided(values, (2, 8), (8, 1)),
+    ],
+    ids=["array", "dates", "memoryview", "wrapper", "strided"],
+)
+def test_the_buffer_under_an_array_is_held_although_numpy_does_not_hold_it(dev, tmp_path, view):
+    buffer, lent, shared = bytearray(64), bytearray(64), SharedMemory(create=True, size=64)
+    shared.unlink()
+    mapped, borrowed = np.memmap(tmp_path / "file", mode="w+", shape=64), np.frombuffer(lent, "u1")
+    for values, change in [
+        (np.ndarray(64, "u1", buffer), buffer.clear),
+        (np.ndarray(64, "u1", shared.buf), shared.close),
+        (mapped, mapped.base.close),
+        (borrowed, lambda: (borrowed.base.release(), lent.clear())),
+    ]:
+        with dev.register(view(values)), pytest.raises(BufferError):
+            change()
+        change()
+
+
+def test_an_array_whose_buffer_is_gone_is_refused(dev):
+    mapping = mmap.mmap(-1, PAGE)
+    dangling = np.ndarray(PAGE, "u1", mapping)
+    mapping.close()
+    for memory in mapping, dangling:
+        with pytest.raises(fv.BadMemory, match="closed"):
+            dev.register(memory)
+
+
+def test_numpy_never_gets_a_copy_when_it_asks_for_a_view(dev):
+    region = dev.alloc(8)
+    np.asarray(region, copy=False)[0] = 1
+    np.array(region)[1] = 2
+    assert bytes(region[:2]) == b"\1\0"
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(region, np.float32, copy=False)
 
 
 def test_releasing_a_view_does_not_free_the_memory(dev):

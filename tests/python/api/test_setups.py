@@ -25,6 +25,14 @@ def test_each_tcp_handshake_connects(dev, setup):
     exchange_greetings(dev, "127.0.0.1", setup)
 
 
+def test_dialling_a_name_connects_or_says_why_not(dev):
+    with dev.listen("127.0.0.1") as listener:
+        client = dev.dial("localhost", listener.port)
+        assert listener.accept(PATIENCE).info.remote == client.endpoint
+    with pytest.raises(fv.InvalidArgument, match="port"):
+        dev.dial("localhost", 65536)
+
+
 @pytest.mark.guest
 def test_rdma_cm_connects_and_notices_a_close(dev):
     client, server = exchange_greetings(dev, "192.0.2.1", "rdma_cm")

@@ -100,11 +100,34 @@ def test_a_bad_batch_is_refused_and_writes_nothing(dev, pair):
         ([0, 8], [0, 8], -1, fv.InvalidArgument),
         (np.array([0.0, 8.5]), [0, 8], 8, TypeError),
         (np.zeros((2, 2), int), [0, 8], 8, TypeError),
+        (np.int64(2), [0, 8], 8, TypeError),
+        ([0, 8], np.array(2), 8, TypeError),
+        (np.array([True, False]), [0, 8], 8, TypeError),
+        ({0, 8}, [0, 8], 8, TypeError),
+        ([0, 8], {0: 0, 1: 8}, 8, TypeError),
     ]:
         with pytest.raises(kind):
             pair[0].write_many(source[:32], offsets, target.remote[:32], remote_offsets, sizes)
     pair[0].drain(PATIENCE)
     assert bytes(target) == bytes(64)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "i8", ">i8"])
+def test_a_negative_number_in_an_array_is_named(dev, pair, dtype):
+    import numpy as np
+
+    region, good, bad = dev.alloc(64, remote="w"), [0, 8], np.array([0, -8], dtype)
+    for offsets, remote_offsets, sizes in (bad, good, 8), (good, bad, 8), (good, good, bad):
+        with pytest.raises(fv.OutOfBounds, match=r"transfer 1: .* -8\b"):
+            pair[0].write_many(region, offsets, region.remote, remote_offsets, sizes)
+
+
+def test_an_array_of_no_dimensions_is_one_size(dev, pair):
+    import numpy as np
+
+    source, target = dev.register(b"abcd"), dev.alloc(4, remote="w")
+    pair[0].write_many(source, [0, 2], target.remote, [2, 0], np.array(2)).wait(PATIENCE)
+    assert bytes(target) == b"cdab"
 
 
 def test_a_hundred_thousand_writes_pass_through_a_queue_of_sixteen(dev):
@@ -187,6 +210,10 @@ def test_wrong_arguments_are_refused_by_name_and_the_connection_goes_on(dev, pai
         (TypeError, "not RemoteRegion", lambda: left.write(peer, region)),
         (TypeError, "RemoteRegion.*not Region", lambda: left.write(region, region)),
         (TypeError, "Device.register", lambda: left.read(bytearray(8), peer)),
+        (TypeError, "positional", lambda: left.write(region[:8], peer, 8)),
+        (TypeError, "positional", lambda: left.read(region[:8], peer, 8)),
+        (TypeError, "flatverbs.open", lambda: fv.Device("soft0")),
+        (TypeError, "timeout must be a number of seconds", lambda: right.recv("5")),
         (TypeError, "Endpoint.from_bytes", lambda: left.connect(right.endpoint.to_bytes())),
         (TypeError, "no option 'depth'", lambda: dev.connection(depth=3)),
         (TypeError, "no option 'pinned'", lambda: dev.alloc(8, pinned=True)),
@@ -211,3 +238,4 @@ def test_wrong_arguments_are_refused_by_name_and_the_connection_goes_on(dev, pai
             call()
     left.send(b"still here")
     assert right.recv(float("inf")).data == b"still here"
+    left.send(b"").wait(10**400)
