@@ -7,8 +7,13 @@
 enum {
     RANK_AT = FVI_FRAME_FIELDS,
     TOKEN_AT = RANK_AT + 4,
-    ENDPOINT_AT = TOKEN_AT + FVI_TOKEN_SIZE,
+    SPARE_AT = TOKEN_AT + FVI_TOKEN_SIZE, /* written as zero, and ignored */
+    ENDPOINT_AT = SPARE_AT + 20,
 };
+
+/* A refusal has no version, so that any two releases can tell each other why they do not match. */
+#define REFUSAL    "FVN"
+#define MAGIC_SIZE (sizeof(REFUSAL) - 1)
 
 static const fvi_frame frame = {"greeting", "FVH", 1, FVI_GREETING_MAX};
 
@@ -47,6 +52,7 @@ int fvi_greeting_write(const fvi_protocol *protocol, const fvi_greeting *greetin
         return code;
     fvi_put_be(bytes + RANK_AT, 4, greeting->credentials.rank);
     memcpy(bytes + TOKEN_AT, greeting->credentials.token, FVI_TOKEN_SIZE);
+    memset(bytes + SPARE_AT, 0, ENDPOINT_AT - SPARE_AT);
     fvi_frame_seal(&frame, bytes);
     return (int)frame.size;
 }
@@ -67,11 +73,14 @@ int fvi_greeting_read(const fvi_protocol *protocol, const uint8_t *bytes, size_t
                       fvi_greeting *greeting)
 {
     *greeting = (fvi_greeting){0};
-    if (is_native(protocol) &&
-        memcmp(bytes, frame.magic, FVI_MIN(length, strlen(frame.magic))) != 0)
+    if (is_native(protocol) && memcmp(bytes, frame.magic, FVI_MIN(length, MAGIC_SIZE)) != 0)
         return fvi_fail(EPROTO, "it does not speak flatverbs' handshake: it said %s",
                         fvi_quoted((const char *)bytes, length).text);
-    if (length < fvi_greeting_size(protocol))
+    /* Another version may be shorter, so there is no waiting for the rest of one. */
+    bool other_version =
+        is_native(protocol) && length > MAGIC_SIZE && bytes[MAGIC_SIZE] != frame.version;
+
+    if (length < fvi_greeting_size(protocol) && !other_version)
         return 0;
 
     int code = is_native(protocol)
@@ -79,6 +88,35 @@ int fvi_greeting_read(const fvi_protocol *protocol, const uint8_t *bytes, size_t
                    : fv_endpoint_from_bytes(bytes, length, protocol->format, &greeting->endpoint);
 
     return code ? fvi_fail(EPROTO, "it sent no valid endpoint: %s", fv_last_error()) : 1;
+}
+
+bool fvi_is_native_greeting(const fvi_protocol *protocol, const uint8_t *bytes, size_t length)
+{
+    return is_native(protocol) && length >= MAGIC_SIZE && !memcmp(bytes, frame.magic, MAGIC_SIZE);
+}
+
+bool fvi_is_refusal(const fvi_protocol *protocol, const uint8_t *bytes, size_t length)
+{
+    return is_native(protocol) && length >= MAGIC_SIZE && !memcmp(bytes, REFUSAL, MAGIC_SIZE);
+}
+
+size_t fvi_refusal_write(const char *reason, uint8_t *bytes)
+{
+    size_t length = strnlen(reason, FVI_REFUSAL_MAX - MAGIC_SIZE);
+
+    memcpy(bytes, REFUSAL, MAGIC_SIZE);
+    memcpy(bytes + MAGIC_SIZE, reason, length);
+    return MAGIC_SIZE + length;
+}
+
+int fvi_refusal_read(const uint8_t *bytes, size_t length)
+{
+    char reason[FVI_REFUSAL_MAX] = "";
+
+    /* The words end up in terminals and logs. */
+    for (size_t at = MAGIC_SIZE; at < FVI_MIN(length, FVI_REFUSAL_MAX); at++)
+        reason[at - MAGIC_SIZE] = (char)(bytes[at] >= ' ' && bytes[at] <= '~' ? bytes[at] : '?');
+    return fvi_fail(ECONNREFUSED, "it turned us down, saying \"%s\"", reason);
 }
 
 bool fvi_tokens_match(const fvi_credentials *one, const fvi_credentials *other)

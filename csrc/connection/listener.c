@@ -10,6 +10,8 @@
 /* Each holds locked memory, so further clients wait their turn. */
 #define CLIENTS_MAX 128
 
+#define PATIENCE (10 * FVI_SECOND)
+
 /* Everything in it is under the device's lock. */
 struct fv_listener {
     fvi_host host;
@@ -39,7 +41,7 @@ static int admit(fvi_host *host, uint32_t rank, const fvi_address *client,
     fv_listener *listener = FVI_CONTAINER_OF(host, fv_listener, host);
 
     (void)rank;
-    if (listener->ready_count >= CLIENTS_MAX || listener->joining_count >= CLIENTS_MAX)
+    if (listener->ready_count + listener->joining_count >= CLIENTS_MAX)
         return -EAGAIN;
 
     int code = fvi_connection_create(host->device, &listener->options, connection);
@@ -103,7 +105,7 @@ static int start(fv_listener *listener, fv_device *device, const fvi_addresses *
     listener->host = (fvi_host){
         .device = device,
         .setup = listener->options.setup,
-        .patience = FVI_PATIENCE,
+        .patience = PATIENCE,
         .admit = admit,
         .settled = on_settled,
         .troubled = on_trouble,

@@ -9,9 +9,6 @@
 
 #define FVI_TOKEN_SIZE 16
 
-/* How long a client may take over its greeting. */
-#define FVI_PATIENCE (10 * FVI_SECOND)
-
 /* Who calls whom. All is zero but between the ranks of a group. */
 typedef struct fvi_credentials {
     uint32_t rank;                 /* the sender's */
@@ -23,10 +20,11 @@ typedef struct fvi_host {
     fv_device *device;
     uint32_t setup;
     fvi_credentials credentials;
-    int64_t patience; /* for a client that has been admitted */
+    int64_t patience; /* with a client, for each step of its handshake */
+    uint32_t ranks;   /* of a group, which may all call at once; else 0 */
 
     /* Gives the connection for a client, with a queue pair and no link. After -EAGAIN it is asked
-     * again shortly; any other failure drops the client. */
+     * again shortly; any other failure drops the client, who is told this thread's last error. */
     int (*admit)(struct fvi_host *host, uint32_t rank, const fvi_address *client,
                  fv_connection **connection);
     /* An admitted connection is established or has failed. May destroy it. Or NULL. */

@@ -8,6 +8,7 @@
 
 #include "base/descriptor.h"
 #include "connection/greeting.h"
+#include "endpoint/formats.h"
 
 #define ASK_AGAIN_AFTER (5 * FVI_MILLISECOND)
 
@@ -17,6 +18,7 @@
 enum stage {
     DIALLING,       /* client */
     AWAIT_GREETING, /* both */
+    AWAIT_REASON,   /* client: the rest of a refusal */
     AWAIT_ADMISSION,
     AWAIT_READY,
     OPEN, /* the socket is kept, to learn when the peer goes */
@@ -42,7 +44,7 @@ typedef struct handshake {
     unsigned tried;
 
     fvi_greeting theirs;
-    uint8_t heard[FVI_GREETING_MAX];
+    uint8_t heard[FVI_MAX(FVI_GREETING_MAX, FVI_REFUSAL_MAX)];
     size_t heard_size;
 } handshake;
 
@@ -145,9 +147,8 @@ static int fail_socket(int errnum)
 
 static int fail_dropped(void)
 {
-    return fvi_fail(ECONNRESET, "it hung up during the handshake; it may have died or closed, be "
-                                "short of locked memory, use another set-up, or belong to another "
-                                "group");
+    return fvi_fail(ECONNRESET, "it hung up during the handshake; it may have died or closed, or "
+                                "use another set-up");
 }
 
 /* A fresh socket's buffer takes these few bytes whole, or the socket is broken. */
@@ -164,6 +165,16 @@ static int greet(const handshake *self)
     int size = fvi_greeting_write(self->protocol, &ours, bytes);
 
     return size < 0 ? size : say(self, bytes, (size_t)size);
+}
+
+/* Passes this thread's last error on, if the caller is a client that can understand it. */
+static int turn_down(const handshake *self, int code)
+{
+    uint8_t bytes[FVI_REFUSAL_MAX];
+
+    if (self->host && fvi_is_native_greeting(self->protocol, self->heard, self->heard_size))
+        send(self->watch.fd, bytes, fvi_refusal_write(fv_last_error(), bytes), MSG_NOSIGNAL);
+    return code;
 }
 
 /* Reads towards `wanted` bytes, and never past them. */
@@ -237,6 +248,11 @@ static int finish_dialling(handshake *self)
 
 static int answer_server(handshake *self)
 {
+    /* Dial a free local port often enough, and the kernel gives the socket that very port. */
+    if (fvi_same_queue_pair(&self->theirs.endpoint, &self->connection->local))
+        return fvi_fail(ECONNREFUSED, "our own greeting came back; nothing listens there, or "
+                                      "something that echoes");
+
     int code = connect_queue_pair(self);
 
     if (!code && self->protocol->ready)
@@ -256,7 +272,7 @@ static int answer_client(handshake *self)
     if (!code)
         code = fvi_setup_begin(connection, &self->link);
     if (code)
-        return code;
+        return turn_down(self, code);
     leave_lobby(self);
     self->connection = connection;
     self->stage = AWAIT_READY;
@@ -278,13 +294,28 @@ static int hear_greeting(handshake *self)
 {
     int code = hear(self, fvi_greeting_size(self->protocol));
 
-    if (!code)
-        code = fvi_greeting_read(self->protocol, self->heard, self->heard_size, &self->theirs);
-    if (code <= 0)
+    if (code)
         return code;
-    if (!fvi_tokens_match(&self->theirs.credentials, &self->credentials))
-        return fvi_fail(EPROTO, "its token is wrong: it belongs to another group");
+    if (!self->host && fvi_is_refusal(self->protocol, self->heard, self->heard_size)) {
+        self->stage = AWAIT_REASON;
+        return 0;
+    }
+    code = fvi_greeting_read(self->protocol, self->heard, self->heard_size, &self->theirs);
+    if (!code)
+        return 0;
+    if (code > 0 && !fvi_tokens_match(&self->theirs.credentials, &self->credentials))
+        code = fvi_fail(EPROTO, "the token is wrong, so the two sides are not of one group; the "
+                                "address may be left from an earlier run");
+    if (code < 0)
+        return turn_down(self, code);
     return self->host ? answer_client(self) : answer_server(self);
+}
+
+static int hear_reason(handshake *self)
+{
+    bool ended = hear(self, FVI_REFUSAL_MAX) || self->heard_size == FVI_REFUSAL_MAX;
+
+    return ended ? fvi_refusal_read(self->heard, self->heard_size) : 0;
 }
 
 static int hear_ready(handshake *self)
@@ -324,6 +355,8 @@ static void on_ready(fvi_watch *watch)
         after_step(self, finish_dialling(self));
     else if (self->stage == AWAIT_GREETING)
         after_step(self, hear_greeting(self));
+    else if (self->stage == AWAIT_REASON)
+        after_step(self, hear_reason(self));
     else if (self->stage == AWAIT_ADMISSION) /* it has left, or speaks out of turn */
         after_step(self, fail_dropped());
     else if (self->stage == AWAIT_READY)
@@ -336,11 +369,11 @@ static void on_due(fvi_timer *timer)
 {
     handshake *self = FVI_CONTAINER_OF(timer, handshake, timer);
 
-    after_step(self,
-               self->stage == AWAIT_ADMISSION
-                   ? answer_client(self)
-                   : fvi_fail(EHOSTUNREACH, "it did not answer in time; it may be stopped, or "
-                                            "a firewall may drop the packets"));
+    after_step(self, self->stage == AWAIT_ADMISSION
+                         ? answer_client(self)
+                         : fvi_fail(EHOSTUNREACH,
+                                    "it did not answer in time; it may be stopped or out of "
+                                    "descriptors, or a firewall may drop the packets"));
 }
 
 static handshake *make(fv_device *device, uint32_t setup, const fvi_credentials *credentials)
@@ -402,19 +435,26 @@ int fvi_tcp_serve(fvi_host *host, fvi_lobby *lobby, int fd, const fvi_address *c
     int code = fvi_watch_start(self->device, &self->watch, EPOLLIN);
 
     if (!code)
-        code = fvi_timer_start(self->device, &self->timer, self->arrived + FVI_PATIENCE);
+        code = fvi_timer_start(self->device, &self->timer,
+                               fvi_deadline(self->arrived, host->patience));
     if (code)
         destroy(&self->link);
     return code;
 }
 
-bool fvi_lobby_evict_silent(fvi_lobby *lobby, int64_t time)
+bool fvi_lobby_evict_silent(fvi_lobby *lobby, int64_t time, unsigned tolerated)
 {
+    handshake *oldest = NULL;
+    unsigned count = 0;
+
     FVI_LIST_FOR_EACH (node, &lobby->clients) {
         handshake *client = FVI_CONTAINER_OF(node, handshake, in_lobby);
 
-        if (client->stage == AWAIT_GREETING && client->arrived < time) {
-            destroy(&client->link);
+        if (client->stage != AWAIT_GREETING || client->arrived >= time)
+            continue;
+        oldest = oldest ? oldest : client;
+        if (++count > tolerated) {
+            destroy(&oldest->link);
             return true;
         }
     }

@@ -13,8 +13,9 @@ typedef struct fvi_lobby {
 /* Starts the server's side of a handshake, and takes the socket even if it fails. */
 int fvi_tcp_serve(fvi_host *host, fvi_lobby *lobby, int fd, const fvi_address *client);
 
-/* Drops the oldest client that came before `time` and has not greeted yet, if there is one. */
-bool fvi_lobby_evict_silent(fvi_lobby *lobby, int64_t time);
+/* Drops the oldest of the clients that came before `time` and have not greeted yet, if there are
+ * more than `tolerated` of them. */
+bool fvi_lobby_evict_silent(fvi_lobby *lobby, int64_t time, unsigned tolerated);
 
 void fvi_lobby_clear(fvi_lobby *lobby);
 

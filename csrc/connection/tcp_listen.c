@@ -6,7 +6,7 @@
 #include "base/descriptor.h"
 #include "connection/tcp.h"
 
-/* So that silent clients cannot use up the usual 1024 descriptors. */
+/* Besides a group's own ranks. So that silent clients cannot use up the usual 1024 descriptors. */
 #define LOBBY_MAX 256
 
 #define REST (100 * FVI_MILLISECOND)
@@ -41,9 +41,9 @@ static void on_rested(fvi_timer *timer)
 }
 
 /* A true client greets at once, so only one that has been silent for a while makes way. */
-static bool make_way(tcp_acceptor *self)
+static bool make_way(tcp_acceptor *self, unsigned tolerated)
 {
-    return fvi_lobby_evict_silent(&self->lobby, fvi_now() - REST);
+    return fvi_lobby_evict_silent(&self->lobby, fvi_now() - REST, tolerated);
 }
 
 /* Takes one client a turn, so that those already here are heard in between. */
@@ -52,7 +52,8 @@ static void on_client(fvi_watch *watch)
     tcp_acceptor *self = FVI_CONTAINER_OF(watch, tcp_acceptor, watch);
     fvi_address client;
 
-    if (self->lobby.count >= LOBBY_MAX && !make_way(self)) {
+    /* If most are waiting to be admitted, the few silent ones are in nobody's way. */
+    if (self->lobby.count >= LOBBY_MAX + self->host->ranks && !make_way(self, LOBBY_MAX / 2)) {
         rest(self);
         return;
     }
@@ -68,7 +69,7 @@ static void on_client(fvi_watch *watch)
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
         int code = fvi_descriptor_failure("accept a client");
 
-        if (make_way(self))
+        if (make_way(self, 0))
             return;
         report(self, code);
         rest(self);

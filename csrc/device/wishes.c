@@ -40,6 +40,16 @@ static span setting(const char *argument, const char *label, const char *variabl
     return value;
 }
 
+bool fvi_variable_read(const char *variable, char *value, size_t capacity)
+{
+    fvi_text source;
+    span text = setting(NULL, variable, variable, &source);
+
+    if (text.length)
+        snprintf(value, capacity, "%.*s", (int)text.length, text.start);
+    return text.length > 0;
+}
+
 static bool read_number(span text, uint64_t limit, uint64_t *number)
 {
     size_t prefix = text.length > 2 && fvi_after(text.start, "0x") ? 2 : 0;

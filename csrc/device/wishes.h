@@ -41,6 +41,9 @@ typedef struct fvi_wishes {
 /* Fails with -EINVAL, naming the argument or variable that makes no sense. */
 int fvi_wishes_read(const char *name, const fv_device_options *options, fvi_wishes *wishes);
 
+/* Copies an environment variable without the spaces and quotes around it. False if none is left. */
+bool fvi_variable_read(const char *variable, char *value, size_t capacity);
+
 /* Notes that a device exists. A name that is all of a device's is no prefix of another's. */
 void fvi_device_wish_meet(fvi_device_wish *wish, const char *device);
 

@@ -48,6 +48,12 @@ int fvi_endpoint_check(const fv_endpoint *endpoint, int errnum, const char *verb
     return 0;
 }
 
+bool fvi_same_queue_pair(const fv_endpoint *a, const fv_endpoint *b)
+{
+    return a->qp_num == b->qp_num && a->lid == b->lid && a->psn == b->psn &&
+           !memcmp(&a->gid, &b->gid, sizeof(fv_gid));
+}
+
 /* ---- native ---- */
 
 static int write_native(const fv_endpoint *endpoint, uint8_t *bytes)

@@ -2,6 +2,8 @@
 #ifndef FVI_ENDPOINT_FORMATS_H
 #define FVI_ENDPOINT_FORMATS_H
 
+#include <stdbool.h>
+
 #include <flatverbs/endpoint.h>
 
 #include "endpoint/frame.h"
@@ -13,6 +15,9 @@ extern const fvi_frame fvi_endpoint_frame;
 
 /* Fails with -errnum unless every field is in range. `verb` completes "cannot ... the endpoint". */
 int fvi_endpoint_check(const fv_endpoint *endpoint, int errnum, const char *verb);
+
+/* Compares the fields that say which queue pair it is, and not the limits. */
+bool fvi_same_queue_pair(const fv_endpoint *a, const fv_endpoint *b);
 
 /* The bytes of an `enum ibv_mtu`, or 0 if it is none. */
 static inline uint32_t fvi_mtu_bytes(uint64_t code)

@@ -27,12 +27,6 @@ static size_t match_pingpong(const char **cursor, char *message)
     return length;
 }
 
-static bool same_queue_pair(const fv_endpoint *a, const fv_endpoint *b)
-{
-    return a->qp_num == b->qp_num && a->lid == b->lid && a->psn == b->psn &&
-           !memcmp(&a->gid, &b->gid, sizeof(fv_gid));
-}
-
 /* Reads and blanks out each such message. Returns whether `endpoint` is known afterwards. */
 static int find_pingpong(char *text, bool known, fv_endpoint *endpoint)
 {
@@ -56,7 +50,7 @@ static int find_pingpong(char *text, bool known, fv_endpoint *endpoint)
 
         if (result < 0)
             return result;
-        if (known && !same_queue_pair(endpoint, &found))
+        if (known && !fvi_same_queue_pair(endpoint, &found))
             return fvi_refuse_several("endpoint");
         if (!known)
             *endpoint = found;

@@ -17,7 +17,4 @@ typedef struct fvi_rank_address {
 void fvi_rank_address_write(const fvi_rank_address *address, uint8_t *bytes);
 int fvi_rank_address_read(const uint8_t *bytes, fvi_rank_address *address);
 
-/* Where a group listens when its options name no host. */
-int fvi_group_default_host(const fvi_port *port, uint16_t tcp_port, fvi_addresses *addresses);
-
 #endif

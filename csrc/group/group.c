@@ -1,6 +1,7 @@
 /* Making, joining, asking and closing a group. */
 #include "group/group.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -8,6 +9,7 @@
 #include "base/sized.h"
 #include "connection/greeting.h"
 #include "connection/options.h"
+#include "group/host.h"
 
 #define POOL_BYTES (1 << 20)
 
@@ -44,26 +46,15 @@ static int check_request(uint32_t rank, uint32_t size, const fv_group_options *o
     return 0;
 }
 
-static int resolve_host(const fv_device *device, const fv_group_options *options,
-                        fvi_addresses *addresses)
+/* The callers wait meanwhile, and nobody else would ever learn why. */
+static void on_trouble(fvi_host *host, int code)
 {
-    uint16_t port = (uint16_t)options->port;
-    int code = options->host ? fvi_resolve(options->host, port, addresses)
-                             : fvi_group_default_host(&device->port, port, addresses);
+    fv_group *group = FVI_CONTAINER_OF(host, fv_group, host);
 
-    if (code)
-        return code;
-
-    const fvi_address *first = addresses->each;
-
-    if (first->any.sa_family == AF_INET ? first->v4.sin_addr.s_addr == htonl(INADDR_ANY)
-                                        : IN6_IS_ADDR_UNSPECIFIED(&first->v6.sin6_addr) ||
-                                              IN6_IS_ADDR_LINKLOCAL(&first->v6.sin6_addr))
-        return fvi_fail(EINVAL,
-                        "a group cannot listen on %s: peers dial that same address, so it must be "
-                        "neither a wildcard nor link-local",
-                        fvi_address_text(first).text);
-    return 0;
+    (void)code;
+    pthread_mutex_lock(&group->engine->lock);
+    snprintf(group->trouble, sizeof(group->trouble), "%s", fv_last_error());
+    pthread_mutex_unlock(&group->engine->lock);
 }
 
 static void abort_tenant(fvi_tenant *tenant)
@@ -138,7 +129,7 @@ int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
     if (!code)
         code = check_request(rank, size, &whole);
     if (!code)
-        code = resolve_host(device, &whole, &addresses);
+        code = fvi_group_host(&device->port, whole.host, (uint16_t)whole.port, &addresses);
     if (code)
         return code;
 
@@ -150,7 +141,9 @@ int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
         .device = device,
         .setup = FV_SETUP_TCP,
         .patience = whole.connect_timeout_ns ? whole.connect_timeout_ns : 60 * FVI_SECOND,
+        .ranks = size,
         .admit = fvi_group_admit,
+        .troubled = on_trouble,
     };
     made->tenant = (fvi_tenant){.abort = abort_tenant, .uses = tenant_uses};
     made->own.credentials.rank = rank;
@@ -364,9 +357,14 @@ static void count_members(const fvi_engine *engine, fv_group_info *info)
     }
 }
 
-static int explain_silence(const fvi_engine *engine)
+static int explain_silence(const fv_group *group)
 {
-    FVI_LIST_FOR_EACH (node, &engine->members) {
+    if (*group->trouble)
+        return fvi_fail(ETIMEDOUT,
+                        "timed out in recv: no message has come from any rank; note that one has "
+                        "been kept waiting: %s",
+                        group->trouble);
+    FVI_LIST_FOR_EACH (node, &group->engine->members) {
         const fv_connection *connection = FVI_CONTAINER_OF(node, fv_connection, member);
 
         if (connection->error)
@@ -388,7 +386,7 @@ int fv_group_recv(fv_group *group, fv_message *message, void *data, size_t capac
         return code;
     code = fvi_engine_wait(engine, can_receive, engine, timeout_ns);
     if (code == -ETIMEDOUT)
-        code = explain_silence(engine);
+        code = explain_silence(group);
     else if (engine->stopped)
         code = refuse_closed();
     else if (!code)

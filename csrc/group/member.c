@@ -100,7 +100,8 @@ int fvi_group_admit(fvi_host *host, uint32_t rank, const fvi_address *client,
     uint32_t own_rank = group->own.credentials.rank;
 
     if (rank >= group->own.size || rank == own_rank)
-        return fvi_fail(EPROTO, "no peer has rank %u", rank);
+        return fvi_fail(EPROTO, "rank %u of %u has no peer of rank %u", own_rank, group->own.size,
+                        rank);
 
     int code = fvi_group_member(group, rank, connection);
 
@@ -118,7 +119,8 @@ int fvi_group_admit(fvi_host *host, uint32_t rank, const fvi_address *client,
         return code;
     }
     if (state != FV_CONNECTION_CONNECTING || !member->dialled)
-        return fvi_fail(EISCONN, "rank %u has had its connection", rank);
+        return fvi_fail(EISCONN, "rank %u has had its connection to rank %u, and makes no second",
+                        own_rank, rank);
     if (own_rank < rank)
         return -EAGAIN;
     give_up_dial(member);

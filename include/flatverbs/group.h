@@ -28,8 +28,9 @@ typedef struct fv_group fv_group;
 
 typedef struct fv_group_options {
     size_t size; /* sizeof(fv_group_options) */
-    /* Where to listen for peers, who must be able to reach it. Default: FLATVERBS_HOST; else
-     * loopback on soft0; else the GID if it is an IP address; else this machine's first address. */
+    /* Where to listen for peers, who must be able to reach it: a network device, a host name or an
+     * address. Default: FLATVERBS_HOST; else loopback on soft0; else the GID if it is an IP address
+     * of this machine; else the first address that leads to other machines. */
     const char *host;
     /* For each connection, and the same on all ranks; `setup` must be FV_SETUP_TCP. The defaults
      * differ: send_depth is 64, and recv_depth, which counts for the whole group, is what fits in 2

@@ -200,8 +200,8 @@ impl GroupOptions {
         Self::default()
     }
 
-    /// Where to listen for peers, who must be able to reach it. Default: `FLATVERBS_HOST`; else
-    /// loopback on `soft0`; else the GID if it is an IP address; else this machine's first address.
+    /// Where to listen for peers, who must be able to reach it: a network device, a host name or an
+    /// address. Default: `FLATVERBS_HOST`, else an address that suits the device.
     pub fn host(mut self, host: impl Into<String>) -> Self {
         self.host = Some(host.into());
         self

@@ -211,7 +211,8 @@ TEST(a_wrong_token_opens_nothing)
     assert_ok(fv_group_create(ranks.devices[1], 1, 2, &options, &ranks.groups[1]));
     assert_fails(join(&ranks, 1), EINVAL, "earlier run");
     assert_ok(join(&ranks, 0));
-    assert_fails(fv_group_connect_all(ranks.groups[0], LONG_WAIT), ECONNRESET, "another group");
+    assert_fails(fv_group_connect_all(ranks.groups[0], LONG_WAIT), ECONNREFUSED,
+                 "the token is wrong");
     assert_int_equal(group_info(&ranks, 1).connected + group_info(&ranks, 1).failed, 0);
     job_release(&ranks);
 }

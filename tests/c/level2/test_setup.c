@@ -1,45 +1,11 @@
 /* Options, and connecting by endpoints and by TCP, with peers that misbehave. */
-#include <arpa/inet.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include "pair.h"
+#include "raw.h"
 
 #include "connection/greeting.h"
-
-static int connect_raw(const char *host, uint16_t port)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port)};
-    int fd = (int)assert_ok(socket(AF_INET, SOCK_STREAM, 0));
-
-    inet_pton(AF_INET, host, &address.sin_addr);
-    if (!connect(fd, (struct sockaddr *)&address, sizeof(address)))
-        return fd;
-    close(fd);
-    return -1;
-}
-
-static int listen_raw(uint16_t *port)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int fd = (int)assert_ok(socket(AF_INET, SOCK_STREAM, 0));
-
-    assert_ok(bind(fd, (struct sockaddr *)&address, sizeof(address)));
-    assert_ok(listen(fd, 1));
-    assert_ok(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}));
-    *port = ntohs(address.sin_port);
-    return fd;
-}
-
-static void assert_dropped(int fd)
-{
-    char byte;
-
-    do
-        assert_int_equal(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 60000), 1);
-    while (recv(fd, &byte, 1, 0) > 0);
-    close(fd);
-}
 
 TEST(bad_options_are_refused_by_name)
 {
@@ -210,7 +176,9 @@ TEST(a_server_that_is_not_ours_is_named)
         const char *words;
     } servers[] = {
         {"-ERR unknown\r\n", EPROTO, "\"-ERR unknown\\x0d\\x0a\""},
-        {"FVH", EPROTO, "after 3 of 76 bytes"},
+        {"FVH", EPROTO, "after 3 of 96 bytes"},
+        {"FVH\2", EPROTO, "version 2"},
+        {"FVNfull\033[2J\n", ECONNREFUSED, "saying \"full?[2J?\""},
         {"", ECONNRESET, "hung up"},
         {NULL, ETIMEDOUT, "has not answered"},
     };
@@ -218,7 +186,7 @@ TEST(a_server_that_is_not_ours_is_named)
     uint16_t port;
     int server = listen_raw(&port);
 
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < (int)FVI_COUNT(servers); i++) {
         const char *reply = servers[i].reply;
         fv_connection *connection;
 

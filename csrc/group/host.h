@@ -1,0 +1,18 @@
+/* Where a group listens. Its peers dial that same address. */
+#ifndef FVI_GROUP_HOST_H
+#define FVI_GROUP_HOST_H
+
+#include <ifaddrs.h>
+
+#include "connection/address.h"
+
+/* `host` is the option, and may be NULL. May block on the name service. */
+int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
+                   fvi_addresses *addresses);
+
+/* The address that other machines are likeliest to reach, or NULL. It is on `netdev`, unless that
+ * is NULL. `of_gid`, which may be NULL too, beats all others if the machine has it. Pure. */
+const fvi_address *fvi_best_address(const struct ifaddrs *interfaces, const char *netdev,
+                                    const fvi_address *of_gid);
+
+#endif
