@@ -21,7 +21,7 @@ compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so it goes first and the rest runs beside it.
-SUITES := test-guest test-c test-python test-rust test-asan test-tsan lint
+SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz lint
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
 endif
@@ -58,6 +58,9 @@ test-asan: build-asan build-python rdma-core ## ctest and the Hypothesis machine
 
 test-tsan: build-tsan ## the threaded C tests under TSan
 	$(stage) scripts/suite c build/tsan -L threads
+
+test-fuzz: tools ## a short seeded run of each libFuzzer target
+	$(compute) scripts/fuzz
 
 test-guest: build-c build-python build-rust build-peers rdma-core ## all languages on Soft-RoCE, in QEMU
 	$(stage) scripts/suite guest
