@@ -1,5 +1,4 @@
-/* The words for what went wrong on a connection: which operation, which peer, and the likely cause.
- */
+/* The words for a failure on a connection: which operation, which peer, and the likely cause. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -89,7 +88,7 @@ static const char *cause_of_outgoing(uint32_t status, const fvi_op *op)
     switch (status) {
     case FV_WC_REM_ACCESS_ERR:
         return "the peer refused the key, the bounds or the permission; it may have closed or "
-               "revoked the region, or registered it smaller or with less access";
+               "revoked the region, registered it smaller or with less access, or just died";
     case FV_WC_REM_INV_REQ_ERR:
         return op->kind == FVI_OP_SEND ? TOO_LONG
                                        : "the peer's queue pair does not allow this operation, or "
@@ -98,8 +97,7 @@ static const char *cause_of_outgoing(uint32_t status, const fvi_op *op)
         return op->kind == FVI_OP_SEND ? TOO_LONG : "the peer could not carry it out";
     case FV_WC_RETRY_EXC_ERR:
         return "the peer does not answer; it has died, closed, or not connected to our endpoint, "
-               "or "
-               "the network drops the packets (check both sides' GID and MTU)";
+               "or the network drops the packets (check both sides' GID and MTU)";
     case FV_WC_RNR_RETRY_EXC_ERR:
         return "the peer's receive buffers stayed full; it must call recv, or we must raise "
                "rnr_retry";
@@ -129,8 +127,7 @@ int fvi_explain_lost_peer(const fv_connection *connection)
                     connection->peer, describe(connection, connection->succeeded + 1).text);
 }
 
-/* Requests fail in order, and each operation's last is signalled: so the oldest one is the culprit.
- */
+/* Requests fail in order, and each operation's last is signalled: so the oldest is to blame. */
 int fvi_explain_fault(fv_connection *connection)
 {
     const fvi_port *port = &connection->engine->device->port;

@@ -175,9 +175,15 @@ static void kill_peer(bool mid_transfer)
             fv_connection_write(ends.a.connection, ends.a.region, 0, MEMORY, &remote, 0, 0, 0));
     kill(victim, SIGKILL);
     waitpid(victim, NULL, 0);
-    assert_fails(mid_transfer ? fv_connection_drain(ends.a.connection, 10 * FVI_SECOND)
-                              : receive_nothing(ends.a.connection, 10 * FVI_SECOND),
-                 ECONNRESET, "peer 127.0.0.1:");
+
+    int result = mid_transfer ? fv_connection_drain(ends.a.connection, 10 * FVI_SECOND)
+                              : receive_nothing(ends.a.connection, 10 * FVI_SECOND);
+    /* The kernel ends a dead process's objects one by one, and a write may meet the gap. */
+    bool lost_region_first = mid_transfer && strcmp(test_device_name(), "soft0") != 0 &&
+                             info_of(ends.a.connection).status == FV_WC_REM_ACCESS_ERR;
+
+    assert_fails(result, lost_region_first ? EIO : ECONNRESET, "peer 127.0.0.1:");
+    assert_mentions(fv_last_error(), "died");
     fv_listener_release(listener);
     pair_release(&ends);
 }

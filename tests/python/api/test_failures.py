@@ -82,8 +82,11 @@ def test_a_killed_peer_is_named_within_ten_seconds(dev, doing):
 
         server.kill()
         start = time.monotonic()
-        fails(fv.PeerClosed, conn, doing, "died", write if doing == "write" else conn.recv)
+        error = fails(fv.Error, conn, doing, "died", write if doing == "write" else conn.recv)
         assert time.monotonic() - start < 10
+        # The kernel ends a dead process's objects one by one, and a write may meet the gap.
+        lost_region_first = dev.name != "soft0" and conn.info.status == REM_ACCESS_ERR
+        assert type(error) is (fv.RequestFailed if lost_region_first else fv.PeerClosed)
         assert f"127.0.0.1:{port}" in conn.info.peer
 
 
