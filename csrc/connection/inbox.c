@@ -4,13 +4,14 @@
 
 #include "connection/connection.h"
 
+/* `connection` may be NULL only if the queue is shared. */
 static int post_buffer(fvi_engine *engine, fv_connection *connection, fvi_buffer *buffer)
 {
     fv_sge sge = {(uintptr_t)buffer->data, buffer->home->size, buffer->home->lkey};
     fv_recv_wr wr = {.wr_id = (uintptr_t)buffer, .sg_list = &sge, .num_sge = 1};
     int code;
 
-    if (engine->srq) {
+    if (!connection || engine->srq) {
         code = fv_post_srq_recv(engine->srq, &wr, NULL);
         engine->shared_posted += !code;
     } else {

@@ -57,17 +57,20 @@ static void on_trouble(fvi_host *host, int code)
     pthread_mutex_unlock(&group->engine->lock);
 }
 
-static void abort_tenant(fvi_tenant *tenant)
+static void abort_group(fv_group *group)
 {
-    fv_group *group = FVI_CONTAINER_OF(tenant, fv_group, tenant);
-
     if (group->acceptor)
         group->acceptor->close(group->acceptor);
     group->acceptor = NULL;
     FVI_LIST_FOR_EACH (node, &group->engine->members)
         fvi_connection_abort(FVI_CONTAINER_OF(node, fv_connection, member));
     fvi_engine_stop(group->engine);
-    fvi_list_remove(&tenant->node);
+    fvi_list_remove(&group->tenant.node);
+}
+
+static void abort_tenant(fvi_tenant *tenant)
+{
+    abort_group(FVI_CONTAINER_OF(tenant, fv_group, tenant));
 }
 
 static bool tenant_uses(fvi_tenant *tenant, const fv_region *region)
@@ -112,7 +115,7 @@ static int start(fv_group *group, const fv_group_options *options, const fvi_add
     fvi_list_append(&device->tenants, &group->tenant.node);
     code = fvi_tcp_listen(&group->host, addresses, &group->acceptor);
     if (code)
-        abort_tenant(&group->tenant);
+        abort_group(group);
     else
         own->listener = group->acceptor->address;
     return code;
