@@ -110,10 +110,11 @@ static void initialise(fvi_engine *engine, fv_device *device, const fv_connectio
     engine->device = device;
     engine->options = *options;
     engine->user_fd = -1;
-    /* Two chains or more fit in the queue, so that the device works on one while we build the next.
-     */
+    /* At least two chains fit in the queue: the device works on one while we build the next. */
     engine->chain_length = FVI_MIN(FVI_MAX(options->send_depth / 2, 1), FVI_CHAIN_MAX);
     engine->max_transfer = fvi_device_max_transfer(device);
+    /* Soft-RoCE's fence waits for later reads too, so a fenced request that is retried can hang. */
+    engine->fences_by_waiting = fvi_port_is_soft_roce(&device->port);
     for (size_t i = 0; i < FVI_CHAIN_MAX; i++)
         engine->chain[i].sg_list = &engine->chain_sges[i];
     fvi_engine_init_background(engine);

@@ -37,7 +37,8 @@ typedef struct fvi_engine {
     uint32_t credits;      /* room in the outgoing completion queue */
     uint32_t chain_length; /* at most FVI_CHAIN_MAX */
     uint32_t max_transfer;
-    uint64_t changes; /* counts what waiters might care about */
+    bool fences_by_waiting; /* the device's own fence cannot be trusted */
+    uint64_t changes;       /* counts what waiters might care about */
 
     fvi_buffers *pool;
     fvi_list free_buffers;

@@ -37,6 +37,17 @@ static bool reads_in_flight(const fv_connection *connection)
     return connection->last_read > connection->requests_done;
 }
 
+/* Whether what needs a fence has to stay in the backlog for now. */
+static bool fence_holds(const fv_connection *connection)
+{
+    return reads_in_flight(connection) && connection->engine->fences_by_waiting;
+}
+
+static bool needs_fence(const fvi_op *op)
+{
+    return op->kind != FVI_OP_READ && !(op->flags & FV_POST_NO_FENCE);
+}
+
 static bool has_buffer(const fv_connection *connection)
 {
     const fvi_engine *engine = connection->engine;
@@ -60,6 +71,7 @@ static fvi_buffer *hold_buffer(fv_connection *connection)
 bool fvi_pump_takes_bytes(const fv_connection *connection, uint64_t length)
 {
     return connection->pumps && !connection->has_backlog && room_of(connection) &&
+           !fence_holds(connection) &&
            (length <= connection->max_inline ||
             (length <= connection->engine->pool->size && has_buffer(connection)));
 }
@@ -206,8 +218,8 @@ static bool add_requests(fv_connection *connection, chain *to, fvi_op *op)
 /* A fence waits for every earlier read and atomic, and holds back all that follows it. */
 static void keep_order(fv_connection *connection, const fvi_op *op, fv_send_wr *first)
 {
-    if (op->kind != FVI_OP_READ && reads_in_flight(connection) &&
-        connection->last_fence <= connection->last_read && !(op->flags & FV_POST_NO_FENCE)) {
+    if (reads_in_flight(connection) && needs_fence(op) &&
+        connection->last_fence <= connection->last_read) {
         first->send_flags |= FV_SEND_FENCE;
         connection->last_fence = first->wr_id;
     }
@@ -242,6 +254,10 @@ static uint32_t build_chain(fv_connection *connection)
     while (to.next < to.limit && may_post(connection)) {
         fvi_op *op = fvi_op_at(connection, connection->pumped + 1);
         fv_send_wr *first = to.next;
+
+        if (FVI_UNLIKELY(fence_holds(connection)) && needs_fence(op))
+            break;
+
         bool whole = add_requests(connection, &to, op);
 
         if (to.next == first)

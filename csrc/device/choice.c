@@ -3,10 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Soft-RoCE and Soft-iWARP, which report the rate of the network card beneath them. */
-#define VENDOR_RXE 0xffffff
-#define VENDOR_SIW 0x626d74
-
 static int64_t by_transport(const fvi_candidate *candidate)
 {
     int32_t transport = candidate->port.transport;
@@ -19,11 +15,12 @@ static int64_t by_reach(const fvi_candidate *candidate)
     return candidate->port.link != FV_ENDPOINT_SOFT;
 }
 
+/* Soft-RoCE and Soft-iWARP report the rate of the network card beneath them. */
 static int64_t by_offload(const fvi_candidate *candidate)
 {
     uint32_t vendor = candidate->port.limits.vendor_id;
 
-    return vendor != VENDOR_RXE && vendor != VENDOR_SIW;
+    return vendor != FVI_VENDOR_RXE && vendor != FVI_VENDOR_SIW;
 }
 
 static int64_t by_gid(const fvi_candidate *candidate)

@@ -8,6 +8,10 @@
 
 #include "base/error.h"
 
+/* The vendor numbers of the kernel's software devices. soft0 gives the first too. */
+#define FVI_VENDOR_RXE 0xffffff
+#define FVI_VENDOR_SIW 0x626d74
+
 typedef struct fvi_port {
     fv_context *context;
     char name[FV_NAME_MAX];
@@ -43,6 +47,11 @@ int fvi_port_check_up(const fvi_port *port);
 static inline bool fvi_port_state_is_up(uint32_t state)
 {
     return state == FV_PORT_ACTIVE || state == FV_PORT_ACTIVE_DEFER;
+}
+
+static inline bool fvi_port_is_soft_roce(const fvi_port *port)
+{
+    return port->limits.vendor_id == FVI_VENDOR_RXE && port->link != FV_ENDPOINT_SOFT;
 }
 
 /* "mlx5_0:1", and what to say after that when it is in `state` and not up. */

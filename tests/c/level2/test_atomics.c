@@ -40,6 +40,29 @@ TEST(atomics_give_the_earlier_value_in_order)
     pair_release(&ends);
 }
 
+TEST(a_send_that_is_retried_between_two_atomics_finishes)
+{
+    pair ends = pair_by_endpoints(OPTIONS(.recv_depth = 1));
+    fv_connection *connection = ends.a.connection;
+    uint64_t old;
+
+    /* The stalled second send keeps the first atomic unfinished, so the third is fenced. */
+    assert_done(connection, send_text(connection, "fills"));
+    assert_ok(send_text(connection, "stalls"));
+
+    int64_t first = fv_connection_fetch_add(connection, &ends.b.remote, 0, 1, NULL, 0);
+
+    assert_ok(send_text(connection, "is retried"));
+    assert_ok(fv_connection_fetch_add(connection, &ends.b.remote, 0, 1, &old, 0));
+    expect_text(ends.b.connection, "fills");
+    assert_done(connection, first);
+    assert_fails(fv_connection_drain(connection, 4 * SHORT_WAIT), ETIMEDOUT, "send");
+    expect_text(ends.b.connection, "stalls");
+    assert_ok(fv_connection_drain(connection, LONG_WAIT));
+    assert_int_equal(old, 1);
+    pair_release(&ends);
+}
+
 TEST(masked_atomics_agree_with_a_plain_model)
 {
     pair ends = pair_by_endpoints(NULL);
@@ -125,6 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(atomics_give_the_earlier_value_in_order),
+        cmocka_unit_test(a_send_that_is_retried_between_two_atomics_finishes),
         cmocka_unit_test(masked_atomics_agree_with_a_plain_model),
         cmocka_unit_test(three_clients_lose_no_update),
     };
