@@ -13,7 +13,7 @@ struct fv_group {
     fvi_rank_address own;
     fvi_rank_address *addresses; /* by rank; NULL before joining */
     fv_connection **members;     /* by rank; each NULL until it is needed */
-    char trouble[FV_ERROR_MAX]; /* why a caller last could not be served; under the engine's lock */
+    char trouble[FV_ERROR_MAX];  /* why callers are kept waiting, or empty; the engine's */
 };
 
 /* ---- member.c: each needs the device's lock alone ---- */

@@ -103,6 +103,10 @@ int fvi_group_admit(fvi_host *host, uint32_t rank, const fvi_address *client,
         return fvi_fail(EPROTO, "rank %u of %u has no peer of rank %u", own_rank, group->own.size,
                         rank);
 
+    pthread_mutex_lock(&group->engine->lock);
+    group->trouble[0] = '\0';
+    pthread_mutex_unlock(&group->engine->lock);
+
     int code = fvi_group_member(group, rank, connection);
 
     if (code)

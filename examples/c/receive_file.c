@@ -3,6 +3,7 @@
 #include "transfer.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static char partial_path[PATH_MAX + 32];
@@ -11,6 +12,21 @@ static char partial_path[PATH_MAX + 32];
 static void remove_partial_file(void)
 {
     unlink(partial_path);
+}
+
+static FILE *create_partial_file(const char *path)
+{
+    struct stat old;
+
+    /* Renaming would replace a link or a device, such as /dev/null, instead of writing to it. */
+    if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
+        fail("cannot replace %s: it is not a regular file", path);
+    snprintf(partial_path, sizeof(partial_path), "%s.%d.part", path, getpid());
+    FILE *file = fopen(partial_path, "wbx");
+    if (!file)
+        fail("cannot create %s: %s", partial_path, strerror(errno));
+    atexit(remove_partial_file);
+    return file;
 }
 
 static fv_connection *accept_sender(fv_device *device, const char *host, uint16_t port)
@@ -72,11 +88,7 @@ int main(int argc, char **argv)
     fv_region *ring;
     uint64_t size = 0;
 
-    snprintf(partial_path, sizeof(partial_path), "%s.%d.part", path, getpid());
-    FILE *file = fopen(partial_path, "wbx");
-    if (!file)
-        fail("cannot create %s: %s", partial_path, strerror(errno));
-    atexit(remove_partial_file);
+    FILE *file = create_partial_file(path);
     check(fv_device_open(NULL, NULL, &device));
     check(fv_region_alloc(device, SLOTS * SLOT_SIZE, FV_REMOTE_WRITE, &ring));
     fv_connection *connection = accept_sender(device, host, port);

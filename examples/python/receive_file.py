@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import stat
 import sys
 import time
 import zlib
@@ -39,6 +40,9 @@ def receive_pieces(device: fv.Device, conn: fv.Connection, file: BinaryIO) -> tu
 
 
 def receive_file(host: str, port: int, path: str) -> None:
+    # Renaming would replace a link or a device, such as /dev/null, instead of writing to it.
+    if os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode):
+        raise ValueError(f"cannot replace {path}: it is not a regular file")
     partial = Path(f"{path}.{os.getpid()}.part")
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(partial.open("xb"))
@@ -70,3 +74,5 @@ if __name__ == "__main__":
         receive_file(sys.argv[1], int(sys.argv[2]), sys.argv[3])
     except (fv.Error, OSError, ValueError) as error:
         sys.exit(f"receive_file: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

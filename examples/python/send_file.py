@@ -57,3 +57,5 @@ if __name__ == "__main__":
         send_file(sys.argv[1], int(sys.argv[2]), sys.argv[3])
     except (fv.Error, OSError) as error:
         sys.exit(f"send_file: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -23,6 +23,10 @@ impl Drop for Partial {
 
 fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
     let unwritable = |error: io::Error| format!("cannot write {output:?}: {error}");
+    // Renaming would replace a link or a device, such as /dev/null, instead of writing to it.
+    if fs::symlink_metadata(output).is_ok_and(|old| !old.is_file()) {
+        return Err(format!("cannot replace {output:?}: it is not a regular file").into());
+    }
     let mut name = output.as_os_str().to_owned();
     name.push(format!(".{}.part", process::id()));
     let mut file = File::create_new(&name).map_err(unwritable)?;

@@ -28,12 +28,13 @@ def _parser() -> argparse.ArgumentParser:
         prog="flatverbs",
         description="Look at RDMA devices, test them, and run verbs programs without one.",
         epilog="Exit status: 0 on success, 1 on failure, 2 for bad usage or input.",
+        allow_abbrev=False,  # or each new option could break somebody's script
     )
     parser.add_argument("--version", action="version", version=f"flatverbs {__version__}")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.SUMMARY)
+        command = commands.add_parser(name, help=module.SUMMARY, allow_abbrev=False)
         module.describe(command)
         if module is not _exec:
             # No default here, or it would undo a --json from before the command's name.
@@ -51,8 +52,14 @@ def _run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print_json({"error": str(error), "errno": error.errno})
         status = BAD_INPUT if isinstance(error, DecodeError | InvalidArgument) else FAILED
-    sys.stdout.flush()
+    if sys.stdout:
+        sys.stdout.flush()
     return status
+
+
+def _discard_output() -> None:
+    """Python would try to write it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,7 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(_parser().parse_args(argv))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # As in `flatverbs devices | head -1`. Python would try the pipe again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as in `flatverbs devices | head -1`
+        _discard_output()
         return 128 + signal.SIGPIPE
+    except OSError as error:
+        complain(f"cannot finish: {error}")
+        _discard_output()
+        return FAILED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import os
 import re
 import sys
@@ -15,7 +16,8 @@ SUMMARY = "decode an endpoint, or convert it to another format"
 
 _FORMATS = ("native", "async-rdma", "pingpong", "py-ibverbs")
 _NATIVE_BYTES = re.compile(rb"FV[A-Z][\x01-\x08]")
-_AROUND_HEX = re.compile(rb"\xef\xbb\xbf|0[xX]|[\s\"'`,:]")
+_AROUND_HEX = re.compile(r"\b0[xX]|[\s\ufeff\"'`,:]")
+_WHOLE_BYTES = re.compile(r"([0-9a-fA-F]{2})*")
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
@@ -57,16 +59,24 @@ def _read(arguments: argparse.Namespace) -> bytes:
         raise InvalidArgument(f"cannot read {where}: {error.strerror}") from None
 
 
+def _from_hex(data: bytes) -> bytes:
+    """Returns nothing unless each group of digits is whole bytes, as a decimal list's are not."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    groups = _AROUND_HEX.split(data.decode("utf-16" if utf16 else "utf-8", errors="replace"))
+    return bytes.fromhex("".join(groups)) if all(map(_WHOLE_BYTES.fullmatch, groups)) else b""
+
+
 def _decode_format(data: bytes, format: str) -> Endpoint:
     try:
         return Endpoint.from_bytes(data, format)
     except DecodeError:
-        digits = _AROUND_HEX.sub(b"", data)
+        if len(data) > lib.FV_PARSE_MAX:
+            raise DecodeError(f"the input is too long for {format}: it has over 64 KiB") from None
         if format == "pingpong" and data.count(b":") == 3:  # as text, it has lost its NUL
             return Endpoint.parse(data)
-        if not re.fullmatch(rb"([0-9a-fA-F]{2})+", digits):
+        if not (decoded := _from_hex(data)):
             raise
-    return Endpoint.from_bytes(bytes.fromhex(digits.decode()), format)
+    return Endpoint.from_bytes(decoded, format)
 
 
 def _decode(data: bytes, format: str | None) -> Endpoint:

@@ -87,7 +87,8 @@ def _open(arguments: argparse.Namespace) -> Device:
     if arguments.ib_port:
         if name and set(name) & set(":,^"):
             raise InvalidArgument(f"-i needs -d to be one device with no port, not {name!r}")
-        name = name or next((port.name for port in devices() if port.chosen), None)
+        if not name:
+            name = next((port.name for port in devices(gid=arguments.gid) if port.chosen), None)
         name = name and f"{name}:{arguments.ib_port}"
     return open_device(name, gid=arguments.gid, service_level=arguments.sl)
 
@@ -194,6 +195,8 @@ def _show(result: dict[str, Any]) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.timeout > 0:
         raise InvalidArgument(f"--timeout must be above 0 seconds, not {arguments.timeout}")
+    if arguments.host == "":
+        raise InvalidArgument("the host is empty; name the server, or leave it out to be one")
     with _open(arguments) as device:
         region = device.alloc(arguments.size, on_demand=arguments.odp)
         connection = _connect(device, arguments)

@@ -133,27 +133,34 @@ TEST(an_endless_refusal_is_cut)
     assert_int_equal(strspn(strstr(fv_last_error(), "xx"), "x"), 509);
 }
 
-TEST(a_rank_that_has_closed_its_side_says_so)
+static void make_two_ranks(fv_device *device, fv_group **groups, fv_connection **members)
 {
-    pair ends = pair_open();
     uint8_t addresses[2][FV_GROUP_ADDRESS_SIZE];
-    fv_connection *members[2];
-    fv_group *groups[2];
 
     for (uint32_t rank = 0; rank < 2; rank++) {
-        assert_ok(fv_group_create((rank ? ends.b : ends.a).device, rank, 2, NULL, &groups[rank]));
+        assert_ok(
+            fv_group_create(device, rank, 2, GROUP_OPTIONS(.host = "127.0.0.1"), &groups[rank]));
         assert_ok(fv_group_address(groups[rank], addresses[rank], FV_GROUP_ADDRESS_SIZE));
     }
     for (uint32_t rank = 0; rank < 2; rank++) {
         assert_ok(fv_group_join(groups[rank], addresses, sizeof(addresses)));
         assert_ok(fv_group_connection(groups[rank], !rank, &members[rank]));
     }
+}
+
+TEST(a_rank_that_has_closed_its_side_says_so)
+{
+    fv_device *device = open_device();
+    fv_connection *members[2];
+    fv_group *groups[2];
+
+    make_two_ranks(device, groups, members);
     fv_connection_abort(members[1]);
     assert_fails(fv_connection_wait_connected(members[0], LONG_WAIT), ECONNREFUSED,
                  "rank 1 has had its connection to rank 0");
     fv_group_release(groups[0]);
     fv_group_release(groups[1]);
-    pair_release(&ends);
+    fv_device_release(device);
 }
 
 /* A server takes callers in order, so once this one is dropped it has seen all before. */
@@ -196,9 +203,13 @@ TEST(a_rank_that_is_out_of_descriptors_says_so_and_recovers)
 {
     fv_device *device = open_device();
     struct rlimit before;
-    fv_group *group;
+    fv_connection *members[2];
+    fv_group *groups[2];
 
-    assert_ok(fv_group_create(device, 0, 2, GROUP_OPTIONS(.host = "127.0.0.1"), &group));
+    make_two_ranks(device, groups, members);
+
+    fv_group *group = groups[0];
+
     assert_false(recv_blames_descriptors(group));
 
     int fd = (int)assert_ok(socket(AF_INET, SOCK_STREAM, 0));
@@ -209,9 +220,11 @@ TEST(a_rank_that_is_out_of_descriptors_says_so_and_recovers)
     assert_ok(connect(fd, (struct sockaddr *)&address, sizeof(address)));
     assert_soon(recv_blames_descriptors(group));
     assert_ok(setrlimit(RLIMIT_NOFILE, &before));
-    call_last(port_of(group));
+    assert_ok(fv_connection_wait_connected(members[1], LONG_WAIT));
+    assert_false(recv_blames_descriptors(group));
     close(fd);
-    fv_group_release(group);
+    fv_group_release(groups[0]);
+    fv_group_release(groups[1]);
     fv_device_release(device);
 }
 

@@ -193,6 +193,34 @@ static void a_connection_refuses_a_bad_peer_untouched_and_then_uses_the_moved_gi
     fv_device_release(device);
 }
 
+static void ports_with_different_mtus_both_use_the_smaller(void **state)
+{
+    fv_connection *connections[2];
+    fv_endpoint endpoints[2];
+
+    (void)state;
+    machine_has("device large; port mtu=4096; gid 0" A "v2" ETH0
+                "device small; port mtu=1024; gid 0" B "v2" ETH1);
+    for (int i = 0; i < 2; i++) {
+        fv_device *device;
+
+        assert_ok(fv_device_open(i ? "small" : "large", NULL, &device));
+        assert_ok(fv_connection_create(device, NULL, &connections[i]));
+        assert_ok(fv_connection_endpoint(connections[i], &endpoints[i]));
+        assert_int_equal(endpoints[i].mtu, i ? 1024 : 4096);
+        fv_device_release(device);
+    }
+    setenv("RECORDING_LOG", machine_log(), 1);
+    for (int i = 0; i < 2; i++) {
+        size_t earlier = i ? strlen(calls_made()) : 0;
+
+        assert_ok(fv_connection_connect(connections[i], &endpoints[!i]));
+        assert_mentions(calls_made() + earlier, "path_mtu=3 "); /* IBV_MTU_1024 */
+        fv_connection_release(connections[i]);
+    }
+    unsetenv("RECORDING_LOG");
+}
+
 static void a_device_that_cannot_connect_opens_and_then_says_why(void **state)
 {
     static const char *const machines[][2] = {
@@ -223,6 +251,7 @@ int main(void)
         machine_test(traffic_class_and_service_level_reach_the_path),
         machine_test(a_device_says_what_it_lacks_for_a_connection),
         machine_test(a_connection_refuses_a_bad_peer_untouched_and_then_uses_the_moved_gid),
+        machine_test(ports_with_different_mtus_both_use_the_smaller),
         machine_test(a_device_that_cannot_connect_opens_and_then_says_why),
     };
 

@@ -47,7 +47,8 @@ def test_unquoted_words_are_one_text(command):
 def test_formats_convert_both_ways(command, golden, tmp_path, format):
     assert command("endpoint", golden["text"], "--to", format).out == golden[format] + "\n"
     raw = bytes.fromhex(golden[format])
-    for content in (raw, raw.hex().encode() + b"\r\n", raw.hex(" ").upper().encode()):
+    texts = raw.hex() + "\r\n", raw.hex(" ").upper(), ", ".join(f"{byte:#04x}" for byte in raw)
+    for content in (raw, *map(str.encode, texts), texts[0].encode("utf-16")):
         (tmp_path / "in").write_bytes(content)
         read = command("endpoint", "-f", tmp_path / "in", "--from", format, "--json").json
         assert (read["qp_num"], read["gid"]) == (18, "::ffff:192.0.2.10")
@@ -74,6 +75,16 @@ def test_a_file_from_powershell_is_read(command, golden, tmp_path):
         (["-f", "/dev/zero"], "64 KiB"),
         (["qpn=1 lid=1 psn=5", "--to", "async-rdma"], "PSN"),
         (["1200", "--from", "async-rdma"], "2 bytes instead of 22"),
+        (["-f", "/dev/zero", "--from", "async-rdma"], "64 KiB"),
+        # In decimal, with as many digits as the format has in hexadecimal.
+        (
+            [
+                "210,144,0,0,1,0,254,128,0,0,0,0,0,0,200,200,94,255,254,100,183,11",
+                "--from",
+                "async-rdma",
+            ],
+            "async-rdma",
+        ),
         (["hello", "--from", "py-ibverbs"], "py-ibverbs"),
     ],
 )

@@ -28,6 +28,8 @@ def test_each_command_has_help(command, name):
         ([], "COMMAND"),
         (["device"], "invalid choice"),
         (["devices", "-g", "300"], "0 to 255"),
+        (["devices", "--dev", "soft0"], "unrecognized"),
+        (["ping", "", "--bind", "127.0.0.1", "-d", "no_such_device"], "host is empty"),
         (["ping", "-s", "0"], "from 1 to"),
         (["ping", "-p", "http"], "'http'"),
         (["ping", "-m", "1500"], "4096"),
@@ -58,3 +60,16 @@ def test_a_closed_pipe_ends_it_quietly():
     done = subprocess.run(arguments, stdout=writer, stderr=subprocess.PIPE, timeout=120)
     os.close(writer)
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status", "message"),
+    [
+        (">/dev/full", 1, "flatverbs: cannot finish: [Errno 28] No space left on device\n"),
+        (">&-", 0, ""),
+    ],
+)
+def test_output_that_goes_nowhere_gives_no_traceback(redirection, status, message):
+    arguments = ["sh", "-c", f'"$0" -m flatverbs devices {redirection}', sys.executable]
+    done = subprocess.run(arguments, stderr=subprocess.PIPE, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (status, message)

@@ -1,5 +1,6 @@
 """A transfer that fails says why in one line within 10 s, and leaves no partial file."""
 
+import os
 import socket
 import zlib
 
@@ -23,6 +24,10 @@ def damage(request):
 def device():
     with fv.open() as device:
         yield device
+
+
+def link(path):
+    path.symlink_to("elsewhere")
 
 
 def start_endless_transfer(start, source, target, output):
@@ -49,6 +54,15 @@ def test_a_sender_outlives_its_killed_receiver(start, output, language):
     assert not output.exists()
 
 
+@pytest.mark.guest
+def test_a_sender_is_told_that_the_receiver_is_out_of_locked_memory(start, output):
+    receiver = start("c", "receive_file", 0, output, locked_memory=MIB + MIB // 4)
+    error = start("c", "send_file", receiver.port(), __file__).error()
+    assert "turned us down" in error
+    assert "locked-memory limit" in error
+    assert "locked-memory limit" in receiver.error()
+
+
 @pytest.mark.host
 class TestBadInput:
     @pytest.mark.parametrize("program", ["send_file", "receive_file"])
@@ -68,10 +82,19 @@ class TestBadInput:
         assert str(tmp_path / "absent/copy") in error
         assert "No such file" in error
 
-    def test_a_folder_in_place_of_the_output(self, start, output, language):
-        output.mkdir()
+    @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, link], ids=["folder", "pipe", "link"])
+    def test_an_output_that_is_no_regular_file_is_left_alone(self, start, output, language, make):
+        make(output)
+        before = output.lstat().st_ino
+        assert str(output) in start(language, "receive_file", 0, output).error()
+        assert list(output.parent.iterdir()) == [output]
+        assert output.lstat().st_ino == before
+
+    def test_a_folder_that_takes_the_output_s_place_meanwhile(self, start, output, language):
         receiver = start(language, "receive_file", 0, output)
-        sender = start("c", "send_file", receiver.port(), __file__)
+        port = receiver.port()
+        output.mkdir()
+        sender = start("c", "send_file", port, __file__)
         assert str(output) in receiver.error()
         assert "127.0.0.1" in sender.error()
         assert list(output.parent.iterdir()) == [output]
