@@ -1,8 +1,12 @@
 /* Sizes and counts that would take too long in the guest. */
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "pair.h"
+#include "raw.h"
+
+#include "connection/greeting.h"
 
 TEST(a_shallow_queue_takes_a_hundred_thousand_writes)
 {
@@ -90,6 +94,38 @@ TEST(more_clients_than_can_wait_are_all_served)
     pair_release(&ends);
 }
 
+TEST(a_slow_client_keeps_its_place_among_many_that_wait)
+{
+    enum { ADMITTED = 128, CROWD = ADMITTED + 260 };
+    const fv_connection_options *small = OPTIONS(.send_depth = 2, .recv_depth = 2);
+    fv_device *device = open_device();
+    uint8_t bytes[FVI_GREETING_MAX];
+    fvi_greeting greeting = {0};
+    fv_connection *decoy;
+    fv_listener *listener;
+    struct rlimit files;
+    int crowd[CROWD];
+
+    assert_ok(getrlimit(RLIMIT_NOFILE, &files));
+    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}));
+    assert_ok(fv_device_listen(device, "127.0.0.1", 0, small, &listener));
+    assert_ok(fv_connection_create(device, small, &decoy));
+    assert_ok(fv_connection_endpoint(decoy, &greeting.endpoint));
+    assert_ok(fvi_greeting_write(fvi_protocol_of(FV_SETUP_TCP), &greeting, bytes));
+    for (int i = 0; i < CROWD; i++) {
+        crowd[i] = (int)assert_ok(connect_raw("127.0.0.1", fv_listener_port(listener)));
+        if (i != ADMITTED)
+            assert_int_equal(send(crowd[i], bytes, sizeof(bytes), 0), sizeof(bytes));
+    }
+    assert_int_equal(poll(&(struct pollfd){crowd[ADMITTED - 1], POLLIN, 0}, 1, 60000), 1);
+    assert_int_equal(poll(&(struct pollfd){crowd[ADMITTED], POLLIN, 0}, 1, 400), 0);
+    fv_listener_release(listener);
+    for (int i = 0; i < CROWD; i++)
+        close(crowd[i]);
+    fv_connection_release(decoy);
+    fv_device_release(device);
+}
+
 TEST(releasing_everything_leaves_no_descriptor_or_thread)
 {
     int descriptors = count_entries("/proc/self/fd"), threads = count_entries("/proc/self/task");
@@ -111,6 +147,7 @@ int main(void)
         cmocka_unit_test(a_shallow_queue_takes_a_hundred_thousand_writes),
         cmocka_unit_test(a_transfer_beyond_32_bits_is_not_cut_short),
         cmocka_unit_test(more_clients_than_can_wait_are_all_served),
+        cmocka_unit_test(a_slow_client_keeps_its_place_among_many_that_wait),
         cmocka_unit_test(releasing_everything_leaves_no_descriptor_or_thread),
     };
 
