@@ -1,0 +1,66 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  test:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    # The test bed boots Debian's kernel. --init reaps the processes that tests orphan.
+    container:
+      image: rust:bookworm
+      options: --init --shm-size=2g --ulimit memlock=-1
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test, test-install-all]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: rustup component add clippy rustfmt
+      - run: make ${{ matrix.target }}
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: logs-${{ matrix.target }}
+          path: build/stages
+
+  wheels:
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - if: github.ref_type == 'tag'
+        name: The tag is the version
+        run: test "$GITHUB_REF_NAME" = "v$(cat VERSION)"
+      - run: pipx run build --sdist
+      # Its settings are in pyproject.toml.
+      - run: pipx run cibuildwheel==4.4.0 --output-dir dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist-${{ runner.arch }}
+          path: dist
+          if-no-files-found: error
