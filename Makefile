@@ -21,12 +21,12 @@ compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so it goes first and the rest runs beside it.
-SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz lint
+SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz test-install lint
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
 endif
 
-.PHONY: help demo test lint format clean $(SUITES) $(LINTS) test-device \
+.PHONY: help demo test lint format clean $(SUITES) $(LINTS) test-device test-install-all \
 	packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
 	build-peers build-demo
 
@@ -62,6 +62,9 @@ test-tsan: build-tsan ## the threaded C tests under TSan
 test-fuzz: tools ## a short seeded run of each libFuzzer target
 	$(compute) scripts/fuzz
 
+test-install: tools ## installs by pip, cargo and CMake, and runs a transfer with each
+	$(compute) scripts/suite python tests/install -m 'not matrix'
+
 test-guest: build-c build-python build-rust build-peers rdma-core ## all languages on Soft-RoCE, in QEMU
 	$(stage) scripts/suite guest
 
@@ -77,6 +80,10 @@ $(LINTS): tools
 
 format: tools ## rewrites the sources as the formatters want them
 	$(compute) scripts/lint --fix
+
+test-install-all: tools ## not in `make test`: every way to install, on old and new toolchains
+	@scripts/setup packages tests/install/debian-packages.txt
+	$(compute) scripts/suite python tests/install --timeout=1800
 
 clean: ## removes all that was built, but not the tools in ~/.cache/flatverbs
 	rm -rf build target
