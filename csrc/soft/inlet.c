@@ -73,11 +73,19 @@ static void acknowledge(const soft_inlet *in)
     atomic_store_explicit(&in->lane->done, in->cursor.index, memory_order_release);
 }
 
+static void end_hold(soft_inlet *in)
+{
+    in->hold = SOFT_HOLD_NONE;
+    fvi_list_remove(&in->in_held);
+    fvi_list_remove(&in->in_starved);
+    fvi_soft_offer_receive(in->qp->rq);
+}
+
 void fvi_soft_close_inlet(soft_inlet *in, uint32_t status, const char *why)
 {
-    fvi_list *nodes[] = {&in->in_due,  &in->in_bell, &in->in_qp,
-                         &in->in_link, &in->in_held, &in->in_starved};
+    fvi_list *nodes[] = {&in->in_due, &in->in_bell, &in->in_qp, &in->in_link};
 
+    end_hold(in);
     cool(in);
     acknowledge(in);
     snprintf(in->lane->reason, sizeof in->lane->reason, "%s", why);
@@ -112,13 +120,6 @@ static int64_t hold_time(const soft_inlet *in, soft_hold hold)
     return in->terms.rnr_retry * rnr_delay(in->qp->attr.min_rnr_timer);
 }
 
-static void end_hold(soft_inlet *in)
-{
-    in->hold = SOFT_HOLD_NONE;
-    fvi_list_remove(&in->in_held);
-    fvi_list_remove(&in->in_starved);
-}
-
 /* False if the requester's retries have run out. */
 static bool keep_holding(soft_inlet *in, soft_hold hold)
 {
@@ -129,13 +130,13 @@ static bool keep_holding(soft_inlet *in, soft_hold hold)
         end_hold(in);
         in->hold = hold;
         in->give_up_at = fvi_deadline(now, time);
+        if (hold == SOFT_HOLD_RNR)
+            fvi_list_append(&in->qp->rq->starved, &in->in_starved);
         if (time >= 0) {
             fvi_list_append(&in->qp->engine->held, &in->in_held);
             soft_need_timer(in->qp->engine, in->give_up_at);
         }
     }
-    if (hold == SOFT_HOLD_RNR && fvi_list_is_empty(&in->in_starved))
-        fvi_list_append(&in->qp->rq->starved, &in->in_starved);
     return now < in->give_up_at;
 }
 
@@ -195,6 +196,8 @@ static bool run_packets(soft_inlet *in)
                 return false;
             break;
         }
+        /* One that has waited goes on, so that its next packet joins the end of the line now. */
+        follows = decoded.packet.flags & SOFT_FOLLOWS || in->hold;
         if (FVI_UNLIKELY(in->hold))
             end_hold(in);
         soft_advance(&in->cursor, &decoded);
@@ -205,7 +208,6 @@ static bool run_packets(soft_inlet *in)
         if (in->cursor.index - start > 1)
             __builtin_prefetch(&lane->slots[(in->cursor.index + SLOTS_AHEAD) % SOFT_SLOTS]);
         bytes += decoded.size;
-        follows = decoded.packet.flags & SOFT_FOLLOWS;
         in->streak = follows && decoded.size < SOFT_MTU ? in->streak + 1 : 0;
         /* After a lone packet, a look at the next slot would only delay the reply. */
     } while (follows && in->cursor.index - start < PACKETS_AT_ONCE && bytes < SOFT_BULK &&

@@ -68,6 +68,8 @@ struct soft_inlet {
 /* Succeeds even if there is no such peer: the lane is then lost. NULL with errno and qp->halted
  * set. */
 soft_outlet *fvi_soft_open_outlet(soft_qp *qp, uint32_t to_qp);
+/* An unreliable QP's lane to `to_qp`, which it opens if need be. It may free the QP's dead ones. */
+soft_outlet *fvi_soft_find_outlet(soft_qp *qp, uint32_t to_qp);
 void fvi_soft_close_outlet(soft_outlet *out);
 void fvi_soft_lose_outlet(soft_outlet *out, const char *why);
 void fvi_soft_rest_outlet(soft_outlet *out);

@@ -21,6 +21,12 @@ static void close_lane_fd(soft_outlet *out)
     out->fd = -1;
 }
 
+static bool is_dead(const soft_outlet *out)
+{
+    return !out->link ||
+           atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_GONE;
+}
+
 void fvi_soft_lose_outlet(soft_outlet *out, const char *why)
 {
     close_lane_fd(out);
@@ -94,6 +100,23 @@ soft_outlet *fvi_soft_open_outlet(soft_qp *qp, uint32_t to_qp)
     return out;
 }
 
+soft_outlet *fvi_soft_find_outlet(soft_qp *qp, uint32_t to_qp)
+{
+    FVI_LIST_FOR_EACH (node, &qp->outlets) {
+        soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_qp);
+
+        if (out->terms.to_qp == to_qp && out->link)
+            return out;
+    }
+    FVI_LIST_FOR_EACH (node, &qp->outlets) {
+        soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_qp);
+
+        if (is_dead(out))
+            fvi_soft_close_outlet(out);
+    }
+    return fvi_soft_open_outlet(qp, to_qp);
+}
+
 void fvi_soft_rest_outlet(soft_outlet *out)
 {
     soft_engine *engine = out->qp->engine;
@@ -130,8 +153,7 @@ void fvi_soft_ring(soft_outlet *out)
         soft_wake(out->link);
     }
     /* If nobody will answer, it is for our own side to notice. */
-    if (!out->link ||
-        atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_GONE)
+    if (is_dead(out))
         soft_wake(&out->qp->engine->self);
 }
 

@@ -70,6 +70,11 @@ static SOFT_INLINE bool progress(soft_engine *engine, bool will_poll_again)
 {
     bool worked = false;
 
+    /* First, or a hot lane could take every receive that was offered to one that waits. */
+    if (is_ringing(engine->bell) || !fvi_list_is_empty(&engine->due)) {
+        visit_due(engine);
+        worked = true;
+    }
     /* Downwards, since the last one takes the place of one that leaves. */
     for (unsigned i = engine->hot_count; i--;) {
         soft_inlet *in = engine->hot[i];
@@ -79,10 +84,6 @@ static SOFT_INLINE bool progress(soft_engine *engine, bool will_poll_again)
             fvi_soft_serve(in);
             worked = true;
         }
-    }
-    if (is_ringing(engine->bell) || !fvi_list_is_empty(&engine->due)) {
-        visit_due(engine);
-        worked = true;
     }
     for (fvi_list *node = engine->busy.next; node != &engine->busy; node = engine->next_busy) {
         soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_busy);

@@ -113,6 +113,8 @@ static void count_as_user(const soft_qp *qp, int change)
     soft_recv_cq(qp)->users += change;
     if (native->srq)
         ((soft_srq *)native->srq)->users += change;
+    if (native->qp_type != FV_QPT_RC)
+        qp->rq->unreliable += change;
 }
 
 static int set_up(soft_qp *qp, fv_context *context, const fv_qp_init *init)

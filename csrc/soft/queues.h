@@ -41,7 +41,8 @@ typedef struct soft_receive_queue {
     uint32_t head, tail;
     uint32_t max_wr, max_sge;
     const fv_pd *pd;
-    fvi_list starved; /* inlets that wait for a receive */
+    unsigned unreliable; /* QPs that take from it, and drop what finds it empty */
+    fvi_list starved;    /* inlets that wait for a receive */
 } soft_receive_queue;
 
 typedef struct soft_srq {
@@ -193,6 +194,9 @@ int fvi_soft_post_recv(fv_qp *handle, fv_recv_wr *wr, fv_recv_wr **bad_wr);
 int fvi_soft_post_srq_recv(fv_srq *srq, fv_recv_wr *wr, fv_recv_wr **bad_wr);
 void fvi_soft_fail_receive(soft_qp *qp, uint64_t wr_id, uint32_t status);
 void fvi_soft_flush_receives(soft_qp *qp);
+
+/* Lets the lane that has waited longest try again. When it stops waiting, it calls this in turn. */
+void fvi_soft_offer_receive(soft_receive_queue *rq);
 
 /* srq.c */
 

@@ -36,13 +36,15 @@ static inline int enqueue(soft_receive_queue *rq, const fv_recv_wr *wr)
     return 0;
 }
 
-/* Lets the lanes that waited for a receive try again. */
+void fvi_soft_offer_receive(soft_receive_queue *rq)
+{
+    if (rq->head != rq->tail && !fvi_list_is_empty(&rq->starved))
+        fvi_soft_queue_inlet(FVI_CONTAINER_OF(rq->starved.next, soft_inlet, in_starved));
+}
+
 static void feed(soft_engine *engine, soft_receive_queue *rq)
 {
-    FVI_LIST_FOR_EACH (node, &rq->starved) {
-        fvi_list_remove(node);
-        fvi_soft_queue_inlet(FVI_CONTAINER_OF(node, soft_inlet, in_starved));
-    }
+    fvi_soft_offer_receive(rq);
     if (atomic_load_explicit(&engine->bell->state, memory_order_relaxed) != SOFT_BELL_POLLED)
         fvi_soft_catch_up(engine);
 }
@@ -51,6 +53,9 @@ static inline int post_list(soft_engine *engine, soft_receive_queue *rq, fv_recv
 {
     int error = 0;
 
+    /* A card would have dropped what came before this receive. */
+    if (rq->unreliable && rq->head == rq->tail)
+        fvi_soft_catch_up(engine);
     while (*wr && !(error = enqueue(rq, *wr)))
         *wr = (*wr)->next;
     if (!fvi_list_is_empty(&rq->starved))
@@ -66,9 +71,6 @@ static inline int post_on_qp(soft_qp *qp, fv_recv_wr **wr)
         return soft_fail(EINVAL, "QP %#x takes its receives from an SRQ", soft_qp_num(qp));
     if (FVI_UNLIKELY(qp->state == FV_QPS_RESET))
         return soft_fail(EINVAL, "QP %#x is in RESET, and receives need INIT", soft_qp_num(qp));
-    /* A card would have dropped what came before this receive. */
-    if (soft_qp_type(qp) != FV_QPT_RC && qp->rq->head == qp->rq->tail)
-        fvi_soft_catch_up(qp->engine);
     error = post_list(qp->engine, qp->rq, wr);
     if (FVI_UNLIKELY(qp->state == FV_QPS_ERR))
         fvi_soft_flush_receives(qp);

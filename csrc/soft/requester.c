@@ -219,22 +219,12 @@ static SOFT_INLINE step send_packets(soft_qp *qp, soft_outlet *out, soft_request
     return SENT;
 }
 
-/* Makes the lane to `to_qp` the QP's current one. */
 static bool switch_outlet(soft_qp *qp, uint32_t to_qp)
 {
     if (qp->outlet)
         announce(qp->outlet);
-    FVI_LIST_FOR_EACH (node, &qp->outlets) {
-        soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_qp);
-
-        if (!out->link) {
-            fvi_soft_close_outlet(out);
-        } else if (out->terms.to_qp == to_qp) {
-            qp->outlet = out;
-            return true;
-        }
-    }
-    return (qp->outlet = fvi_soft_open_outlet(qp, to_qp));
+    qp->outlet = fvi_soft_find_outlet(qp, to_qp);
+    return qp->outlet;
 }
 
 static const char *reason_to_drop(soft_qp *qp, const soft_request *request)

@@ -232,6 +232,69 @@ TEST(long_sends_of_two_qps_share_a_receive_queue)
     assert_ok(fv_destroy_srq(srq));
 }
 
+TEST(qps_that_wait_for_a_shared_receive_take_turns)
+{
+    fv_srq *srq;
+    end senders[3], receivers[3];
+
+    make_pair(FV_QPT_RC);
+    assert_ok(fv_create_srq(right.pd, &(fv_srq_init_attr){.attr = {2, 1, 0}}, &srq));
+    for (size_t i = 0; i < 3; i++) {
+        senders[i] = make_end(&left, FV_QPT_RC, NULL);
+        receivers[i] = make_end(&right, FV_QPT_RC, srq);
+        connect_pair(&senders[i], &receivers[i]);
+        for (int sends = 0; sends < 8; sends++)
+            post(&senders[i], request(&senders[i], FV_WR_SEND, 0, 8));
+        assert_int_equal(fv_poll_cq(senders[i].sends, 1, &(fv_wc){0}), 0);
+    }
+    for (size_t turn = 0; turn < 6; turn++) {
+        post_receive(&receivers[0], 0, 8);
+        assert_int_equal(await(receivers[turn % 3].receives).status, FV_WC_SUCCESS);
+    }
+    for (size_t i = 0; i < 3; i++) {
+        destroy_end(&senders[i]);
+        destroy_end(&receivers[i]);
+    }
+    assert_ok(fv_destroy_srq(srq));
+}
+
+TEST(one_ud_qp_reaches_many_that_come_and_go)
+{
+    fv_ah *ah;
+
+    make_connected_pair(FV_QPT_UD);
+    assert_ok(fv_create_ah(left.pd, &a.attr.ah_attr, &ah));
+    for (uint32_t length = 0; length < 20; length++) {
+        end passing = make_end(&right, FV_QPT_UD, NULL);
+        const end *targets[] = {&passing, &b};
+
+        assert_ok(try_connect(&passing, card_of(&a)));
+        for (int i = 0; i < 2; i++) {
+            a.peer = card_of(targets[i]);
+            post_receive(targets[i], 0, SIZE);
+            assert_int_equal(run(&a, datagram(ah, 0, length)), FV_WC_SUCCESS);
+            assert_int_equal(await(targets[i]->receives).byte_len, GRH + length);
+        }
+        destroy_end(&passing);
+    }
+    assert_ok(fv_destroy_ah(ah));
+}
+
+TEST(copies_of_any_alignment_and_length_are_exact)
+{
+    static const uint32_t lengths[] = {7, 8, 17, 32, 33, 2047, 2056, 2111, 16449, 131073};
+
+    make_connected_pair(FV_QPT_RC);
+    for (size_t offset = 1; offset < 70; offset += 3) {
+        for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++) {
+            memset(right.memory, 0, offset + lengths[i] + 1);
+            assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, offset, lengths[i])), 0);
+            assert_int_equal(memcmp(right.memory + offset, left.memory + offset, lengths[i]), 0);
+            assert_int_equal(right.memory[offset - 1] | right.memory[offset + lengths[i]], 0);
+        }
+    }
+}
+
 TEST(a_type_2_window_serves_only_the_qp_that_bound_it)
 {
     fv_send_wr bind = {.opcode = FV_WR_BIND_MW, .send_flags = FV_SEND_SIGNALED};
@@ -267,6 +330,29 @@ TEST(a_datagram_that_came_before_its_receive_is_dropped)
     assert_int_equal(run(&a, datagram(ah, 0, 2)), FV_WC_SUCCESS);
     assert_int_equal(await(b.receives).byte_len, GRH + 2);
     assert_ok(fv_destroy_ah(ah));
+}
+
+TEST(a_datagram_that_came_before_its_shared_receive_is_dropped)
+{
+    fv_srq *srq;
+    fv_ah *ah;
+    end c;
+
+    make_connected_pair(FV_QPT_UD);
+    assert_ok(fv_create_srq(right.pd, &(fv_srq_init_attr){.attr = {2, 1, 0}}, &srq));
+    assert_ok(fv_create_ah(left.pd, &a.attr.ah_attr, &ah));
+    c = make_end(&right, FV_QPT_UD, srq);
+    assert_ok(try_connect(&c, card_of(&a)));
+    a.peer = card_of(&c);
+    for (int round = 0; round < 20; round++) {
+        post(&a, datagram(ah, 0, 1));
+        post_receive(&c, 0, SIZE);
+        post(&a, datagram(ah, 0, 2));
+        assert_int_equal(await(c.receives).byte_len, GRH + 2);
+    }
+    destroy_end(&c);
+    assert_ok(fv_destroy_ah(ah));
+    assert_ok(fv_destroy_srq(srq));
 }
 
 TEST(unreliable_sends_to_no_one_succeed)
@@ -386,8 +472,12 @@ int main(void)
         PAIR_TEST(psns_wrap_around),
         PAIR_TEST(only_a_fence_makes_a_write_wait_for_a_read),
         PAIR_TEST(long_sends_of_two_qps_share_a_receive_queue),
+        PAIR_TEST(qps_that_wait_for_a_shared_receive_take_turns),
+        PAIR_TEST(one_ud_qp_reaches_many_that_come_and_go),
+        PAIR_TEST(copies_of_any_alignment_and_length_are_exact),
         PAIR_TEST(a_type_2_window_serves_only_the_qp_that_bound_it),
         PAIR_TEST(a_datagram_that_came_before_its_receive_is_dropped),
+        PAIR_TEST(a_datagram_that_came_before_its_shared_receive_is_dropped),
         PAIR_TEST(unreliable_sends_to_no_one_succeed),
         PAIR_TEST(a_message_that_overruns_its_cq_is_not_acknowledged),
         PAIR_TEST(a_reset_takes_the_qps_completions_out_of_its_cqs),

@@ -10,7 +10,7 @@
 
 #include "rig.h"
 
-enum { SIZE = 4 << 20, CONNECTIONS = 256, MESH = 32, BUSY = 8, ROUNDS = 2000 };
+enum { SIZE = 4 << 20, CONNECTIONS = 256, MESH = 32, BUSY = 8, ROUNDS = 500 };
 
 static host h;
 static end e;
@@ -138,6 +138,79 @@ TEST(a_stopped_peer_is_waited_for_beyond_the_retry_time)
     kill_and_reap(child);
 }
 
+enum { CROWD = 400 }; /* more offers of lanes than a socket holds */
+
+static end crowd[CROWD];
+
+static void connect_crowd_when_told(int socket)
+{
+    h = open_host("soft0", SIZE);
+    for (int i = 0; i < CROWD; i++) {
+        crowd[i] = make_end(&h, FV_QPT_RC, NULL);
+        put(socket, (card[]){card_of(&crowd[i])}, sizeof(card));
+    }
+    for (int i = 0; i < CROWD; i++) {
+        get(socket, &crowd[i].peer, sizeof(card));
+        assert_ok(try_connect(&crowd[i], crowd[i].peer));
+    }
+    meet(socket);
+}
+
+TEST(hundreds_of_qps_connect_to_a_process_that_is_stopped_meanwhile)
+{
+    process child = spawn(connect_crowd_when_told);
+
+    h = open_host("soft0", SIZE);
+    for (int i = 0; i < CROWD; i++) {
+        crowd[i] = make_end(&h, FV_QPT_RC, NULL);
+        get(child.socket, &crowd[i].peer, sizeof(card));
+    }
+    kill(child.pid, SIGSTOP);
+    assert_int_equal(waitpid(child.pid, NULL, WUNTRACED), child.pid);
+    for (int i = 0; i < CROWD; i++) {
+        assert_ok(try_connect(&crowd[i], crowd[i].peer));
+        post(&crowd[i], request(&crowd[i], FV_WR_RDMA_WRITE, 0, 8));
+    }
+    kill(child.pid, SIGCONT);
+    for (int i = 0; i < CROWD; i++)
+        put(child.socket, (card[]){card_of(&crowd[i])}, sizeof(card));
+    for (int i = 0; i < CROWD; i++)
+        assert_int_equal(await(crowd[i].sends).status, FV_WC_SUCCESS);
+    dismiss(child);
+    assert_ok(fv_close_device(h.context));
+}
+
+static void run_out_of_descriptors(int socket)
+{
+    struct rlimit plenty;
+
+    h = open_host("soft0", SIZE);
+    e = make_end(&h, FV_QPT_RC, NULL);
+    getrlimit(RLIMIT_NOFILE, &plenty);
+    assert_return_code(setrlimit(RLIMIT_NOFILE, &(struct rlimit){1, plenty.rlim_max}), errno);
+    put(socket, (card[]){card_of(&e)}, sizeof(card));
+    get(socket, &e.peer, sizeof(card));
+    setrlimit(RLIMIT_NOFILE, &plenty);
+    assert_ok(try_connect(&e, e.peer));
+    meet(socket);
+}
+
+TEST(a_peer_that_is_out_of_descriptors_for_a_while_is_reached_afterwards)
+{
+    process child = spawn(run_out_of_descriptors);
+
+    h = open_host("soft0", SIZE);
+    e = make_end(&h, FV_QPT_RC, NULL);
+    get(child.socket, &e.peer, sizeof(card));
+    assert_ok(try_connect(&e, e.peer));
+    post(&e, request(&e, FV_WR_RDMA_WRITE, 0, 8));
+    for (int i = 0; i < 20; i++, poll(NULL, 0, 1))
+        assert_int_equal(fv_poll_cq(e.sends, 1, &(fv_wc){0}), 0);
+    put(child.socket, (card[]){card_of(&e)}, sizeof(card));
+    assert_int_equal(await(e.sends).status, FV_WC_SUCCESS);
+    dismiss(child);
+}
+
 static void receive_one_and_exit(int socket)
 {
     connect_one(socket);
@@ -263,7 +336,7 @@ static void run_mesh(int size, int rounds)
 
 TEST(eight_spinning_processes_all_make_progress)
 {
-    run_mesh(BUSY, ROUNDS / 4);
+    run_mesh(BUSY, ROUNDS);
 }
 
 TEST(a_full_mesh_of_32_processes_works)
@@ -331,6 +404,9 @@ int main(void)
         cmocka_unit_test_teardown(a_long_write_goes_on_while_both_processes_sleep, close_one),
         cmocka_unit_test_teardown(an_idle_device_uses_under_one_percent_of_a_core, close_one),
         cmocka_unit_test_teardown(a_stopped_peer_is_waited_for_beyond_the_retry_time, close_one),
+        cmocka_unit_test(hundreds_of_qps_connect_to_a_process_that_is_stopped_meanwhile),
+        cmocka_unit_test_teardown(
+            a_peer_that_is_out_of_descriptors_for_a_while_is_reached_afterwards, close_one),
         cmocka_unit_test(a_receiver_that_exits_at_once_does_not_fail_the_sender),
         cmocka_unit_test_teardown(a_child_cannot_harm_the_parents_objects, close_one),
         cmocka_unit_test_teardown(a_child_does_not_keep_its_dead_parent_looking_alive, close_one),
