@@ -160,7 +160,7 @@ static void pin(uint64_t cpu)
     cpu_set_t one;
 
     CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
+    CPU_SET(cpu, &one); // NOLINT(clang-analyzer-security.ArrayBound): number() has bounded it
     require(!sched_setaffinity(0, sizeof one, &one), "cannot run on that processor");
 }
 
@@ -207,6 +207,7 @@ static double lead(const struct kind *kind, int socket, size_t size, uint64_t co
     kind->lead(&self, count);
     taken = now() - start;
     meet(socket);
+    // NOLINTNEXTLINE(clang-analyzer-optin.taint.TaintedDiv): number() has refused 0
     return taken / (double)count / kind->legs;
 }
 
