@@ -60,11 +60,6 @@ fv_pd *fv_cm_id_pd(const fv_cm_id *id)
     return id->pd;
 }
 
-fv_srq *fv_cm_id_srq(const fv_cm_id *id)
-{
-    return id->srq;
-}
-
 fv_cq *fv_cm_id_send_cq(const fv_cm_id *id)
 {
     return id->send_cq;
@@ -85,12 +80,12 @@ fv_comp_channel *fv_cm_id_recv_cq_channel(const fv_cm_id *id)
     return id->recv_cq_channel;
 }
 
-void *fv_cm_id_context(const fv_cm_id *id)
+void *fv_cm_id_user_context(const fv_cm_id *id)
 {
     return id->context;
 }
 
-void fv_cm_id_set_context(fv_cm_id *id, void *context)
+void fv_cm_id_set_user_context(fv_cm_id *id, void *context)
 {
     id->context = context;
 }

@@ -232,15 +232,14 @@ fv_cm_event_channel *fv_cm_id_channel(const fv_cm_id *id);
 fv_cm_event *fv_cm_id_event(const fv_cm_id *id);
 fv_qp *fv_cm_id_qp(const fv_cm_id *id);
 fv_pd *fv_cm_id_pd(const fv_cm_id *id);
-fv_srq *fv_cm_id_srq(const fv_cm_id *id);
 fv_cq *fv_cm_id_send_cq(const fv_cm_id *id);
 fv_cq *fv_cm_id_recv_cq(const fv_cm_id *id);
 fv_comp_channel *fv_cm_id_send_cq_channel(const fv_cm_id *id);
 fv_comp_channel *fv_cm_id_recv_cq_channel(const fv_cm_id *id);
 
-/* The caller's own pointer. The id of a connection request starts with its listener's. */
-void *fv_cm_id_context(const fv_cm_id *id);
-void fv_cm_id_set_context(fv_cm_id *id, void *context);
+/* The caller's own pointer, id->context. A connection request's id starts with its listener's. */
+void *fv_cm_id_user_context(const fv_cm_id *id);
+void fv_cm_id_set_user_context(fv_cm_id *id, void *context);
 
 #ifdef __cplusplus
 }

@@ -4437,13 +4437,12 @@ unsafe extern "C" {
     pub fn fv_cm_id_event(id: *const fv_cm_id) -> *mut fv_cm_event;
     pub fn fv_cm_id_qp(id: *const fv_cm_id) -> *mut fv_qp;
     pub fn fv_cm_id_pd(id: *const fv_cm_id) -> *mut fv_pd;
-    pub fn fv_cm_id_srq(id: *const fv_cm_id) -> *mut fv_srq;
     pub fn fv_cm_id_send_cq(id: *const fv_cm_id) -> *mut fv_cq;
     pub fn fv_cm_id_recv_cq(id: *const fv_cm_id) -> *mut fv_cq;
     pub fn fv_cm_id_send_cq_channel(id: *const fv_cm_id) -> *mut fv_comp_channel;
     pub fn fv_cm_id_recv_cq_channel(id: *const fv_cm_id) -> *mut fv_comp_channel;
-    pub fn fv_cm_id_context(id: *const fv_cm_id) -> *mut ::core::ffi::c_void;
-    pub fn fv_cm_id_set_context(id: *mut fv_cm_id, context: *mut ::core::ffi::c_void);
+    pub fn fv_cm_id_user_context(id: *const fv_cm_id) -> *mut ::core::ffi::c_void;
+    pub fn fv_cm_id_set_user_context(id: *mut fv_cm_id, context: *mut ::core::ffi::c_void);
     pub fn fv_endpoint_format(name: *const ::core::ffi::c_char) -> ::core::ffi::c_int;
     pub fn fv_endpoint_size(format: u32) -> ::core::ffi::c_int;
     pub fn fv_endpoint_to_bytes(

@@ -6,8 +6,10 @@ Each method stands for an `rdma_` call, so the man pages apply. soft0 has no con
 from ._enums import EventType, PortSpace
 from ._events import ConnParam, Event, EventChannel, UDParam, get_devices
 from ._id import Id
+from ._sockaddr import Address
 
 __all__ = [
+    "Address",
     "ConnParam",
     "Event",
     "EventChannel",

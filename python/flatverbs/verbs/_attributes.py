@@ -10,7 +10,7 @@ from ._enums import (
     HashFields,
     LinkLayer,
     NodeType,
-    OdpCap,
+    OdpGeneralCap,
     OdpOps,
     PortCap,
     PortState,
@@ -49,7 +49,7 @@ class OdpTransportCaps:
 class OdpCaps:
     """Support for on-demand paging."""
 
-    general_caps: OdpCap
+    general_caps: OdpGeneralCap
     per_transport_caps: OdpTransportCaps
 
 

@@ -466,7 +466,7 @@ class CounterKind(Constant):
     BYTES = 1
 
 
-class OdpCap(Flags):
+class OdpGeneralCap(Flags):
     """Whether a device pages on demand."""
 
     SUPPORT = 0x1

@@ -24,10 +24,10 @@ from ._windows import MW, Binding
 if TYPE_CHECKING:
     from ._qp import QP
 
-Memory: TypeAlias = "MR | Sge | Sequence[MR | Sge]"
+Memory: TypeAlias = MR | Sge | Sequence[MR | Sge]
 """A region, a slice of one, or a list of those."""
 
-Data: TypeAlias = "Memory | bytes | bytearray | memoryview"
+Data: TypeAlias = Memory | bytes | bytearray | memoryview
 """Registered memory, or else bytes, which go inline."""
 
 _SGE_LIST = ffi.typeof("fv_sge[]")

@@ -65,12 +65,12 @@ static void a_connection_carries_private_data_both_ways_and_ends(void **state)
 
     peer listener = listening_peer();
 
-    fv_cm_id_set_context(listener.id, &listener);
+    fv_cm_id_set_user_context(listener.id, &listener);
     peer client = calling_peer(&listener);
     fv_cm_event *request = await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST);
 
     assert_ptr_equal(request->listen_id, listener.id);
-    assert_ptr_equal(fv_cm_id_context(request->id), &listener);
+    assert_ptr_equal(fv_cm_id_user_context(request->id), &listener);
     assert_string_equal(request->param.conn.private_data, "may I");
     peer server = accepting_peer(request);
 
@@ -169,7 +169,6 @@ static void librdmacm_makes_the_objects_that_are_left_out(void **state)
     assert_ptr_equal(fv_cm_id_send_cq(id), fv_qp_send_cq(fv_cm_id_qp(id)));
     assert_ptr_equal(fv_cm_id_send_cq_channel(id), fv_cq_channel(fv_cm_id_send_cq(id)));
     assert_ptr_equal(fv_cm_id_recv_cq_channel(id), fv_cq_channel(fv_cm_id_recv_cq(id)));
-    assert_null(fv_cm_id_srq(id));
     assert_fails(fv_cm_create_qp_ex(id, &init), EINVAL, "has one already");
     close_peer(&client);
 }

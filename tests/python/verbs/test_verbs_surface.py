@@ -15,11 +15,11 @@ UNUSED = {
     "the object keeps what it was made from, or the value, as an attribute": """
         pd_context mr_context mr_pd mr_addr mw_pd mw_type comp_channel_context cq_context
         cq_channel qp_context qp_pd qp_send_cq qp_recv_cq qp_srq qp_type srq_context srq_pd
-        cm_id_channel cm_id_pd cm_id_srq cm_id_send_cq cm_id_recv_cq cm_id_send_cq_channel
+        cm_id_channel cm_id_pd cm_id_send_cq cm_id_recv_cq cm_id_send_cq_channel
         cm_id_recv_cq_channel""",
     "events give the Python object, which takes attributes, in place of a user's pointer": """
-        cq_user_context qp_user_context srq_user_context wq_user_context cm_id_context
-        cm_id_set_context""",
+        cq_user_context qp_user_context srq_user_context wq_user_context cm_id_user_context
+        cm_id_set_user_context""",
     "a call that does all that it does is used": """
         query_device qp_state create_ah_from_wc wr_set_inline_data_list cm_create_qp
         cm_join_multicast cm_get_src_port cm_get_dst_port""",
@@ -48,7 +48,7 @@ PREFIXES = {
     verbs.LinkLayer: "LINK_LAYER",
     verbs.MigrationState: "MIG",
     verbs.NodeType: "NODE",
-    verbs.OdpCap: "ODP",
+    verbs.OdpGeneralCap: "ODP",
     verbs.OdpOps: "ODP_SUPPORT",
     verbs.Placement: "FLUSH",
     verbs.PortCap: "PORT",
