@@ -1,6 +1,9 @@
 /* Building work requests by calls, on an extended queue pair. */
 #include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
 
+#include "native/libibverbs.h"
 #include "soft/soft.h"
 #include "verbs/call.h"
 
@@ -28,6 +31,40 @@ static bool is_code(const fv_qp_ex *qp, const void *op, _Atomic(const void *) *p
         return false;
     *proven = op;
     return true;
+}
+
+/* The release of rdma-core, which is the third number in libibverbs' file name; 0 if unknown. */
+static unsigned long rdma_core_release(void)
+{
+    const char *at = strstr(fvi_libibverbs_library()->path, "libibverbs.so.1.");
+
+    at = at ? strchr(at + strlen("libibverbs.so.1."), '.') : NULL;
+    return at ? strtoul(at + 1, NULL, 10) : 0;
+}
+
+/* Before rdma-core 64, Soft-RoCE takes each entry of a gather list to be as long as the first, and
+ * an inline list to be empty. It then moves the wrong bytes, and reports success. */
+static bool miscounts_lists(const fv_qp_ex *qp)
+{
+    static _Atomic(const void *) proven;
+    const void *provider = (const void *)qp->qp_base.context->ops.post_send;
+    Dl_info info;
+
+    if (FVI_LIKELY(provider == proven))
+        return false;
+    if (dladdr(provider, &info) && strstr(info.dli_fname, "librxe-") && rdma_core_release() < 64)
+        return true;
+    proven = provider;
+    return false;
+}
+
+FVI_COLD static int list_refused(const fv_qp_ex *qp)
+{
+    fvi_refuse(EOPNOTSUPP,
+               "unsupported by Soft-RoCE before rdma-core 64, which would send the wrong "
+               "number of bytes; give one piece, or post the list with fv_post_send");
+    return fvi_failed(qp->qp_base.context, EOPNOTSUPP,
+                      "build a request from a list for queue pair %u", qp->qp_base.qp_num);
 }
 
 int fv_qp_to_qp_ex(fv_qp *qp, fv_qp_ex **qp_ex)
@@ -158,8 +195,18 @@ int fv_wr_set_sge(fv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t length)
     return BUILD(wr_set_sge, qp, lkey, addr, length);
 }
 
+static bool lengths_differ(size_t num_sge, const fv_sge *sg_list)
+{
+    for (size_t i = 1; i < num_sge; i++)
+        if (sg_list[i].length != sg_list[0].length)
+            return true;
+    return false;
+}
+
 int fv_wr_set_sge_list(fv_qp_ex *qp, size_t num_sge, const fv_sge *sg_list)
 {
+    if (num_sge > 1 && miscounts_lists(qp) && lengths_differ(num_sge, sg_list))
+        return list_refused(qp);
     return BUILD(wr_set_sge_list, qp, num_sge, sg_list);
 }
 
@@ -170,6 +217,8 @@ int fv_wr_set_inline_data(fv_qp_ex *qp, void *addr, size_t length)
 
 int fv_wr_set_inline_data_list(fv_qp_ex *qp, size_t num_buf, const fv_data_buf *buf_list)
 {
+    if (num_buf && miscounts_lists(qp))
+        return list_refused(qp);
     return BUILD(wr_set_inline_data_list, qp, num_buf, buf_list);
 }
 

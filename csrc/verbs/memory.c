@@ -159,6 +159,8 @@ static int copied(const fv_dm *dm, int result, uint64_t dm_offset, size_t length
 {
     if (!result)
         return 0;
+    if (fvi_errnum(result) == EINVAL && (dm_offset | length) % 4)
+        result = fvi_refuse(EINVAL, "the offset and the length must be multiples of 4");
     return fvi_failed(dm->context, result, "copy %zu bytes at offset %" PRIu64 " of device memory",
                       length, dm_offset);
 }

@@ -99,14 +99,14 @@ static void explain_send(fv_qp *qp, int errnum, const fv_send_wr *wr)
                    length_of(wr), attr.cap.max_inline_data);
     else if (fvi_has_refusal())
         return;
-    else if (qp->state < FV_QPS_RTS)
-        fvi_refuse(errnum, "it is in the state %s; move it to RTS first",
-                   fvi_qp_state_name(qp->state));
     else if (means_full(errnum))
         fvi_refuse(errnum,
                    "the send queue is full (max_send_wr is %u); poll for completions, and "
                    "signal a request before it fills",
                    attr.cap.max_send_wr);
+    else if (qp->state < FV_QPS_RTS)
+        fvi_refuse(errnum, "it is in the state %s; move it to RTS first",
+                   fvi_qp_state_name(qp->state));
     else
         fvi_refuse(errnum, "the device refuses this %s request (opcode %u, send_flags %#x)",
                    fv_wr_opcode_str(wr->opcode), wr->opcode, wr->send_flags);

@@ -25,6 +25,13 @@ foreach(name soft_roce names)
     target_link_libraries(test_verbs_${name} PRIVATE ibverbs)
 endforeach()
 
+if(FLATVERBS_RDMA_CORE_NEW)
+    fv_add_verbs_test(flush guest)
+    add_test(NAME verbs_extended_new COMMAND test_verbs_extended)
+    set_tests_properties(verbs_flush verbs_extended_new PROPERTIES LABELS guest TIMEOUT 300 ENVIRONMENT
+        FLATVERBS_LIBIBVERBS=${FLATVERBS_RDMA_CORE_NEW}/lib/libibverbs.so.1)
+endif()
+
 # The oldest and the newest rdma-core, each with its own provider, on the kernel's device.
 foreach(age OLD NEW)
     foreach(name queries transports)

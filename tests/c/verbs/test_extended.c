@@ -87,6 +87,45 @@ static void a_built_datagram_arrives(void **state)
     assert_ok(fv_destroy_ah(ah));
 }
 
+/* Only an old Soft-RoCE may refuse, and the test bed's system copy of rdma-core is one. */
+static void check_list_arrives(rig *r, fv_qp_ex *qp, int result)
+{
+    if (result == -EOPNOTSUPP && !getenv("FLATVERBS_LIBIBVERBS")) {
+        assert_mentions(fv_last_error(), "Soft-RoCE before rdma-core 64");
+        fv_wr_abort(qp);
+        return;
+    }
+    assert_ok(result);
+    post_receive(&r->b, 1, 0, 100);
+    assert_ok(fv_wr_complete(qp));
+    assert_int_equal(next_success(r->b.cq, FV_WC_RECV).byte_len, 5);
+    assert_int_equal(r->b.bytes[0], r->a.bytes[9]);
+    assert_memory_equal(r->b.bytes + 1, r->a.bytes, 4);
+}
+
+static void a_gather_list_arrives_whole_or_is_refused(void **state)
+{
+    rig *r = *state;
+    fv_qp_ex *qp = connect_extended(r, FV_QPT_RC, FV_QP_EX_WITH_SEND);
+    const fv_sge list[] = {sge_of(&r->a, 9, 1), sge_of(&r->a, 0, 4)};
+
+    fv_wr_start(qp);
+    assert_ok(fv_wr_send(qp));
+    check_list_arrives(r, qp, fv_wr_set_sge_list(qp, 2, list));
+}
+
+static void an_inline_list_arrives_whole_or_is_refused(void **state)
+{
+    rig *r = *state;
+    fv_qp_ex *qp = connect_extended(r, FV_QPT_RC, FV_QP_EX_WITH_SEND);
+    const fv_data_buf list[] = {{r->a.bytes + 9, 1}, {r->a.bytes, 4}};
+
+    fv_wr_start(qp);
+    fv_qp_ex_set_wr_flags(qp, FV_SEND_INLINE);
+    assert_ok(fv_wr_send(qp));
+    check_list_arrives(r, qp, fv_wr_set_inline_data_list(qp, 2, list));
+}
+
 static void a_plain_queue_pair_has_no_extended_view(void **state)
 {
     rig *r = *state;
@@ -132,6 +171,8 @@ int main(void)
         RIG_TEST(a_batch_of_built_requests_runs_in_order),
         RIG_TEST(an_aborted_batch_has_no_effect),
         RIG_TEST(a_built_datagram_arrives),
+        RIG_TEST(a_gather_list_arrives_whole_or_is_refused),
+        RIG_TEST(an_inline_list_arrives_whole_or_is_refused),
         RIG_TEST(a_plain_queue_pair_has_no_extended_view),
         RIG_TEST(an_extended_queue_gives_a_completion_field_by_field),
     };

@@ -240,6 +240,8 @@ static void device_memory_is_copied_and_registered(void **state)
     assert_ok(fv_memcpy_from_dm(back, dm, 103, sizeof(back)));
     assert_string_equal(back, "def");
     assert_fails(fv_memcpy_to_dm(dm, 255, "ab", 2), EFAULT, "2 bytes at offset 255");
+    configure("fail memcpy_to_dm 22"); /* as mlx5 does */
+    assert_fails(fv_memcpy_to_dm(dm, 4, "ab", 2), EINVAL, "multiples of 4");
     assert_ok(fv_reg_dm_mr(r->pd, dm, 64, 128, FV_ACCESS_ZERO_BASED, &mr));
     assert_logged("reg_dm_mr pd=%zu dm=%zu dm_offset=64 length=128 access=32", P(r->pd), P(dm));
     assert_ok(fv_alloc_null_mr(r->pd, &null_mr));
