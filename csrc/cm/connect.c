@@ -71,10 +71,17 @@ int fv_cm_reject_ece(fv_cm_id *id, const void *private_data, uint8_t private_dat
                     private_data_len, REJECTION_ROOM);
 }
 
+static bool has_no_qp(const fv_cm_id *id)
+{
+    if (id->qp)
+        fvi_refuse(EINVAL, "the id has a queue pair, for which librdmacm does this itself");
+    return !id->qp;
+}
+
 int fv_cm_establish(fv_cm_id *id)
 {
-    return fvi_cm_done(id, FVI_CM_CALL(establish, id), "finish connecting to",
-                       fv_cm_get_peer_addr(id));
+    return fvi_cm_done(id, has_no_qp(id) ? FVI_CM_CALL(establish, id) : EINVAL,
+                       "finish connecting to", fv_cm_get_peer_addr(id));
 }
 
 int fv_cm_notify(fv_cm_id *id, uint32_t event_type)
@@ -90,8 +97,9 @@ int fv_cm_disconnect(fv_cm_id *id)
 
 int fv_cm_set_local_ece(fv_cm_id *id, fv_ece *ece)
 {
-    int result =
-        fvi_mask_is_known(ece->comp_mask, 0) ? FVI_CM_CALL(set_local_ece, id, ece) : EINVAL;
+    int result = has_no_qp(id) && fvi_mask_is_known(ece->comp_mask, 0)
+                     ? FVI_CM_CALL(set_local_ece, id, ece)
+                     : EINVAL;
 
     return fvi_cm_done(id, result, "offer ECE options", NULL);
 }
@@ -99,7 +107,7 @@ int fv_cm_set_local_ece(fv_cm_id *id, fv_ece *ece)
 int fv_cm_get_remote_ece(fv_cm_id *id, fv_ece *ece, size_t size)
 {
     fv_ece answer = {0};
-    int result = FVI_CM_CALL(get_remote_ece, id, &answer);
+    int result = has_no_qp(id) ? FVI_CM_CALL(get_remote_ece, id, &answer) : EINVAL;
 
     return fvi_answer(fvi_cm_done(id, result, "get the peer's ECE options", NULL), ece, size,
                       &answer, sizeof(answer));

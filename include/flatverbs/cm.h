@@ -102,7 +102,7 @@ int fv_cm_establish(fv_cm_id *id);
 int fv_cm_notify(fv_cm_id *id, uint32_t event_type);
 int fv_cm_disconnect(fv_cm_id *id);
 
-/* Enhanced connection establishment: see fv_set_ece(). */
+/* Enhanced connection establishment, for a queue pair of the caller's: see fv_set_ece(). */
 int fv_cm_set_local_ece(fv_cm_id *id, fv_ece *ece);
 int fv_cm_get_remote_ece(fv_cm_id *id, fv_ece *ece, size_t size);
 int fv_cm_reject_ece(fv_cm_id *id, const void *private_data, uint8_t private_data_len);

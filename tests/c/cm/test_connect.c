@@ -103,20 +103,28 @@ static void move_as_told(const peer *self, uint32_t state)
     assert_ok(fv_modify_qp(self->end.qp, &attr, mask));
 }
 
+/* Gives it a queue pair that librdmacm knows nothing of, and says how to offer that. */
+static fv_cm_conn_param own_queue_pair(peer *self)
+{
+    fv_qp_init init = equip(self, FV_QPT_RC);
+    fv_cm_conn_param param = usual_param();
+
+    assert_ok(fv_create_qp(fv_cm_id_verbs(self->id), &init, &self->end.qp));
+    param.qp_num = fv_qp_num(self->end.qp);
+    return param;
+}
+
 static void a_client_brings_its_own_queue_pair(void **state)
 {
     (void)state;
 
     peer listener = listening_peer(), client = resolved_peer(port_of(&listener));
-    fv_qp_init init = equip(&client, FV_QPT_RC);
-    fv_cm_conn_param param = usual_param();
+    fv_cm_conn_param param = own_queue_pair(&client);
     const uint8_t timeout = 17;
     fv_qp_attr attr;
 
-    assert_ok(fv_create_qp(fv_cm_id_verbs(client.id), &init, &client.end.qp));
     assert_ok(fv_cm_set_option(client.id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_ACK_TIMEOUT, &timeout,
                                sizeof(timeout)));
-    param.qp_num = fv_qp_num(client.end.qp);
     assert_ok(fv_cm_connect(client.id, &param));
     peer server = accepting_peer(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
 
@@ -127,6 +135,55 @@ static void a_client_brings_its_own_queue_pair(void **state)
     assert_int_equal(attr.timeout, timeout);
     assert_ok(fv_cm_establish(client.id));
     talk_and_part(&client, &server);
+    close_peer(&listener);
+}
+
+static void data_that_overtakes_the_handshake_establishes_the_connection(void **state)
+{
+    (void)state;
+
+    peer listener = listening_peer(), client = resolved_peer(port_of(&listener));
+    fv_cm_conn_param param = own_queue_pair(&client);
+
+    assert_ok(fv_cm_connect(client.id, &param));
+    peer server = accepting_peer(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
+
+    /* The client never calls fv_cm_establish(), so only the notice can raise the server's event. */
+    pass_event(&client, FV_CM_EVENT_CONNECT_RESPONSE);
+    assert_ok(fv_cm_notify(server.id, FV_EVENT_COMM_EST));
+    pass_event(&server, FV_CM_EVENT_ESTABLISHED);
+    close_peer(&server);
+    close_peer(&client);
+    close_peer(&listener);
+}
+
+static void a_vendors_options_reach_the_peer_which_can_refuse_them(void **state)
+{
+    (void)state;
+
+    enum { VENDOR_OPTION_NOT_SUPPORTED = 35 };
+    peer listener = listening_peer(), client = resolved_peer(port_of(&listener));
+    fv_cm_conn_param param = own_queue_pair(&client);
+    fv_ece offered = {.vendor_id = 0x15b3, .options = 0x30000007}, seen;
+
+    assert_ok(fv_cm_set_local_ece(client.id, &offered));
+    assert_ok(fv_cm_connect(client.id, &param));
+    peer server = adopt(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
+
+    assert_ok(fv_cm_get_remote_ece(server.id, &seen, sizeof(seen)));
+    assert_memory_equal(&seen, &offered, sizeof(seen));
+    equip_with_qp(&server, FV_QPT_RC);
+    assert_fails(fv_cm_get_remote_ece(server.id, &seen, sizeof(seen)), EINVAL, "has a queue pair");
+    assert_fails(fv_cm_set_local_ece(server.id, &offered), EINVAL, "has a queue pair");
+    assert_fails(fv_cm_establish(server.id), EINVAL, "has a queue pair");
+    assert_ok(fv_cm_reject_ece(server.id, "not those", 10));
+    fv_cm_event *rejection = await_event(&client, FV_CM_EVENT_REJECTED);
+
+    assert_int_equal(rejection->status, VENDOR_OPTION_NOT_SUPPORTED);
+    assert_string_equal(rejection->param.conn.private_data, "not those");
+    assert_ok(fv_cm_ack_cm_event(rejection));
+    close_peer(&server);
+    close_peer(&client);
     close_peer(&listener);
 }
 
@@ -283,6 +340,8 @@ int main(void)
         cmocka_unit_test(a_connection_carries_private_data_both_ways_and_ends),
         cmocka_unit_test(a_rejection_carries_its_reason),
         cmocka_unit_test(a_client_brings_its_own_queue_pair),
+        cmocka_unit_test(data_that_overtakes_the_handshake_establishes_the_connection),
+        cmocka_unit_test(a_vendors_options_reach_the_peer_which_can_refuse_them),
         cmocka_unit_test(a_resolved_id_knows_its_device_and_addresses),
         cmocka_unit_test(librdmacm_makes_the_objects_that_are_left_out),
         cmocka_unit_test(unacknowledged_events_do_not_block_a_destroy),
