@@ -144,15 +144,10 @@ class EventChannel(Resource):
 
     def get_event(self, timeout: float | None = None) -> Event:
         """Returns the next event, or raises `Timeout`."""
-        return self._next(timeout, self)
+        return self._wait(lambda: self._use(self._take), timeout)
 
-    def _next(self, timeout: float | None, waiter: Resource) -> Event:
-        def take() -> Event | None:
-            if waiter.closed:
-                raise waiter._closed_error()
-            return Library.call(lambda: self._use(self._take))
-
-        return wait_for(take, self.fileno(), timeout, "rdma_cm event")
+    def _wait(self, take: Callable[[], Event | None], timeout: float | None) -> Event:
+        return wait_for(lambda: Library.call(take), self.fileno(), timeout, "rdma_cm event")
 
     def _take(self, channel: Any) -> Event | None:
         out = ffi.new("fv_cm_event **")

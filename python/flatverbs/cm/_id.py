@@ -108,10 +108,28 @@ class Id(Manager):
         return self._read(lambda id: unpack(lib.fv_cm_get_peer_addr(id)))
 
     def expect(self, type: EventType, timeout: float | None = None) -> Event:
-        """Returns its channel's next event if it is of that type, and else raises what it means."""
-        event = self.channel._next(timeout, self)
+        """Returns its next event if that is of this type, and else raises what it means.
+
+        It must be alone on its channel. The id of a connection request gets a channel of its own.
+        """
+        event = self.channel._wait(lambda: self._use(self._take), timeout)
         if event.type != type:
-            raise event._instead_of(type)
+            raise event._instead_of(EventType(type))
+        return event
+
+    def _require_own_channel(self) -> EventChannel:
+        if any(id is not self and not id.closed for id in self.channel._dependants()):
+            raise InvalidArgument(
+                "this Id shares its channel, and waiting here would take the events of others; "
+                "call the channel's get_event, or migrate() the Id to a channel of its own"
+            )
+        return self.channel
+
+    def _take(self, _: Any) -> Event | None:
+        channel = self._require_own_channel()
+        event = channel._use(channel._take)
+        if event is not None and event.listen_id is not None:
+            event.id.migrate()
         return event
 
     def migrate(self, channel: EventChannel | None = None) -> None:
@@ -160,9 +178,7 @@ class Id(Manager):
 
     def get_request(self, timeout: float | None = None) -> Event:
         """Waits for a connection request, and gives its new id a channel of its own."""
-        event = self.expect(EventType.CONNECT_REQUEST, timeout)
-        event.id.migrate()
-        return event
+        return self.expect(EventType.CONNECT_REQUEST, timeout)
 
     def resolve_addr(
         self, peer: Address, source: Address | None = None, timeout: float = 5
@@ -177,6 +193,7 @@ class Id(Manager):
 
     def resolve(self, peer: Address, source: Address | None = None, timeout: float = 5) -> None:
         """Resolves the address and then the route, and waits for both."""
+        self._read(lambda _: self._require_own_channel())
         deadline = Deadline(timeout)
         self.resolve_addr(peer, source, timeout)
         self.expect(EventType.ADDR_RESOLVED, deadline.left())
@@ -222,11 +239,11 @@ class Id(Manager):
         self._do(lib.fv_cm_disconnect)
 
     def set_local_ece(self, ece: Ece) -> None:
-        """Sets the vendor's options that `connect` or `accept` will offer."""
+        """Sets the vendor's options that `connect` or `accept` offers for a QP without `cm_id`."""
         self._do(lib.fv_cm_set_local_ece, new("fv_ece", **vars(ece)))
 
     def get_remote_ece(self) -> Ece:
-        """Returns the vendor's options that the peer offered."""
+        """Returns the vendor's options that the peer offered to a QP without `cm_id`."""
         ece = new("fv_ece")
         self._do(lib.fv_cm_get_remote_ece, ece, ffi.sizeof(ece[0]))
         return load(Ece, ece)

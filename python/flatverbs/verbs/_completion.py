@@ -122,9 +122,10 @@ class CQ(Owned):
     def __init__(
         self, context: Context, cqe: int, channel: CompChannel | None = None, comp_vector: int = 0
     ) -> None:
+        wakes = pointer_of(channel, CompChannel, "channel")
+
         def create(out: Any) -> int:
-            arguments = context._pointer, cqe, ffi.NULL, pointer_of(channel), comp_vector
-            return check(lib.fv_create_cq(*arguments, out))
+            return check(lib.fv_create_cq(context._pointer, cqe, ffi.NULL, wakes, comp_vector, out))
 
         self._start(context, create, channel)
 
@@ -270,12 +271,12 @@ class ExtendedCQ(CQ):
         attr = new(
             "fv_cq_init_attr_ex",
             cqe=cqe,
-            channel=pointer_of(channel),
+            channel=pointer_of(channel, CompChannel, "channel"),
             comp_vector=comp_vector,
             wc_flags=fields,
             comp_mask=mask_of("FV_CQ_INIT_ATTR_MASK_", FLAGS=flags, PD=parent_domain),
             flags=flags or 0,
-            parent_domain=pointer_of(parent_domain),
+            parent_domain=pointer_of(parent_domain, ParentDomain, "parent_domain"),
         )
         extended = self._extended = ffi.new("fv_cq_ex **")
 
@@ -291,27 +292,25 @@ class ExtendedCQ(CQ):
         self._start(context, create, channel, parent_domain)
 
     def _take(self, cq: Any, limit: int, found: list[WC]) -> bool:
+        # One entry for each start, and never fv_next_poll: before rdma-core 55, Soft-RoCE takes
+        # the queue for full once that call has found it empty, and drops the next completion.
         entries: list[WC] = []
-        result = undisturbed(lambda: self._read_entries(self._extended[0], limit, entries))
-        if result not in (0, -errno.ENOENT) and not found and not entries:
+        result = undisturbed(lambda: self._read_first(self._extended[0], entries))
+        if result not in (0, -errno.ENOENT) and not found:
             raise failure(result)
         for wc in entries:
             self._deliver(wc, found)
-        return len(entries) == limit
+        return bool(entries)
 
-    def _read_entries(self, cq: Any, limit: int, entries: list[WC]) -> int:
+    def _read_first(self, cq: Any, entries: list[WC]) -> int:
         started: list[int] = []
         try:
             # No signal handler runs between a call made by map() and the storing of its result,
             # so Ctrl-C cannot leave the provider's lock held.
             started.extend(map(lib.fv_start_poll, [cq], [ffi.NULL]))
-            result = started[0]
-            while result == 0:
+            if started == [0]:
                 entries.append(self._read_entry(cq))
-                if len(entries) == limit:
-                    break
-                result = lib.fv_next_poll(cq)
-            return result
+            return started[0]
         finally:
             if started == [0]:
                 lib.fv_end_poll(cq)

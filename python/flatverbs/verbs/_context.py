@@ -31,6 +31,10 @@ _PORT_EVENTS = {
     EventType.GID_CHANGE,
 }
 _DEVICE_EVENTS = {EventType.DEVICE_FATAL, EventType.DEVICE_SPEED_CHANGE}
+_UNLISTED = (
+    "a card is listed only if its provider is installed (Debian: ibverbs-providers), "
+    "and `flatverbs doctor` says what is missing"
+)
 
 
 @contextmanager
@@ -78,8 +82,8 @@ def _open(name: str, out: Any) -> int:
         named = {text_of(lib.fv_get_device_name(device)): device for device in devices}
         if name in named:
             return check(lib.fv_open_device(named[name], out))
-    why = f"; {text_of(lib.fv_last_error())}" if lib.fv_probe_libibverbs() < 0 else ""
-    raise NoDevice(f"no device is called {name!r}: there is only {', '.join(named)}{why}")
+    why = text_of(lib.fv_last_error()) if lib.fv_probe_libibverbs() < 0 else _UNLISTED
+    raise NoDevice(f"no device is called {name!r}: there is only {', '.join(named)}; {why}")
 
 
 @dataclass(frozen=True)
@@ -202,8 +206,7 @@ class Context(Resource):
         )
 
     def _take_event(self, context: Any) -> AsyncEvent | None:
-        unset = 0xFFFFFFFF
-        event = new("fv_async_event", event_type=unset)
+        event = new("fv_async_event")
         try:
             if not taken(lib.fv_get_async_event(context, event)):
                 return None
@@ -214,8 +217,7 @@ class Context(Resource):
                 return AsyncEvent(kind)
             return AsyncEvent(kind, self._sources.get(address_of(event.element.qp)))
         finally:
-            if event.event_type != unset:
-                lib.fv_ack_async_event(event)
+            lib.fv_ack_async_event(event)  # which ignores one that was never taken
 
     def _remember(self, source: Owned) -> None:
         """Lets events find their way back to a queue."""

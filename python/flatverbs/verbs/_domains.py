@@ -56,7 +56,9 @@ class ParentDomain(PD):
 
     def __init__(self, pd: PD, td: ThreadDomain | None = None) -> None:
         context = require(pd, PD, "pd").context
-        attr = new("fv_parent_domain_init_attr", pd=pd._pointer, td=pointer_of(td))
+        attr = new(
+            "fv_parent_domain_init_attr", pd=pd._pointer, td=pointer_of(td, ThreadDomain, "td")
+        )
         self._create_on(
             context,
             "fv_pd",

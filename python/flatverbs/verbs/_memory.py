@@ -340,15 +340,16 @@ class MR(Owned):
             span = Span(address, memory.length, span.access, memory, _foreign(memory))
         _require_writable(span.memory, span.access)
         old_domains = [token for token, parent in self._parents.items() if isinstance(parent, PD)]
+        domain = pointer_of(pd, PD, "pd")
         if pd is not None:
-            require(pd, PD, "pd")._require_context(self.context)
+            pd._require_context(self.context)
         new_domain = None if pd is None else self._depend_on(pd)
         flags = mask_of("FV_REREG_MR_CHANGE_", TRANSLATION=memory, PD=pd, ACCESS=access)
         start, length = (0, 0) if memory is None else (memory.address, memory.length)
         # A failure does not say which of the two buffers the device is left with.
         self._anchor.add(span, root=span.owner is not None)
         try:
-            arguments = flags, pointer_of(pd), ffi.cast("void *", start), length, access or 0
+            arguments = flags, domain, ffi.cast("void *", start), length, access or 0
             self._call(lib.fv_rereg_mr, *arguments)
         except Unsupported:
             self._anchor.drop_last()

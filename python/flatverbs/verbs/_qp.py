@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._endpoint import Gid
@@ -17,7 +18,7 @@ from ._domains import PD, XRCD
 from ._enums import Access, QPFlags, QPState, QPType, SendOps, WROpcode
 from ._ledger import Ledger
 from ._qp_attr import QUERY_MASK, QPAttr, load_qp_attr, store_qp_attr
-from ._receive import SRQ, Receiver, Rss
+from ._receive import SRQ, IndirectionTable, Receiver, Rss
 from ._requests import AtomicWrite, Bind, Flush, Recv, SendRequest, build, post_singly
 from ._resource import Resource, pointer_of, require, undisturbed
 from ._structs import load, mask_of, new, store_gid
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _RELIABLE = (QPType.RC, QPType.XRC_SEND, QPType.XRC_RECV)
-_REMOTE_ACCESS = Access.REMOTE_READ | Access.REMOTE_WRITE | Access.REMOTE_ATOMIC
+_READ_WRITE = Access.REMOTE_READ | Access.REMOTE_WRITE
 
 
 class Manager(Resource):
@@ -92,14 +93,14 @@ class QP(Receiver):
             max_recv_wr = max_recv_sge = 0
         if source_qpn is not None:
             flags = QPFlags.SOURCE_QPN | (flags or 0)
-        table = None if rss is None else rss.table
+        table = None if rss is None else require(rss, Rss, "rss").table
         key = ffi.new("uint8_t[]", [] if rss is None else list(rss.key))
         sizes = (max_send_wr, max_recv_wr, max_send_sge, max_recv_sge, max_inline_data)
         init = new(
             "fv_qp_init",
-            send_cq=pointer_of(send_cq),
-            recv_cq=pointer_of(recv_cq),
-            srq=pointer_of(srq),
+            send_cq=pointer_of(send_cq, CQ, "send_cq"),
+            recv_cq=pointer_of(recv_cq, CQ, "recv_cq"),
+            srq=pointer_of(srq, SRQ, "srq"),
             cap=sizes if has_queues else (),
             qp_type=qp_type,
             sq_sig_all=sq_sig_all,
@@ -113,11 +114,11 @@ class QP(Receiver):
                 RX_HASH=rss,
                 SEND_OPS_FLAGS=send_ops,
             ),
-            pd=pointer_of(pd),
-            xrcd=pointer_of(xrcd),
+            pd=pointer_of(pd, PD, "pd"),
+            xrcd=pointer_of(xrcd, XRCD, "xrcd"),
             create_flags=flags or 0,
             max_tso_header=max_tso_header or 0,
-            rwq_ind_tbl=pointer_of(table),
+            rwq_ind_tbl=pointer_of(table, IndirectionTable, "rss.table"),
             rx_hash_conf=() if rss is None else rss._store(key),
             source_qpn=source_qpn or 0,
             send_ops_flags=send_ops or 0,
@@ -179,8 +180,11 @@ class QP(Receiver):
 
     @property
     def state(self) -> QPState:
-        """The state that it is in now, as the device reports it."""
-        return self._query(lib.FV_QP_STATE)["qp_state"]
+        """The state that the device reports or, if it has no such query, the one set last."""
+        try:
+            return self._query(lib.FV_QP_STATE)["qp_state"]
+        except Unsupported:
+            return QPState(self._call(lib.fv_qp_state))
 
     def query(self) -> QPAttr:
         """Returns its attributes, by the names that `modify` takes."""
@@ -207,15 +211,24 @@ class QP(Receiver):
         *,
         port_num: int = 1,
         pkey_index: int = 0,
-        access: Access = _REMOTE_ACCESS,
+        access: Access | None = None,
         qkey: int = 0,
     ) -> None:
-        """Moves it from RESET to INIT. Only UD uses `qkey`, and only connected types `access`."""
+        """Moves it from RESET to INIT. Only UD uses `qkey`, and only connected types `access`.
+
+        By default the peer may read and write, and use atomics if the device allows that.
+        """
         attr = QPAttr(qp_state=QPState.INIT, port_num=port_num)
         if self.qp_type is QPType.UD:
             attr.update({"pkey_index": pkey_index, "qkey": qkey})
         elif self.qp_type is not QPType.RAW_PACKET:
-            attr.update({"pkey_index": pkey_index, "qp_access_flags": access})
+            attr["pkey_index"] = pkey_index
+            if access is None:
+                attr["qp_access_flags"] = _READ_WRITE | Access.REMOTE_ATOMIC
+                with suppress(InvalidArgument, Unsupported):
+                    self.modify(**attr)
+                    return
+            attr["qp_access_flags"] = _READ_WRITE if access is None else access
         self.modify(**attr)
 
     def to_rtr(
@@ -299,7 +312,7 @@ class QP(Receiver):
             raise
         bad[0] = ffi.NULL
         result: int = lib.fv_wr_complete(extended)
-        if result in (-errno.ENOMEM, -errno.ENOSPC):
+        if _is_refusal(qp, result):
             bad[0] = wrs
         return result
 
@@ -312,7 +325,7 @@ class QP(Receiver):
             binding = window._bindings[-1]
             result: int = lib.fv_bind_mw(qp, arm.mw, bind)
             binding.rkey = window._latest_key = lib.fv_mw_rkey(arm.mw)
-            if result == -errno.ENOMEM:
+            if _is_refusal(qp, result):
                 bad[0] = wr
             return result
 
@@ -376,6 +389,16 @@ class QP(Receiver):
         native = new("fv_ece", **vars(ece))
         self._call(lib.fv_set_ece, native)
         return load(Ece, native)
+
+
+def _is_refusal(qp: Any, result: int) -> bool:
+    """Whether a call that names no refused request is sure to have queued none.
+
+    Soft-RoCE queues them first and then tells the kernel, which says EINVAL before RTS.
+    """
+    if result == -errno.EINVAL:
+        return bool(lib.fv_qp_state(qp) >= QPState.RTS)
+    return -result in (errno.ENOMEM, errno.ENOSPC, errno.EPERM, errno.EOPNOTSUPP)
 
 
 def _implied_type(xrcd: XRCD | None, rss: Rss | None, manager: Manager | None) -> QPType:

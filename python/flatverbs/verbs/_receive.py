@@ -69,8 +69,8 @@ class SRQ(Receiver):
                 comp_mask=mask_of("FV_SRQ_INIT_ATTR_", TYPE=True, PD=pd, XRCD=xrcd, CQ=cq, TM=tags),
                 srq_type=lib.FV_SRQT_XRC if tags is None else lib.FV_SRQT_TM,
                 pd=pd._pointer,
-                xrcd=pointer_of(xrcd),
-                cq=cq._pointer,
+                xrcd=pointer_of(xrcd, XRCD, "xrcd"),
+                cq=pointer_of(cq, CQ, "cq"),
                 tm_cap=tags or (),
             )
         self._receives = Ledger("fv_recv_wr", ordered=False)

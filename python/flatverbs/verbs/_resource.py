@@ -60,9 +60,8 @@ class Resource:
             return
         self._closed = True
         try:
-            for reference in reversed(self._users.copy().values()):
-                if reference is not None and (dependant := reference()) is not None:
-                    dependant.close()
+            for dependant in reversed(self._dependants()):
+                dependant.close()
         finally:
             error = self._settle()
         if error is not None:
@@ -133,6 +132,11 @@ class Resource:
             self._users.pop(token, None)
             if self._closed:
                 self._settle()
+
+    def _dependants(self) -> list[Resource]:
+        """Returns the objects that were made from it, oldest first."""
+        references = filter(None, self._users.copy().values())
+        return [dependant for reference in references if (dependant := reference()) is not None]
 
     def _closed_error(self) -> Error:
         name = type(self).__name__
@@ -232,9 +236,9 @@ class Hold:
         self._resource._release(id(self))
 
 
-def pointer_of(resource: Resource | None) -> Any:
+def pointer_of(resource: R | None, kind: type[R], name: str) -> Any:
     """Returns the pointer of an object that the caller is about to depend on, or NULL."""
-    return ffi.NULL if resource is None else resource._pointer
+    return ffi.NULL if resource is None else require(resource, kind, name)._pointer
 
 
 def address_of(pointer: Any) -> int:
@@ -244,7 +248,7 @@ def address_of(pointer: Any) -> int:
 def require(value: object, kind: type[T], name: str) -> T:
     """Returns `value`, which must be a `kind`."""
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+        raise TypeError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
     return value
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 
 from .._arguments import unsigned
 from .._endpoint import Gid, gid_of
-from .._errors import InvalidArgument, check, text_of
+from .._errors import InvalidArgument, text_of
 from .._native import ffi, lib
 
 T = TypeVar("T")
@@ -41,13 +41,15 @@ def _store_mtu(size: int) -> int:
 
 
 def load_rate(code: int) -> int:
-    return 0 if code == lib.FV_RATE_MAX else check(lib.fv_rate_to_mbps(code))
+    """A code that is newer than this library reads as the link's own rate."""
+    return max(0, int(lib.fv_rate_to_mbps(code)))
 
 
 def store_rate(mbps: int) -> int:
     code: int = lib.fv_mbps_to_rate(mbps)
     if mbps and code == lib.FV_RATE_MAX:
-        raise InvalidArgument(f"no static rate is {mbps} Mbit/s; 0 means that of the link")
+        rates = sorted({load_rate(known) for known in range(256)})
+        raise InvalidArgument(f"no static rate is {mbps} Mbit/s: give one of {rates}")
     return code
 
 

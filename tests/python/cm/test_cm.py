@@ -125,6 +125,39 @@ def test_a_queue_pair_of_the_callers_is_moved_by_the_attributes_given(listener):
     assert (client.next().ok, server.buffer[:4]) == (True, b"mine")
 
 
+def test_a_notice_of_early_data_establishes_the_connection(listener):
+    client = Side(resolved(listener.local_address), managed=False)
+    client.id.connect(param=cm.ConnParam(qp_num=client.qp.qp_num))
+    server = Side(listener.get_request(PATIENCE).id)
+    server.id.accept()
+    client.id.expect(EventType.CONNECT_RESPONSE, PATIENCE)
+    server.id.notify_established()
+    assert server.id.channel.get_event(PATIENCE).type is EventType.ESTABLISHED
+
+
+def test_a_vendors_options_reach_the_peer_which_can_refuse_them(listener):
+    client, offered = Side(resolved(listener.local_address), managed=False), verbs.Ece(0x15B3, 7)
+    client.id.set_local_ece(offered)
+    client.id.connect(param=cm.ConnParam(qp_num=client.qp.qp_num))
+    server = listener.get_request(PATIENCE).id
+    assert server.get_remote_ece() == offered
+    server.reject(ece=True)
+    assert client.id.expect(EventType.REJECTED, PATIENCE).status == 35
+
+
+def test_an_id_never_takes_the_events_of_another(listener):
+    channel = cm.EventChannel()
+    busy, other = cm.Id(channel), cm.Id(channel)
+    busy.resolve_addr(listener.local_address)
+    with pytest.raises(fv.InvalidArgument, match="shares its channel"):
+        other.expect(EventType.ADDR_RESOLVED, PATIENCE)
+    with pytest.raises(fv.InvalidArgument, match="shares its channel"):
+        other.resolve(listener.local_address)
+    other.migrate()
+    other.resolve(listener.local_address, timeout=PATIENCE)
+    assert busy.expect(EventType.ADDR_RESOLVED, PATIENCE).id is busy
+
+
 def test_ids_share_a_channel(listener):
     channel = cm.EventChannel()
     ids = [cm.Id(channel), cm.Id()]

@@ -2,10 +2,11 @@
 
 import copy
 import dataclasses
+import os
 import select
 
 import pytest
-from verbs_rig import PATIENCE, Side, make_pair, path_to
+from verbs_rig import PATIENCE, Side, make_pair, path_to, run_python
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -132,6 +133,28 @@ def test_reregistration_changes_the_access_and_the_domain(pd, pair):
     other.close()
     a.run(verbs.Write(b"changed!", region.remote))
     assert (target, region.pd, region.remote.access) == (b"changed!", pd, fv.Access.WRITE)
+
+
+@pytest.mark.guest
+def test_a_flush_runs_on_the_newest_rdma_core_and_is_refused_on_an_older():
+    script = """
+        from verbs_rig import EVERYTHING, make_pair, open_device
+        import flatverbs as fv
+        from flatverbs.verbs import MR, PD, Access, Flush, SendOps
+
+        pd = PD(open_device())
+        target = MR(pd, bytearray(64), EVERYTHING | Access.FLUSH_GLOBAL)
+        try:
+            a, b = make_pair(pd, send_ops=SendOps.FLUSH)
+            b.qp.modify(qp_access_flags=Access.REMOTE_WRITE | Access.FLUSH_GLOBAL)
+            a.qp.post_batch(Flush(target.remote[8:16]), Flush(target.remote, whole_region=True))
+            print(a.next().check().opcode, a.next().check().opcode)
+        except fv.Unsupported:
+            print("unsupported")
+    """
+    for age, outcome in (("NEW", "FLUSH FLUSH\n"), ("OLD", "unsupported\n")):
+        prefix = os.environ.get(f"FLATVERBS_RDMA_CORE_{age}") or pytest.skip(f"no {age} rdma-core")
+        assert run_python(script, FLATVERBS_LIBIBVERBS=f"{prefix}/lib/libibverbs.so.1") == outcome
 
 
 @pytest.mark.guest

@@ -76,11 +76,11 @@ def test_relaxed_ordering_is_accepted(pd):
         (lambda a, b: Send("text"), TypeError, "not str"),
         (lambda a, b: Read(bytearray(8), b.mr.remote), TypeError, "register the buffer"),
         (lambda a, b: Write(a.mr[:9], b.mr.remote[:8]), fv.OutOfBounds, "9 bytes do not fit"),
-        (lambda a, b: Write(a.mr, b.mr), TypeError, "must be a RemoteRegion"),
+        (lambda a, b: Write(a.mr, b.mr), TypeError, "must be of type RemoteRegion"),
         (lambda a, b: verbs.FetchAdd(a.mr[:4], b.mr.remote, 1), fv.InvalidArgument, "8 bytes"),
         (lambda a, b: verbs.Tso(a.mr, b"h", 1400), fv.Unsupported, "max_tso_header"),
         (lambda a, b: verbs.Flush(b.mr.remote), fv.Unsupported, "post_batch"),
-        (lambda a, b: Recv(a.mr), TypeError, "must be a SendRequest"),
+        (lambda a, b: Recv(a.mr), TypeError, "must be of type SendRequest"),
     ],
 )
 def test_a_bad_request_is_refused_and_harms_nothing(pair, make, kind, words):
@@ -132,6 +132,33 @@ def test_a_bad_attribute_is_named(pd, attributes, kind, words):
 def test_objects_of_two_contexts_do_not_mix(pd):
     with open_device() as other, pytest.raises(fv.InvalidArgument, match="another Context"):
         verbs.QP(pd, verbs.CQ(other, 4))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda pd, cq: verbs.QP(pd, {"cap": 4}), "send_cq must be of type CQ, not dict"),
+        (lambda pd, cq: verbs.QP(pd, cq, srq=cq), "srq must be of type SRQ, not CQ"),
+        (lambda pd, cq: verbs.QP(pd, rss=b"key"), "rss must be of type Rss, not bytes"),
+        (lambda pd, cq: verbs.CQ(pd.context, 4, 0), "channel must be of type CompChannel, not int"),
+        (lambda pd, cq: verbs.SRQ(pd, xrcd=7, cq=cq), "xrcd must be of type XRCD, not int"),
+        (lambda pd, cq: verbs.ParentDomain(pd, pd), "td must be of type ThreadDomain, not PD"),
+    ],
+)
+def test_an_object_of_the_wrong_kind_is_named(pd, make, words):
+    with pytest.raises(TypeError, match=words):
+        make(pd, verbs.CQ(pd.context, 4))
+
+
+def test_a_refused_binding_leaves_its_window_unbound_and_holds_nothing(pd, pair):
+    window, buffer = verbs.MW(pd, 1), bytearray(8)
+    stranger = verbs.MR(verbs.PD(pd.context), buffer, Access.LOCAL_WRITE | Access.MW_BIND)
+    with pytest.raises(fv.Error, match="another protection domain"):
+        pair[0].qp.bind_mw(verbs.Bind(window, stranger, Access.REMOTE_READ))
+    with pytest.raises(fv.InvalidArgument, match="not bound"):
+        _ = window.remote
+    stranger.close()
+    assert (window.closed, is_held(buffer)) == (False, False)
 
 
 def test_a_live_object_cannot_be_copied(pd):

@@ -21,7 +21,7 @@ UNUSED = {
         cq_user_context qp_user_context srq_user_context wq_user_context cm_id_user_context
         cm_id_set_user_context""",
     "a call that does all that it does is used": """
-        query_device qp_state create_ah_from_wc wr_set_inline_data_list cm_create_qp
+        query_device next_poll create_ah_from_wc wr_set_inline_data_list cm_create_qp
         cm_join_multicast cm_get_src_port cm_get_dst_port""",
     "an id with no channel blocks with no timeout; Id.resolve and get_request take one": """
         cm_getaddrinfo cm_freeaddrinfo cm_create_ep cm_destroy_ep cm_get_request cm_id_event""",
@@ -138,6 +138,16 @@ def test_a_value_from_a_newer_device_still_has_a_name():
     assert (str(verbs.WCStatus(99)), verbs.WCStatus(99).description) == ("UNNAMED_99", "unknown")
 
 
+def test_a_rate_from_a_newer_device_reads_as_the_links_own():
+    path = ffi.new("fv_ah_attr *", {"static_rate": 63, "dlid": 5, "port_num": 1})
+    assert verbs.AHAttr._load(path) == verbs.AHAttr(dlid=5)
+
+
+def test_a_nominal_rate_is_refused_with_the_exact_ones(pd):
+    with pytest.raises(ValueError, match="80000, 103125, 112500"):
+        verbs.AH(pd, verbs.AHAttr(static_rate=100_000))
+
+
 def guide(root, *, rdma_cm):
     text = (root / "docs/python-verbs.md").read_text()
     before, _, after = text.partition("## rdma_cm")
@@ -146,7 +156,8 @@ def guide(root, *, rdma_cm):
 
 @pytest.mark.host
 def test_the_guide_runs(root):
-    assert run_python(guide(root, rdma_cm=False)) == "b'hello' 7\nb'hello'\n"
+    printed = run_python(guide(root, rdma_cm=False)).splitlines()
+    assert printed == ["b'hello' 7", "b'hello'", "b'from level 1'", "b'ping'"]
 
 
 @pytest.mark.guest

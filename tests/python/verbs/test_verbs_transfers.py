@@ -1,6 +1,7 @@
 """Requests of each kind move the right bytes, and complete as verbs says."""
 
 import sys
+import time
 
 import pytest
 from verbs_rig import EVERYTHING, PATIENCE, QKEY, Side, connect, make_pair, path_to
@@ -235,11 +236,20 @@ def test_a_type_2_window_is_bound_again_and_again(pd, either):
     assert (len(keys), b.buffer[:14]) == (2, bytes(8) + b"second")
 
 
-def test_a_long_gather_list_keeps_its_lengths_in_a_batch(pd):
+def test_a_gather_list_in_a_batch_keeps_its_lengths_or_is_refused_by_an_old_soft_roce(pd):
     a, b = make_pair(pd, max_send_sge=2, send_ops=SendOps.SEND)
     a.buffer[:6] = b"abcdef"
-    b.qp.post_recv(Recv(b.mr))
-    a.qp.post_batch(Send([a.mr[5:6], a.mr[:4]]))
+    b.qp.post_recv(Recv(b.mr), Recv(b.mr))
+    a.qp.post_batch(Send([a.mr[4:6], a.mr[:2]]))
+    assert b.buffer[: b.next().check().byte_len] == b"efab"
+
+    unequal = Send([a.mr[5:6], a.mr[:4]])
+    try:
+        a.qp.post_batch(unequal)
+    except fv.Unsupported as error:
+        if "Soft-RoCE before rdma-core 64" not in str(error) or pd.context.device.embedded:
+            raise
+        a.qp.post_send(unequal)
     assert b.buffer[: b.next().check().byte_len] == b"fabcd"
 
 
@@ -275,6 +285,17 @@ def test_poll_returns_no_more_than_its_limit_and_loses_nothing(pd, kind):
     while len(got) < 100:
         got.append(b.next())
     assert [wc.wr_id for wc in got] == list(range(100))
+
+
+def test_an_extended_queue_that_was_polled_dry_takes_the_next_completion(pd):
+    a, b = make_pair(pd, cqs=(None, verbs.ExtendedCQ(pd.context, 16)))
+    for index in range(3):
+        b.qp.post_recv(Recv(wr_id=index))
+        a.run(Send())
+        deadline = time.monotonic() + PATIENCE
+        while not (found := b.cq.poll()):
+            assert time.monotonic() < deadline
+        assert [wc.wr_id for wc in found] == [index]
 
 
 def test_a_reset_queue_pair_can_be_connected_again(pd):

@@ -129,6 +129,8 @@ def case_rss(pd, cq):
     arrived("create_qp_ex", rx_hash_conf__rx_hash_function=1)
     arrived("create_qp_ex", rx_hash_conf__rx_hash_fields_mask=0x80000001)
     arrived("rx_hash_key", bytes=key)
+    os.environ["RECORDING_CONFIG"] = "fail query_qp 95"  # as mlx5 does for these
+    assert "state=QPState.RESET" in repr(qp)
     first.close()
     assert (table.closed, qp.closed, queues[1].closed, is_held(packet)) == (
         True,
@@ -281,6 +283,35 @@ def case_an_operation_that_was_not_asked_for_aborts_its_batch(pd, cq):
         qp.post_batch(Send(region), verbs.Flush(REMOTE))
     gc.collect()
     assert (len(calls("wr_abort")), calls("wr_complete"), is_held(source)) == (1, [], False)
+
+
+def case_a_failed_batch_is_held_only_if_the_device_may_still_run_it(pd, cq):
+    qp, early, late = QP(pd, cq, send_ops=SendOps.SEND), bytearray(8), bytearray(8)
+    os.environ["RECORDING_CONFIG"] = "fail wr_complete 22"
+    with MR(pd, early) as region, raises(fv.InvalidArgument, "rec0"):
+        qp.post_batch(Send(region))
+    qp.modify(qp_state=verbs.QPState.RTS)
+    with MR(pd, late) as region, raises(fv.InvalidArgument, "rec0"):
+        qp.post_batch(Send(region))
+    gc.collect()
+    assert (is_held(early), is_held(late)) == (True, False)
+
+
+def case_the_default_access_has_atomics_only_where_the_device_takes_them(pd, cq):
+    QP(pd, cq).to_init()
+    arrived("modify_qp", qp_access_flags=0xE)
+    os.environ["RECORDING_CONFIG"] = "device rec0 remote_atomics=0"
+    with verbs.Context("rec0") as context:
+        qp = QP(verbs.PD(context), verbs.CQ(context, 4))
+        with raises(fv.InvalidArgument, "to INIT"):
+            qp.to_init(access=Access.REMOTE_ATOMIC)
+        qp.to_init()
+        arrived("modify_qp", qp=qp, qp_access_flags=0x6)
+
+
+def case_a_card_that_is_not_listed_points_to_its_provider(*_):
+    with raises(fv.NoDevice, "ibverbs-providers"):
+        verbs.Context("mlx5_0")
 
 
 def case_reregistration_holds_what_the_device_may_use(pd, cq):
