@@ -26,9 +26,9 @@ ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
 endif
 
-.PHONY: help demo test lint format clean $(SUITES) $(LINTS) test-device test-install-all \
+.PHONY: help demo test bench lint format clean $(SUITES) $(LINTS) test-device test-install-all \
 	packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
-	build-peers build-demo
+	build-peers build-demo build-bench
 
 help: ## this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -70,6 +70,9 @@ test-guest: build-c build-python build-rust build-peers rdma-core ## all languag
 
 test-device: build-c build-python build-rust build-peers ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
+
+bench: build-bench ## speed beside the peers; BENCH=--help lists the choices
+	@build/venv/bin/python -m bench $(BENCH)
 
 lint: $(LINTS) ## formatters, linters, the type checker, and whether the Rust bindings are current
 
@@ -117,3 +120,6 @@ build-peers: packages
 
 build-demo: packages
 	$(compute) scripts/demo
+
+build-bench:
+	$(compute) scripts/build-bench

@@ -1,0 +1,1 @@
+"""The benchmarks, which `make bench` builds and runs. docs/performance.md has their method."""

@@ -1,0 +1,103 @@
+"""The eight figures that have targets."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import soft
+from .lab import BUILD, NULL_PORT, Lab, program
+from .results import Figure
+from .worker import Case, Samples, take_turns
+
+BATCH = 1000
+
+
+def _instructions(case: str, count: int) -> int:
+    """Counts all that the C worker executes. A card is left out, since polling it spins."""
+    worker = program("c", NULL_PORT)
+    with tempfile.TemporaryDirectory() as folder:
+        profile = Path(folder, "profile")
+        callgrind = "valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={profile}"
+        subprocess.run(
+            callgrind + worker.command,
+            input=f"{case} {count} 1\n".encode(),
+            stdout=subprocess.DEVNULL,
+            env=worker.environment(),
+            check=True,
+        )
+        return int(re.findall(r"^summary: (\d+)$", profile.read_text(), re.MULTILINE)[0])
+
+
+def c_extra_instructions(_: Lab) -> Figure:
+    count = 100_000
+    start_up = _instructions("raw_write", 1)
+    ours, theirs = (
+        [round((_instructions(case, count + 1) - start_up) / count, 1)]
+        for case in ("level1_write", "raw_write")
+    )
+    return Figure(ours, theirs, "libibverbs", "extra", 30, "instructions")
+
+
+def _pair(lab: Lab, ours: Case, theirs: Case) -> tuple[Samples, Samples]:
+    samples = lab.time({"ours": ours, "theirs": theirs})
+    return samples["ours"], samples["theirs"]
+
+
+def c_batch_cost(lab: Lab) -> Figure:
+    cases = lab.case("c", "level2_batch", BATCH), lab.case("c", "raw_batch", BATCH)
+    return Figure(*_pair(lab, *cases), "libibverbs", "cost", 1.5)
+
+
+def rust_cost(lab: Lab) -> Figure:
+    cases = lab.case("rust", "write"), lab.case("rust", "level2_write")
+    return Figure(*_pair(lab, *cases), "level 2", "cost", 1.25)
+
+
+def python_single_speedup(lab: Lab) -> Figure:
+    cases = lab.case("python", "write"), lab.case("ibverbs", "write")
+    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 2.5)
+
+
+def python_batch_speedup(lab: Lab) -> Figure:
+    cases = lab.case("python", "batch", BATCH), lab.case("ibverbs", "batch", BATCH)
+    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 50)
+
+
+def beside_ucx(kind: str, size: int, rounds: int) -> tuple[Samples, Samples]:
+    ours, theirs = take_turns(
+        [lambda: soft.soft0(BUILD / "bench_soft", kind, size), lambda: soft.ucx(kind, size)], rounds
+    )
+    return ours, theirs
+
+
+def soft_latency_cost(lab: Lab) -> Figure:
+    return Figure(*beside_ucx("latency", 8, lab.rounds(7)), "UCX", "cost", 0.8)
+
+
+def soft_rate_speedup(lab: Lab) -> Figure:
+    return Figure(*beside_ucx("rate", 8, lab.rounds(7)), "UCX", "speedup", 1.5)
+
+
+def soft_bandwidth_speedup(lab: Lab) -> Figure:
+    ours, theirs = (
+        [each / 1e3 for each in samples]
+        for samples in beside_ucx("bandwidth", 1 << 20, lab.rounds(7))
+    )
+    return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs")
+
+
+FIGURES: dict[str, Callable[[Lab], Figure]] = {
+    measure.__name__: measure
+    for measure in (
+        c_extra_instructions,
+        c_batch_cost,
+        rust_cost,
+        python_single_speedup,
+        python_batch_speedup,
+        soft_latency_cost,
+        soft_rate_speedup,
+        soft_bandwidth_speedup,
+    )
+}

@@ -1,0 +1,73 @@
+"""Results, and how they are written down."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .worker import Samples
+
+
+def number(value: float) -> str:
+    """Returns three significant digits, or all that are before the point."""
+    digits = math.floor(math.log10(abs(value))) + 1 if value else 3
+    return f"{value:.{max(3 - digits, 0)}f}"
+
+
+def summary(samples: Samples, unit: str = "") -> str:
+    """Returns the median, and in brackets the quartiles."""
+    median = f"{number(statistics.median(samples))} {unit}".strip()
+    if len(samples) < 2:
+        return median
+    low, _, high = statistics.quantiles(samples, n=4, method="inclusive")
+    return f"{median} ({number(low)}-{number(high)})"
+
+
+def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Returns Markdown that also reads well in a terminal."""
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    lines = [heading, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A comparison with a target. Samples are costs, and pair up by their round."""
+
+    ours: Samples
+    theirs: Samples
+    peer: str
+    kind: Literal["extra", "cost", "speedup"]
+    target: float
+    unit: str = "ns"
+
+    def samples(self) -> Samples:
+        pairs = zip(self.ours, self.theirs, strict=True)
+        if self.kind == "extra":
+            return [ours - theirs for ours, theirs in pairs]
+        return [ours / theirs if self.kind == "cost" else theirs / ours for ours, theirs in pairs]
+
+    def value(self) -> float:
+        return statistics.median(self.samples())
+
+    def verdict(self) -> str:
+        if self.kind == "speedup":
+            bound, is_met = "at least", self.value() >= self.target
+        else:
+            bound, is_met = "at most", self.value() <= self.target
+        return f"{bound} {self.target:g}: {'met' if is_met else '**missed**'}"
+
+
+def table_of_figures(figures: dict[str, Figure]) -> str:
+    rows = [
+        (
+            f"`{name}`",
+            summary(figure.samples()),
+            figure.verdict(),
+            summary(figure.ours, figure.unit),
+            f"{figure.peer}: {summary(figure.theirs, figure.unit)}",
+        )
+        for name, figure in figures.items()
+    ]
+    return table(("figure", "measured", "target", "flatverbs", "peer"), rows)

@@ -1,0 +1,42 @@
+"""The worker for flatverbs in Python."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import flatverbs as fv
+
+from .serve import LENGTH, SIZE, port, scattered, serve
+
+
+def main() -> None:
+    name, number, _ = port()
+    dev = fv.open(f"{name}:{number}")
+    conn = dev.connection()
+    conn.connect(conn.endpoint)
+    region = dev.register(np.zeros(LENGTH, np.uint8))
+    target = dev.register(np.zeros(LENGTH, np.uint8), remote="w")
+    peer = target.remote
+
+    def write(count: int, _: int) -> Callable[[], None]:
+        offsets = scattered(count)
+
+        def run() -> None:
+            for at in offsets:
+                conn.write(region[at : at + SIZE], peer[at : at + SIZE]).wait()
+
+        return run
+
+    def batch(count: int, width: int) -> Callable[[], None]:
+        here, there = np.array(scattered(width)), np.array(scattered(width, 1))
+
+        def run() -> None:
+            for _ in range(count):
+                conn.write_many(region, here, peer, there, SIZE).wait()
+
+        return run
+
+    serve(write=write, batch=batch)
+
+
+main()
