@@ -9,21 +9,21 @@ add_custom_command(
     DEPENDS generate_native.py ${headers}
     VERBATIM)
 
-function(add_extension name source)
-    Python_add_library(${name} MODULE ${source})
+function(add_extension name)
+    Python_add_library(${name} MODULE ${ARGN})
     target_compile_definitions(${name} PRIVATE Py_LIMITED_API=0x030A0000)
     target_compile_options(${name} PRIVATE -O2 -fno-plt)
-    set_target_properties(${name} PROPERTIES SUFFIX .abi3.so)
+    target_link_libraries(${name} PRIVATE flatverbs)
+    # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH put another build of the library in its place.
+    target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+    set_target_properties(${name} PROPERTIES
+        SUFFIX .abi3.so INSTALL_RPATH $ORIGIN/lib C_VISIBILITY_PRESET hidden)
     install(TARGETS ${name} LIBRARY DESTINATION flatverbs)
 endfunction()
 
-add_extension(_span span.c)
+add_extension(_fast fast.c shortcuts.c span.c)
 add_extension(_native ${CMAKE_CURRENT_BINARY_DIR}/native.c)
-target_link_libraries(_native PRIVATE flatverbs)
 target_compile_options(_native PRIVATE -Wno-missing-field-initializers -Wno-unused-parameter)
-# A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH put another build of the library in its place.
-target_link_options(_native PRIVATE LINKER:--enable-new-dtags)
-set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 # A wheel holds no symbolic links, so a linker script is what makes -lflatverbs work.
 install(TARGETS flatverbs LIBRARY DESTINATION flatverbs/lib NAMELINK_SKIP)

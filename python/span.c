@@ -1,123 +1,117 @@
-/* flatverbs._span: the base class of regions and remote regions, which does their slicing.
- *
- * `write(region[a:b], peer[c:d])` slices twice, and in Python that took as long as all the rest of
- * the write. Only this arithmetic is written by hand: every call to the library goes through CFFI.
- */
-#include <Python.h>
-#include <structmember.h>
+/* Span, the base class of regions and remote regions, which does their slicing. */
+#include "fast.h"
 
-typedef struct span {
-    PyObject base;
-    PyObject *owner; /* what a span shares with its slices */
-    PyObject *offset;
-    PyObject *length;
-} span;
-
-static PyTypeObject *span_type;
+PyTypeObject *span_type;
 
 /* A slice of a Region is a RegionSlice: in general, of the class that derives from Span itself. */
 static PyTypeObject *type_of_slices(PyTypeObject *type)
 {
-    while (type != span_type && PyType_GetSlot(type, Py_tp_base) != span_type)
-        type = PyType_GetSlot(type, Py_tp_base);
+    PyTypeObject *base;
+
+    while (type != span_type && (base = PyType_GetSlot(type, Py_tp_base)) != span_type)
+        type = base;
     return type;
-}
-
-/* Returns the integer if it is from 0 to half of PY_SSIZE_T_MAX, so that two can be added, or -1.
- */
-static Py_ssize_t modest(PyObject *number)
-{
-    Py_ssize_t value = number ? PyLong_AsSsize_t(number) : -1;
-
-    if (value < 0)
-        PyErr_Clear();
-    return value <= PY_SSIZE_T_MAX / 2 ? value : -1;
 }
 
 /* Leaves what is rare, which includes every mistake, to the subclass. */
 static int ask_for_bounds(span *whole, PyObject *key, span *part)
 {
     PyObject *bounds = PyObject_CallMethod(&whole->base, "_bounds", "(O)", key);
-    PyObject *offset, *length;
-    int answered = bounds && PyArg_ParseTuple(bounds, "OO", &offset, &length);
+    int answered = bounds && PyArg_ParseTuple(bounds, "KK", &part->offset, &part->length);
 
-    if (answered) {
-        part->offset = Py_NewRef(offset);
-        part->length = Py_NewRef(length);
-    }
     Py_XDECREF(bounds);
     return answered;
 }
 
 static int set_bounds(span *whole, PyObject *key, span *part)
 {
-    Py_ssize_t offset = modest(whole->offset), length = modest(whole->length);
     Py_ssize_t start, stop, step = 0;
 
     if (PySlice_Check(key) && PySlice_Unpack(key, &start, &stop, &step) < 0)
         return 0;
-    if (step != 1 || offset < 0 || length < 0)
+    if (step != 1 || whole->length > PY_SSIZE_T_MAX)
         return ask_for_bounds(whole, key, part);
-    length = PySlice_AdjustIndices(length, &start, &stop, step);
-    part->offset = PyLong_FromSsize_t(offset + start);
-    part->length = PyLong_FromSsize_t(length);
-    return part->offset && part->length;
+    part->length = (size_t)PySlice_AdjustIndices((Py_ssize_t)whole->length, &start, &stop, step);
+    part->offset = whole->offset + (size_t)start;
+    return 1;
 }
 
 static PyObject *span_slice(PyObject *self, PyObject *key)
 {
-    PyObject *part = PyType_GenericAlloc(type_of_slices(Py_TYPE(self)), 0);
+    span *whole = (span *)self;
+    span *part = (span *)PyType_GenericAlloc(type_of_slices(Py_TYPE(self)), 0);
 
-    if (!part || !set_bounds((span *)self, key, (span *)part)) {
-        Py_XDECREF(part);
+    if (!part || !set_bounds(whole, key, part)) {
+        Py_XDECREF((PyObject *)part);
         return NULL;
     }
-    ((span *)part)->owner = Py_XNewRef(((span *)self)->owner);
-    return part;
+    part->owner = Py_XNewRef(whole->owner);
+    part->region = whole->region;
+    part->remote = whole->remote;
+    return &part->base;
+}
+
+static PyObject *cover(PyObject *self, PyObject *arguments, int is_remote)
+{
+    span *whole = (span *)self;
+    unsigned long long address;
+    PyObject *owner;
+
+    if (!PyArg_ParseTuple(arguments, "OK", &owner, &address))
+        return NULL;
+    whole->region = is_remote ? NULL : (fv_region *)(uintptr_t)address;
+    whole->remote = is_remote ? (fv_remote_region *)(uintptr_t)address : NULL;
+    whole->offset = 0;
+    whole->length = whole->remote ? whole->remote->length : fv_region_length(whole->region);
+    replace(&whole->owner, owner);
+    Py_RETURN_NONE;
+}
+
+static PyObject *cover_region(PyObject *self, PyObject *arguments)
+{
+    return cover(self, arguments, 0);
+}
+
+static PyObject *cover_remote(PyObject *self, PyObject *arguments)
+{
+    return cover(self, arguments, 1);
 }
 
 static void span_dealloc(PyObject *self)
 {
-    PyTypeObject *type = Py_TYPE(self);
-
     Py_XDECREF(((span *)self)->owner);
-    Py_XDECREF(((span *)self)->offset);
-    Py_XDECREF(((span *)self)->length);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-    Py_DECREF((PyObject *)type);
+    free_instance(self);
 }
 
+static PyMethodDef methods[] = {
+    {"_cover_region", cover_region, METH_VARARGS, NULL},
+    {"_cover_remote", cover_remote, METH_VARARGS, NULL},
+    {0},
+};
+
 static PyMemberDef members[] = {
-    {"_owner", T_OBJECT_EX, offsetof(span, owner), 0, NULL},
-    {"_offset", T_OBJECT_EX, offsetof(span, offset), 0, NULL},
-    {"_length", T_OBJECT_EX, offsetof(span, length), 0, NULL},
+    {"_owner", T_OBJECT_EX, offsetof(span, owner), READONLY, NULL},
+    {"_offset", T_ULONGLONG, offsetof(span, offset), READONLY, NULL},
+    {"_length", T_ULONGLONG, offsetof(span, length), READONLY, NULL},
     {0},
 };
 
 static PyType_Slot slots[] = {
     {Py_mp_subscript, span_slice},
     {Py_tp_dealloc, span_dealloc},
+    {Py_tp_methods, methods},
     {Py_tp_members, members},
     {0},
 };
 
 static PyType_Spec spec = {
-    .name = "flatverbs._span.Span",
+    .name = "flatverbs._fast.Span",
     .basicsize = sizeof(span),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .slots = slots,
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "flatverbs._span", .m_size = -1};
-
-PyMODINIT_FUNC PyInit__span(void)
+int add_span(PyObject *module)
 {
-    PyObject *module = PyModule_Create(&definition);
-
-    span_type = module ? (PyTypeObject *)PyType_FromSpec(&spec) : NULL;
-    if (!span_type || PyModule_AddType(module, span_type) < 0) {
-        Py_XDECREF(module);
-        return NULL;
-    }
-    return module;
+    return add_type(module, &spec, &span_type);
 }

@@ -1,8 +1,4 @@
-"""The posting half of a connection.
-
-`send`, `write` and `read` are the hot path: each is one Python call and one C call, with one
-allocation. That is why they repeat a few lines that the other operations share.
-"""
+"""The posting half of a connection."""
 
 from __future__ import annotations
 
@@ -14,6 +10,7 @@ from ._arguments import unsigned, word
 from ._endpoint import RemoteRegion
 from ._enums import Access, access_of
 from ._errors import Error, InvalidArgument, OutOfBounds, failure
+from ._fast import Poster, with_shortcut
 from ._info import connection_info, query_connection
 from ._memory import copy_of, words_of
 from ._native import ffi, lib
@@ -29,10 +26,6 @@ _O = TypeVar("_O", bound=Operation[Any])
 _BATCH = ffi.typeof("fv_batch *")
 _IMM: int = lib.FV_POST_IMM
 _NO_FENCE: int = lib.FV_POST_NO_FENCE
-_send = lib.fv_connection_send
-_send_bytes = lib.fv_connection_send_bytes
-_write = lib.fv_connection_write
-_read = lib.fv_connection_read
 
 
 def failure_of(handle: Any, result: int) -> Error:
@@ -96,7 +89,7 @@ def _batch(offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any) ->
     return ffi.new(_BATCH, (count, here, there, lengths, length)), (here, there, lengths)
 
 
-class Channel:
+class Channel(Poster):
     """Posts operations.
 
     Each method checks its arguments and returns an `Operation`. One that raises has done nothing,
@@ -104,12 +97,12 @@ class Channel:
     of posting, except that `fence=False` lets one overtake earlier reads and atomics.
     """
 
-    __slots__ = ("_cells", "_descriptor", "_granted", "_handle", "_post_timeout")
+    __slots__ = ("_cells", "_descriptor", "_granted", "_post_timeout")
 
     def __init__(
         self, handle: Any, descriptor: Descriptor, cells: Cells, post_timeout: float | None
     ) -> None:
-        self._handle = handle
+        super().__init__(handle, int(ffi.cast("uintptr_t", handle)))
         self._descriptor = descriptor
         self._cells = cells
         self._post_timeout = post_timeout
@@ -142,6 +135,7 @@ class Channel:
                 "slice both sides to the same length"
             )
 
+    @with_shortcut
     def send(
         self, data: RegionSlice | Buffer, *, imm: int | None = None, fence: bool = True
     ) -> Operation[None]:
@@ -149,22 +143,13 @@ class Channel:
 
         Unregistered data is copied, and may be reused at once.
         """
-        operation: Operation[None] = Operation()
-        if type(data) is bytes and imm is None and fence:
-            ticket = _send_bytes(self._handle, data, len(data), 0, 0)
-            if ticket > 0:
-                operation._channel = self
-                operation._ticket = ticket
-                return operation
         tail = _flags_and_imm(fence, imm)
         if isinstance(data, RegionSlice):
-            held = data._owner
-            return self._post(
-                operation, held, _send, held.handle, data._offset, data._length, *tail
-            )
+            return self._post_from(Operation(), lib.fv_connection_send, data, *tail)
         copy = _unregistered("send", data)
-        return self._post(operation, None, _send_bytes, copy, len(copy), *tail)
+        return self._post(Operation(), None, lib.fv_connection_send_bytes, copy, len(copy), *tail)
 
+    @with_shortcut
     def write(
         self,
         local: RegionSlice | Buffer,
@@ -178,69 +163,22 @@ class Channel:
         With `imm`, the peer receives a message once every byte has landed. Unregistered data is
         copied, and may be reused at once.
         """
-        source: Any = local
-        try:
-            length = source._length
-            if imm is None and fence and length <= remote._length:
-                held = source._owner
-                ticket = _write(
-                    self._handle,
-                    held.handle,
-                    source._offset,
-                    length,
-                    remote._owner,
-                    remote._offset,
-                    0,
-                    0,
-                )
-                if ticket > 0:
-                    operation: Operation[None] = Operation()
-                    operation._channel = self
-                    operation._ticket = ticket
-                    operation._region = held
-                    return operation
-        except (AttributeError, TypeError):
-            pass
-        return self._write(local, remote, _flags_and_imm(fence, imm))
-
-    def _write(
-        self, local: RegionSlice | Buffer, remote: RemoteRegion, tail: tuple[int, int]
-    ) -> Operation[None]:
+        tail = _flags_and_imm(fence, imm)
         if isinstance(local, RegionSlice):
-            return self._transfer("write", _write, local, remote, *tail)
+            return self._transfer("write", lib.fv_connection_write, local, remote, *tail)
         copy = _unregistered("write", local)
         self._require_room("write", len(copy), remote)
         target = remote._owner, remote._offset
         post = lib.fv_connection_write_bytes
         return self._post(Operation(), None, post, copy, len(copy), *target, *tail)
 
+    @with_shortcut
     def read(
         self, local: RegionSlice, remote: RemoteRegion, *, fence: bool = True
     ) -> Operation[None]:
         """Fills all of `local` from the start of `remote`. Any length is allowed."""
-        try:
-            length = local._length
-            if fence and length <= remote._length:
-                held = local._owner
-                ticket = _read(
-                    self._handle,
-                    held.handle,
-                    local._offset,
-                    length,
-                    remote._owner,
-                    remote._offset,
-                    0,
-                )
-                if ticket > 0:
-                    operation: Operation[None] = Operation()
-                    operation._channel = self
-                    operation._ticket = ticket
-                    operation._region = held
-                    return operation
-        except (AttributeError, TypeError):
-            pass
         _require_local("read", local)
-        return self._transfer("read", _read, local, remote, _flags(fence))
+        return self._transfer("read", lib.fv_connection_read, local, remote, _flags(fence))
 
     def _transfer(
         self,

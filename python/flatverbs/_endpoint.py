@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from ._arguments import c_string, encoded, unsigned
 from ._enums import Access, EndpointFlags, access_of, letters_of
 from ._errors import DecodeError, InvalidArgument, check, text_of
+from ._fast import Span
 from ._memory import bounds_of_slice, copy_of
 from ._native import ffi, lib
-from ._span import Span
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -262,14 +262,12 @@ class RemoteRegion(Span, _Value):
         whole.rkey = unsigned("rkey", rkey, 32)
         whole.access = access_of(access)
         _to_bytes(lib.fv_remote_region_to_bytes, whole)  # C judges the fields
-        self._owner = whole
-        self._offset = 0
-        self._length = whole.length
+        self._cover_remote(whole, int(ffi.cast("uintptr_t", whole)))
 
     @classmethod
     def _of(cls, whole: Any) -> RemoteRegion:
         region = _new(cls)
-        region._owner, region._offset, region._length = whole, 0, whole.length
+        region._cover_remote(whole, int(ffi.cast("uintptr_t", whole)))
         return region
 
     def _struct(self) -> Any:

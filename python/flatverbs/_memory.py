@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from ._errors import BadMemory, InvalidArgument
+from ._fast import Span
 from ._native import ffi
-from ._span import Span
 
 _WORDS = ffi.typeof("uint64_t[]")
 _WORD_FORMATS = frozenset("lLqQnN")

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from ._fast import Ticket, configure, with_shortcut
 from ._lifetime import abandoned, sweep
 from ._native import ffi, lib
 from ._waiting import NAP_NS, UNFINISHED, persist
@@ -17,7 +18,7 @@ _T_co = TypeVar("_T_co", covariant=True)
 _wait = lib.fv_connection_wait
 
 
-class Operation(Generic[_T_co]):
+class Operation(Ticket, Generic[_T_co]):
     """Work that has been posted. Call `wait()`, or `await` it.
 
     The work goes on if it is dropped, or if a wait for it times out or is cancelled. Operations of
@@ -25,18 +26,16 @@ class Operation(Generic[_T_co]):
     """
 
     # `_region` only spares a dropped region the detour through `abandoned`; safety is C's count.
-    __slots__ = ("_channel", "_region", "_ticket")
+    __slots__ = ()
     _channel: Channel
-    _ticket: int
-    _region: object
 
+    @with_shortcut
     def wait(self, timeout: float | None = None) -> _T_co:
         """Blocks until it has finished, and returns its result. Other threads run meanwhile.
 
         Raises `Timeout` after `timeout` seconds, or the failure that ended the connection.
         """
-        if timeout is not None or _wait(self._channel._handle, self._ticket, NAP_NS):
-            self._channel._check(persist(self._attempt(), timeout))
+        self._channel._check(persist(self._attempt(), timeout))
         self._region = None
         if abandoned:
             sweep()
@@ -60,6 +59,9 @@ class Operation(Generic[_T_co]):
 
     def __repr__(self) -> str:
         return f"<flatverbs.Operation {self._ticket}, {'done' if self.done() else 'pending'}>"
+
+
+configure(Operation, abandoned, NAP_NS)
 
 
 class Yielding(Operation[_T_co]):

@@ -9,10 +9,10 @@ from ._closing import Resource
 from ._endpoint import RemoteRegion
 from ._enums import letters_of
 from ._errors import BadMemory, Busy, Closed, InvalidArgument, check
+from ._fast import Span
 from ._lifetime import Claim, claims, tie
 from ._memory import Pin, bounds_of_slice
 from ._native import ffi, lib
-from ._span import Span
 
 
 class _RegionClaim(Claim):
@@ -157,7 +157,6 @@ def make_region(device: Any, pin: Pin | None, access: int, register: Callable[..
     claim = _RegionClaim(device, pin)
     handle = claim.acquire(lambda out: check(register(access, out)))
     region = Region()
-    region._owner = _Registration(claim, handle, access, mapped=pin is None)
-    region._offset = 0
-    region._length = lib.fv_region_length(handle)
+    owner = _Registration(claim, handle, access, mapped=pin is None)
+    region._cover_region(owner, int(ffi.cast("uintptr_t", handle)))
     return region

@@ -40,7 +40,7 @@ def check_contents(wheel):
         names = set(archive.namelist())
     assert {name for name in names if ".so" in name} == {
         "flatverbs/_native.abi3.so",
-        "flatverbs/_span.abi3.so",
+        "flatverbs/_fast.abi3.so",
         "flatverbs/lib/libflatverbs-preload.so",
         "flatverbs/lib/libflatverbs.so",
         "flatverbs/lib/libflatverbs.so.1",

@@ -1,0 +1,12 @@
+#include "fast.h"
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "flatverbs._fast", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__fast(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+
+    if (module && (add_span(module) || add_shortcuts(module)))
+        Py_CLEAR(module);
+    return module;
+}

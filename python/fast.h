@@ -1,0 +1,49 @@
+/* flatverbs._fast: the few things that are too slow in Python and CFFI. _fast.pyi describes it. */
+#ifndef FLATVERBS_PYTHON_FAST_H
+#define FLATVERBS_PYTHON_FAST_H
+
+#include <Python.h>
+#include <structmember.h>
+
+#include <flatverbs/connection.h>
+
+/* A range of a region or of a remote region. At most one of the two pointers is set. */
+typedef struct span {
+    PyObject base;
+    PyObject *owner; /* shared with its slices; it keeps what the pointers point to alive */
+    fv_region *region;
+    const fv_remote_region *remote;
+    unsigned long long offset, length;
+} span;
+
+extern PyTypeObject *span_type;
+
+/* Each returns 0, or -1 with an exception set. */
+int add_span(PyObject *module);
+int add_shortcuts(PyObject *module);
+
+static inline int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
+{
+    *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return *type ? PyModule_AddType(module, *type) : -1;
+}
+
+/* The last step of deallocating an instance of a heap type. */
+static inline void free_instance(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
+}
+
+/* Changes a field before it drops the old value, since dropping can run any code. */
+static inline void replace(PyObject **field, PyObject *value)
+{
+    PyObject *old = *field;
+
+    *field = Py_XNewRef(value);
+    Py_XDECREF(old);
+}
+
+#endif
