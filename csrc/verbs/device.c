@@ -1,4 +1,5 @@
 /* Listing and opening devices. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,14 +21,36 @@ int fv_load_libibverbs(const char **path)
     return fvi_library_status(fvi_libibverbs_library(), path);
 }
 
+/* libibverbs lists under a lock that it does not mind across fork(). A child that was forked in the
+ * middle could never open a device, so fork() waits for this one. */
+static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_listing(void)
+{
+    pthread_mutex_lock(&listing);
+}
+
+static void unlock_listing(void)
+{
+    pthread_mutex_unlock(&listing);
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(lock_listing, unlock_listing, unlock_listing);
+}
+
 static int list_native(fv_verbs_device ***list)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const fvi_driver *driver = fvi_libibverbs();
     int count = 0;
 
-    *list = NULL;
+    pthread_once(&once, watch_forks);
+    lock_listing();
     errno = 0;
-    if (fvi_libibverbs()->get_device_list)
-        *list = fvi_libibverbs()->get_device_list(&count);
+    *list = driver->get_device_list ? driver->get_device_list(&count) : NULL;
+    unlock_listing();
     return *list ? count : 0;
 }
 
