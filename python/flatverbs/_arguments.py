@@ -9,12 +9,16 @@ from ._errors import InvalidArgument
 from ._native import ffi
 
 
+def _no_integer(name: str, value: object) -> TypeError:
+    return TypeError(f"{name} must be an integer, not {type(value).__name__}")
+
+
 def unsigned(name: str, value: SupportsIndex, bits: int) -> int:
     """Returns `value` if it is an integer that fits in `bits` bits."""
     try:
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+        raise _no_integer(name, value) from None
     if not 0 <= number < 1 << bits:
         raise InvalidArgument(f"{name} must be from 0 to {(1 << bits) - 1}, not {number}")
     return number
@@ -22,7 +26,10 @@ def unsigned(name: str, value: SupportsIndex, bits: int) -> int:
 
 def word(name: str, value: SupportsIndex) -> int:
     """Returns a 64-bit operand. A negative one stands for its two's complement."""
-    number = operator.index(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise _no_integer(name, value) from None
     if not -(1 << 63) <= number < 1 << 64:
         raise InvalidArgument(f"{name} must fit in 64 bits, and {number} does not")
     return number % (1 << 64)

@@ -240,6 +240,7 @@ class Channel(Poster):
     def _atomic(
         self, post: Callable[..., int], remote: RemoteRegion, fence: bool, *operands: int
     ) -> Operation[int]:
+        _require_remote("an atomic", remote)
         self._require_room("use an atomic on", 8, remote)
         cell = self._cells.new(self._handle)
         operation: Yielding[int] = Yielding()

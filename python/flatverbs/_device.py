@@ -203,8 +203,9 @@ class Device(Resource):
         """
         pin = _pin(memory)
         size = os.sysconf("SC_PAGE_SIZE") if page_size is None else page_size
+        size = unsigned("page_size", size, 64)
         starts = list(words_of("offsets", offsets))
-        if starts and max(starts) + unsigned("page_size", size, 64) > pin.length:
+        if starts and max(starts) + size > pin.length:
             raise OutOfBounds(
                 f"cannot register the page of {size} bytes at offset {max(starts)}: "
                 f"the memory has only {pin.length} bytes"

@@ -43,6 +43,8 @@ def scattered(shape: Sequence[int], strides: Sequence[int] | None) -> BadMemory:
 def _view_of(source: Any) -> memoryview:
     try:
         return memoryview(source)
+    except TypeError:
+        raise TypeError(f"bytes or another buffer is needed, not {type(source).__name__}") from None
     except ValueError as error:
         if not hasattr(source, "dtype"):
             raise BadMemory(f"the {type(source).__name__} gives no memory: {error}") from None
@@ -80,6 +82,9 @@ def resize_guards(source: Any) -> list[object]:
     guards: list[object] = []
     while source is not None:
         if hasattr(source, "__array_interface__"):
+            # A view of some fields has the others as padding.
+            if getattr(getattr(source, "dtype", None), "hasobject", False):
+                raise BadMemory(_HOLDS_OBJECTS)
             with suppress(TypeError):
                 guards.append(weakref.ref(source))
             source = getattr(source, "base", None)

@@ -106,10 +106,16 @@ class Inbox:
             return _Slot(self._handle, self._receive)
 
     def _take_rescued(self) -> Message | None:
+        taken: list[Message] = []
         try:
-            return self.rescued.popleft()
+            # One C call takes it and stores it, so that no interrupt can come between the two.
+            taken.extend(map(deque.popleft, [self.rescued]))
+            return taken[0]
         except IndexError:
             return None
+        except BaseException:
+            self.rescued.extendleft(taken)
+            raise
 
     def _rescue(self, slot: _Slot, message: Message | None) -> None:
         if message is not None or slot.is_full():

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import itertools
+import signal
 import sys
 
 import pytest
@@ -243,6 +244,60 @@ def test_an_interrupted_receive_keeps_its_message(pair):
     # Only the two returns are beyond help, and no signal's handler runs at those.
     assert step > 50
     assert set(lost) <= {step - 1, step - 2}
+
+
+@pytest.mark.host
+def test_a_storm_of_signals_loses_no_message(pair):
+    left, right = pair
+    interrupts, armed = [], []
+
+    def interrupt(_, frame):
+        if armed and frame.f_globals["__name__"].startswith("flatverbs"):
+            interrupts.append(armed.pop())
+            raise KeyboardInterrupt
+
+    gc.collect()  # so that no finalizer of another test's objects takes a signal
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+    try:
+        for number in range(10_000):
+            left.send(b"", imm=number).wait(PATIENCE)
+            if number % 2:  # as an earlier interrupt would have left it
+                right._inbox.rescued.append(right.recv(0))
+            message = None
+            while message is None:
+                armed.append(None)
+                with contextlib.suppress(KeyboardInterrupt):
+                    message = right.recv(0)
+                armed.clear()
+            assert message.imm == number
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert interrupts
+
+
+@pytest.mark.host
+def test_a_child_forked_while_other_threads_list_devices_can_open_one():
+    source = """
+        import os, signal, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        def keep_listing():
+            while True:
+                fv._native.lib.fv_probe_libibverbs()
+
+        for _ in range(2):
+            threading.Thread(target=keep_listing, daemon=True).start()
+        for _ in range(20):
+            if not os.fork():
+                signal.alarm(10)
+                fv.open().close()
+                os._exit(0)
+            assert os.wait()[1] == 0
+        os._exit(0)
+    """
+    assert run_python(source) == ""
 
 
 def test_a_forked_child_leaves_the_parents_objects_alone():

@@ -113,6 +113,8 @@ def test_what_is_not_plain_memory_is_refused_by_name(dev):
     for dtype in "O", [("a", "i8"), ("b", "O")], [("a", "M8[s]"), ("b", "O")], "T":
         with pytest.raises(fv.BadMemory, match="Python objects"):
             dev.register(np.zeros(1, dtype))
+    with pytest.raises(fv.BadMemory, match="Python objects"):
+        dev.register(np.zeros(2, [("a", "i8"), ("hidden", "O")])[["a"]])
     with pytest.raises(TypeError, match="cannot register a list"):
         dev.register([1, 2])
 
