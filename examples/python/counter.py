@@ -57,4 +57,10 @@ def work(host: str, port: str, rounds: str) -> None:
 
 
 if __name__ == "__main__":
-    (serve if sys.argv[1] == "serve" else work)(*sys.argv[2:])
+    match sys.argv[1:]:
+        case "serve", host, port, clients:
+            serve(host, port, clients)
+        case "work", host, port, rounds:
+            work(host, port, rounds)
+        case _:
+            sys.exit(__doc__)

@@ -9,6 +9,7 @@ over one connection, and gives each two seconds. A message's immediate says whic
 
 import asyncio
 import itertools
+import re
 import sys
 from contextlib import suppress
 
@@ -18,9 +19,13 @@ TIMEOUT = 2.0
 
 
 async def answer(conn: fv.Connection, request: fv.Message) -> None:
-    await asyncio.sleep(float(request.data))
+    if re.fullmatch(rb"\d{1,4}(\.\d{1,9})?", request.data):
+        await asyncio.sleep(float(request.data))
+        reply = b"worked for " + request.data + b" s"
+    else:
+        reply = b"not a number of seconds below 10000"
     with suppress(fv.Error):  # the client may have left meanwhile
-        await conn.send(b"worked for " + request.data + b" s", imm=request.imm)
+        await conn.send(reply, imm=request.imm)
 
 
 async def attend(conn: fv.Connection, tasks: set[asyncio.Task[None]]) -> None:
@@ -83,4 +88,10 @@ async def call(host: str, port: str, *requests: str) -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve(*sys.argv[2:]) if sys.argv[1] == "serve" else call(*sys.argv[2:]))
+        match sys.argv[1:]:
+            case "serve", host, port:
+                asyncio.run(serve(host, port))
+            case "call", host, port, *requests:
+                asyncio.run(call(host, port, *requests))
+            case _:
+                sys.exit(__doc__)

@@ -35,10 +35,23 @@ def test_kv_cache_pages_go_from_python_to_rust(root, example):
 
 def test_the_service_answers_quick_requests_past_a_slow_one(example):
     with started(example("service.py", "serve", HOST, 0)) as (server, port):
-        replies = output_of(example("service.py", "call", HOST, port, 600, 0.01, 0))
+        replies = output_of(example("service.py", "call", HOST, port, 600, 0.01, 0, "nan"))
         server.send_signal(signal.SIGTERM)
         assert server.communicate(timeout=PATIENCE) == ("", "")
-    assert replies == "600: timed out\n0.01: worked for 0.01 s\n0: worked for 0 s\n"
+    assert replies.splitlines() == [
+        "600: timed out",
+        "0.01: worked for 0.01 s",
+        "0: worked for 0 s",
+        "nan: not a number of seconds below 10000",
+    ]
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("name", ["counter.py", "send_pages.py", "service.py"])
+def test_wrong_arguments_give_the_usage(example, name):
+    done = subprocess.run(example(name, "serve"), capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"Usage: {name}" in done.stderr
 
 
 def test_the_counter_and_the_lock_lose_no_update(example):
