@@ -11,7 +11,9 @@ use crate::call::{
 };
 use crate::home::{Home, Root};
 use crate::message::Inbox;
-use crate::{ConnectionInfo, ConnectionOptions, Device, Endpoint, Message, Result, State, sys};
+use crate::{
+    ConnectionInfo, ConnectionOptions, ConnectionState, Device, Endpoint, Message, Result, sys,
+};
 
 /// A reliable connection to one peer. Its clones share it, and any threads may use it at once.
 ///
@@ -49,7 +51,7 @@ impl Device {
             .map(Connection::owning)
     }
 
-    /// Connects to a [`Listener`](crate::Listener).
+    /// Connects to a [`Listener`](crate::Listener). The timeout starts once `host` is resolved.
     pub fn dial(
         &self,
         host: &str,
@@ -191,8 +193,12 @@ impl Connection {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.info()
-            .is_ok_and(|info| matches!(info.state, State::Failed | State::Closed))
+        self.info().is_ok_and(|info| {
+            matches!(
+                info.state,
+                ConnectionState::Failed | ConnectionState::Closed
+            )
+        })
     }
 
     /// Drops `held` once `ticket` has finished, which may be now.

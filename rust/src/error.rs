@@ -37,8 +37,8 @@ kinds! {
     Decode = EBADMSG,
     /// A range is outside its region.
     OutOfBounds = ERANGE,
-    /// A region lacks the permission.
-    PermissionDenied = EACCES,
+    /// A region or the user lacks the permission.
+    PermissionDenied = EACCES | EPERM,
     /// A message is too long for its buffer.
     MessageTooLong = EMSGSIZE,
     /// The memory cannot be registered.
@@ -48,7 +48,7 @@ kinds! {
     /// The port is down.
     PortDown = ENETDOWN,
     /// The device or its library lacks the feature.
-    Unsupported = EOPNOTSUPP,
+    Unsupported = EOPNOTSUPP | ENOSYS,
     /// Memory, or locked memory, has run out.
     OutOfMemory = ENOMEM,
     /// The object is still in use.

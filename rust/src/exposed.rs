@@ -246,10 +246,7 @@ impl ExposedRegion {
     /// Deregisters the memory and returns the `M` that was registered, which is the safe way to use
     /// it without a copy. Returns the region as it was if it holds no `M`, or has other clones.
     pub fn into_inner<M: 'static>(self) -> Result<M, Self> {
-        let registration = Arc::try_unwrap(self.0).map_err(Self)?;
-        registration
-            .into_owner()
-            .map_err(|kept| Self(Arc::new(kept)))
+        Registration::into_sole_owner(self.0).map_err(Self)
     }
 
     #[track_caller]

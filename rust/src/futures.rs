@@ -17,6 +17,9 @@ use crate::{
 
 const NOW: Duration = Duration::ZERO;
 
+/// How long closing may hold up its thread, while it waits for the peer to hang up too.
+const LINGER: Duration = Duration::from_millis(5);
+
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 impl Waitable for Home {
@@ -170,10 +173,15 @@ impl Connection {
 
     /// Drains, then closes, even if work was lost. Cancelling it leaves the connection open.
     pub async fn close_async(&self) -> Result<()> {
+        self.finish().await.and(self.close(LINGER))
+    }
+
+    /// Drains, but does not report again what had failed before.
+    async fn finish(&self) -> Result<()> {
         if self.finished() < self.info()?.last_ticket {
-            self.drain_async().await.inspect_err(|_| self.abort())?;
+            self.drain_async().await?;
         }
-        self.close(NOW)
+        Ok(())
     }
 }
 
@@ -186,5 +194,15 @@ impl Group {
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
         self.home.until(|| in_time(self.recv(NOW))).await?
+    }
+
+    /// As [`Connection::close_async`], for all its connections. One's failure does not cut the
+    /// others short.
+    pub async fn close_async(&self) -> Result<()> {
+        let mut finished = Ok(());
+        for member in self.members() {
+            finished = finished.and(member.finish().await);
+        }
+        finished.and(self.close(LINGER))
     }
 }

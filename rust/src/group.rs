@@ -3,6 +3,11 @@
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
+#[cfg(feature = "tokio")]
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
 use std::{fmt, ptr};
 
 use crate::call::{FOREVER, Handle, c_string, check, descriptor, fill, nanoseconds, patiently};
@@ -36,6 +41,9 @@ pub struct Group {
     handle: Handle<sys::fv_group>,
     /// Keeps the handle alive.
     pub(crate) home: Arc<Home>,
+    /// The connections that have been asked for, by rank. No other can have work.
+    #[cfg(feature = "tokio")]
+    members: Arc<Mutex<BTreeMap<u32, Connection>>>,
 }
 
 impl Device {
@@ -65,6 +73,8 @@ impl Device {
         Ok(Group {
             handle,
             home: Arc::new(Home::new(Root::Group(handle))),
+            #[cfg(feature = "tokio")]
+            members: Arc::default(),
         })
     }
 }
@@ -100,10 +110,21 @@ impl Group {
         // SAFETY: the group is alive, and its connections last until the home releases it.
         let handle =
             Handle::create(|out| unsafe { sys::fv_group_connection(self.as_raw(), rank, out) })?;
-        Ok(Connection {
+        let connection = Connection {
             handle,
             home: Arc::clone(&self.home),
-        })
+        };
+        #[cfg(feature = "tokio")]
+        (self.members.lock().unwrap_or_else(PoisonError::into_inner))
+            .entry(rank)
+            .or_insert_with(|| connection.clone());
+        Ok(connection)
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn members(&self) -> Vec<Connection> {
+        let members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
+        members.values().cloned().collect()
     }
 
     /// Connects to every other rank. If one fails, reports that after the rest have settled.

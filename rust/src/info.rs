@@ -89,7 +89,7 @@ impl DeviceInfo {
 /// Where a connection is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum State {
+pub enum ConnectionState {
     /// It has no peer yet.
     New,
     /// It is dialling.
@@ -123,7 +123,7 @@ pub struct Pending {
 #[non_exhaustive]
 pub struct ConnectionInfo {
     /// Where it is in its life.
-    pub state: State,
+    pub state: ConnectionState,
     /// This side's endpoint, once it has a queue pair.
     pub local: Option<Endpoint>,
     /// The peer's endpoint, once connected.
@@ -161,11 +161,11 @@ impl ConnectionInfo {
         let known = |fields| (fields != Default::default()).then_some(Endpoint(fields));
         Self {
             state: match raw.state {
-                sys::FV_CONNECTION_NEW => State::New,
-                sys::FV_CONNECTION_CONNECTING => State::Connecting,
-                sys::FV_CONNECTION_CONNECTED => State::Connected,
-                sys::FV_CONNECTION_CLOSED => State::Closed,
-                _ => State::Failed,
+                sys::FV_CONNECTION_NEW => ConnectionState::New,
+                sys::FV_CONNECTION_CONNECTING => ConnectionState::Connecting,
+                sys::FV_CONNECTION_CONNECTED => ConnectionState::Connected,
+                sys::FV_CONNECTION_CLOSED => ConnectionState::Closed,
+                _ => ConnectionState::Failed,
             },
             local: known(raw.local),
             remote: known(raw.remote),

@@ -85,7 +85,7 @@ pub use exposed::{ExposedRegion, OpaqueRegion};
 pub use flatverbs_sys as sys;
 pub use grant::{Grant, Grantable};
 pub use group::Group;
-pub use info::{ConnectionInfo, DeviceInfo, Features, GroupInfo, Link, Pending, State};
+pub use info::{ConnectionInfo, ConnectionState, DeviceInfo, Features, GroupInfo, Link, Pending};
 pub use listener::Listener;
 pub use message::{Message, MessageKind};
 pub use operation::{Operation, Outcome, WaitError};

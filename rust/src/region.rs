@@ -98,6 +98,18 @@ impl ReadOnlyRegion {
         self.0.remote()
     }
 
+    /// Deregisters the memory, for all clones: from now on a peer's read fails that peer's
+    /// connection. Fails, and changes nothing, while local work uses it.
+    pub fn close(&self) -> Result<()> {
+        self.0.close()
+    }
+
+    /// Deregisters the memory and returns the `M` that was registered. Returns the region as it
+    /// was if it holds no `M`, or has other clones.
+    pub fn into_inner<M: 'static>(self) -> Result<M, Self> {
+        Registration::into_sole_owner(self.0).map_err(Self)
+    }
+
     /// The C library's handle, which stays this region's.
     pub fn as_raw(&self) -> *mut sys::fv_region {
         self.0.raw()

@@ -4,6 +4,7 @@ use std::any::{Any, TypeId};
 use std::ffi::c_int;
 use std::fmt;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use crate::call::{Handle, check, fill};
 use crate::{Device, Error, Failure, RemoteRegion, Result, sys};
@@ -150,6 +151,11 @@ impl Registration {
         Ok(*unsafe { owner.into_box() }
             .downcast()
             .expect("its type was checked"))
+    }
+
+    /// As `into_owner`, if there is no other share.
+    pub(crate) fn into_sole_owner<M: 'static>(share: Arc<Self>) -> Result<M, Arc<Self>> {
+        Arc::try_unwrap(share)?.into_owner().map_err(Arc::new)
     }
 
     pub(crate) fn has_owner(&self) -> bool {

@@ -1,7 +1,10 @@
 //! The `tokio` feature.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use flatverbs::*;
@@ -247,4 +250,86 @@ async fn a_group_and_its_connections_are_awaited_together() {
         (question.unwrap().data, answer.unwrap().data),
         (b"ping".to_vec(), b"pong".to_vec())
     );
+}
+
+#[tokio::test]
+async fn closing_a_group_awaits_each_rank_and_reports_the_one_that_failed() {
+    let options = GroupOptions::new()
+        .private_recvs(true)
+        .connection(ConnectionOptions::new().recv_depth(2));
+    let [closing, gone, slow] = joined(&device(), options);
+    soon(closing.connect_all_async()).await.unwrap();
+    for rank in [1, 2] {
+        let connection = closing.connection(rank).unwrap();
+        for number in 0..10 {
+            connection.send_bytes(&[number]).post().unwrap();
+        }
+    }
+    let (closed, ()) = soon(async {
+        tokio::join!(biased; closing.close_async(), async {
+            gone.abort();
+            for number in 0..10 {
+                assert_eq!(slow.recv_async().await.unwrap().data, [number]);
+            }
+        })
+    })
+    .await;
+    fails(closed, ErrorKind::PeerClosed, &["rank 1"]);
+    fails(closing.recv(None), ErrorKind::Closed, &[]);
+    soon(closing.close_async()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_forgotten_future_never_frees_its_buffer_and_holds_up_nobody() {
+    let pair = Pair::stalled(ConnectionOptions::new());
+    let (memory, watch) = watched(&pattern(5000));
+    let region = pair.device.register(memory).unwrap();
+    let mut write = pair.near.write(region, &pair.remote, 0).into_future();
+    assert!(timeout(BRIEFLY, &mut write).await.is_err());
+    std::mem::forget(write);
+
+    let (drained, ()) =
+        soon(async { tokio::join!(biased; pair.near.drain_async(), async { pair.resume() }) })
+            .await;
+    drained.unwrap();
+    assert_eq!(pair.target.to_vec(..5000), pattern(5000));
+    drop(pair);
+    assert!(watch.is_alive());
+}
+
+#[test]
+fn awaiting_without_a_runtime_panics_and_keeps_the_buffer_until_the_work_is_done() {
+    let pair = Pair::stalled(ConnectionOptions::new());
+    let (memory, watch) = watched(&pattern(5000));
+    let region = pair.device.register(memory).unwrap();
+    let mut write = pair.near.write(region, &pair.remote, 0).into_future();
+    let poll = move || drop(write.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+    assert!(catch_unwind(AssertUnwindSafe(poll)).is_err());
+    assert!(watch.is_alive());
+
+    pair.resume();
+    pair.near.drain(PATIENCE).unwrap();
+    assert_eq!(pair.target.to_vec(..5000), pattern(5000));
+    assert!(!watch.is_alive());
+}
+
+/// Each of these would stop compiling if a future or an error lost `Send`.
+#[tokio::test]
+async fn every_kind_of_work_can_be_spawned_and_fail_into_a_boxed_error() {
+    async fn work(pair: Pair) -> Result<u64, Box<dyn std::error::Error + Send + Sync>> {
+        let (near, remote) = (&pair.near, &pair.remote);
+        let offsets = vec![0, 8];
+        let batch = Batch::new(&offsets, &offsets, 8);
+        let region = pair.device.register(vec![1_u8; 16])?;
+        let region = near.write_many(region, remote, batch).await?;
+        let region = near.read_many(region, remote, batch).await?;
+        near.send(Arc::new(region)).wait_timeout(PATIENCE)?;
+        let grantable = pair.device.alloc_exposed(8, Access::GRANTABLE)?;
+        let grant = pair.far.grant(grantable, Access::REMOTE_WRITE).await?;
+        near.write_bytes(&[2; 8], &grant.remote(), 0).await?;
+        let word = grant.revoke().await?.load_u64(0);
+        Ok(word + near.fetch_add(remote, 0, 1).await?)
+    }
+    let sum = soon(tokio::spawn(work(Pair::new()))).await.unwrap();
+    assert_eq!(sum.unwrap(), u64::from_ne_bytes([3; 8]));
 }

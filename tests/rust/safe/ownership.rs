@@ -163,7 +163,7 @@ fn a_failed_request_hands_the_buffer_back_and_names_the_cause() {
     let info = pair.near.info().unwrap();
     assert_eq!(
         (info.state, info.status),
-        (State::Failed, Some(sys::FV_WC_REM_ACCESS_ERR))
+        (ConnectionState::Failed, Some(sys::FV_WC_REM_ACCESS_ERR))
     );
     fails(
         Err::<(), _>(failure),

@@ -70,7 +70,15 @@ fn a_read_only_region_is_a_source_and_can_be_read_by_peers() {
     assert_eq!(pair.target.to_vec(..500), region[500..]);
     let remote = region.remote().unwrap();
     let copy = pair.far.read(pair.device.alloc(1000).unwrap(), &remote, 0);
-    assert_eq!(*copy.wait().unwrap(), *bytes);
+    let copy = copy.wait().unwrap();
+    assert_eq!(*copy, *bytes);
+
+    region.close().unwrap();
+    let refused = pair.far.read(copy, &remote, 0).wait();
+    fails(refused, ErrorKind::RequestFailed, &["read"]);
+    let clone = region.clone();
+    drop(region.into_inner::<Arc<[u8]>>().unwrap_err());
+    assert!(Arc::ptr_eq(&clone.into_inner().unwrap(), &bytes));
 }
 
 #[test]

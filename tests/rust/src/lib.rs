@@ -1,4 +1,5 @@
-//! What the tests share. The code in the guide and the misuses are this crate's doc tests.
+//! What the tests share. The code in the README, in the guide and in the misuses is this
+//! crate's doc tests.
 
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,10 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]
 mod guide {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../misuses.md")]
