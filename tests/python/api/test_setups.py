@@ -77,6 +77,7 @@ def test_a_group_connects_on_first_use(groups):
         group.join([each.address for each in groups])
     groups[0][1].send(b"hello").wait(PATIENCE)
     assert groups[1][0].recv(PATIENCE).data == b"hello"
+    groups[1][0].wait_connected(PATIENCE)  # a message can overtake the end of the handshake
     assert [group.info.connected for group in groups] == [1, 1, 0]
     assert groups[0][1] is groups[0][1]
     assert_all_to_all(groups)
