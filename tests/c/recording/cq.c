@@ -157,6 +157,11 @@ READER(uint32_t, qp_num, wc->qp_num)
 READER(unsigned, wc_flags, wc->wc_flags)
 READER(uint64_t, completion_ts, TIMESTAMP)
 READER(uint64_t, completion_wallclock_ns, WALLCLOCK)
+READER(__be32, imm_data, 0x51)
+READER(uint32_t, src_qp, 0x52)
+READER(uint32_t, slid, 0x53)
+READER(uint8_t, sl, 0x54)
+READER(uint8_t, dlid_path_bits, 0x55)
 READER(uint16_t, cvlan, CVLAN)
 READER(uint32_t, flow_tag, FLOW_TAG)
 
@@ -190,6 +195,11 @@ static struct ibv_cq_ex *make_cq(int errnum, struct ibv_context *context,
         .read_wc_flags = read_wc_flags,
         .read_byte_len = flags & IBV_WC_EX_WITH_BYTE_LEN ? read_byte_len : NULL,
         .read_qp_num = flags & IBV_WC_EX_WITH_QP_NUM ? read_qp_num : NULL,
+        .read_imm_data = flags & IBV_WC_EX_WITH_IMM ? read_imm_data : NULL,
+        .read_src_qp = flags & IBV_WC_EX_WITH_SRC_QP ? read_src_qp : NULL,
+        .read_slid = flags & IBV_WC_EX_WITH_SLID ? read_slid : NULL,
+        .read_sl = flags & IBV_WC_EX_WITH_SL ? read_sl : NULL,
+        .read_dlid_path_bits = flags & IBV_WC_EX_WITH_DLID_PATH_BITS ? read_dlid_path_bits : NULL,
         .read_completion_ts =
             flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP ? read_completion_ts : NULL,
         .read_completion_wallclock_ns = flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK

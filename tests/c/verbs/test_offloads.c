@@ -327,6 +327,11 @@ static void timestamps_are_asked_for_and_read(void **state)
     assert_ok(fv_start_poll(cq, NULL));
     assert_int_equal(fv_wc_read_completion_ts(cq), 0x1122334455667788);
     assert_int_equal(fv_wc_read_completion_wallclock_ns(cq), 1700000000123456789);
+    assert_int_equal(fv_wc_read_invalidated_rkey(cq), 0x51);
+    assert_int_equal(fv_wc_read_src_qp(cq), 0x52);
+    assert_int_equal(fv_wc_read_slid(cq), 0x53);
+    assert_int_equal(fv_wc_read_sl(cq), 0x54);
+    assert_int_equal(fv_wc_read_dlid_path_bits(cq), 0x55);
     assert_int_equal(fv_wc_read_cvlan(cq), 0x123);
     assert_int_equal(fv_wc_read_flow_tag(cq), 0x456);
     fv_wc_read_tm_info(cq, &tag);
