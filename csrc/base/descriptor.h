@@ -29,4 +29,10 @@ bool fvi_is_readable(int fd, int timeout_ms);
 /* ppoll() up to a deadline. Returns how many are ready, 0 at the deadline, or a negative errno. */
 int fvi_poll_until(struct pollfd *fds, nfds_t count, int64_t deadline, const sigset_t *mask);
 
+/* Whether this process or machine has run out of memory or descriptors. */
+static inline bool fvi_is_shortage(int errnum)
+{
+    return errnum == ENOMEM || errnum == ENOBUFS || errnum == EMFILE || errnum == ENFILE;
+}
+
 #endif

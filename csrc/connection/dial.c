@@ -1,6 +1,7 @@
 /* The dialling calls, and the start and end of every handshake. */
 #include <stdio.h>
 
+#include "base/descriptor.h"
 #include "connection/setup.h"
 
 int fvi_setup_begin(fv_connection *connection, fvi_link *link)
@@ -23,6 +24,8 @@ void fvi_setup_end(fv_connection *connection, fvi_host *host, int code)
 {
     fvi_engine *engine = connection->engine;
 
+    if (host && host->troubled && fvi_is_shortage(-code))
+        host->troubled(host, code);
     pthread_mutex_lock(&engine->lock);
     if (code) {
         /* These three say that a wait has ended and the work goes on, which would be untrue. */

@@ -275,12 +275,13 @@ static int answer_client(handshake *self)
         return turn_down(self, code);
     leave_lobby(self);
     self->connection = connection;
+    code = connect_queue_pair(self);
+    if (fvi_is_shortage(-code))
+        return turn_down(self, code);
     self->stage = AWAIT_READY;
     self->heard_size = 0;
 
     /* Greet even if the client is out of reach, so that it can find out why for itself. */
-    code = connect_queue_pair(self);
-
     int greeted = greet(self);
 
     if (code || greeted)

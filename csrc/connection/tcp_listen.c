@@ -66,7 +66,7 @@ static void on_client(fvi_watch *watch)
 
         if (code)
             report(self, code);
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    } else if (fvi_is_shortage(errno)) {
         int code = fvi_descriptor_failure("accept a client");
 
         if (make_way(self, 0))

@@ -4,33 +4,42 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/descriptor.h"
 #include "endpoint/gid.h"
 
 _Static_assert(FV_NETDEV_MAX == IF_NAMESIZE, "if_indextoname() writes this much");
 
-bool fvi_gid_row_read(fv_context *context, uint8_t port, uint32_t index, fvi_gid_row *row)
+/* A shortage that was taken for a hole would silently choose a GID that peers may not reach. */
+int fvi_gid_row_read(fv_context *context, uint8_t port, uint32_t index, fvi_gid_row *row)
 {
     fv_gid_entry entry;
+    int result = fv_query_gid_ex(context, port, index, &entry, 0, sizeof(entry));
 
-    if (fv_query_gid_ex(context, port, index, &entry, 0, sizeof(entry)) < 0 ||
-        fvi_gid_is_zero(&entry.gid))
-        return false;
+    if (result < 0)
+        return fvi_is_shortage(-result) ? result : 0;
     /* Old kernels show an empty entry as its subnet prefix alone. */
-    if (!entry.gid.global.interface_id && entry.gid.raw[0] == 0xfe && entry.gid.raw[1] == 0x80)
-        return false;
+    if (fvi_gid_is_zero(&entry.gid) ||
+        (!entry.gid.global.interface_id && entry.gid.raw[0] == 0xfe && entry.gid.raw[1] == 0x80))
+        return 0;
     *row = (fvi_gid_row){.gid = entry.gid, .index = index, .type = entry.gid_type};
-    if (entry.ndev_ifindex && !if_indextoname(entry.ndev_ifindex, row->netdev))
-        row->netdev[0] = '\0';
-    return true;
+    if (!entry.ndev_ifindex || if_indextoname(entry.ndev_ifindex, row->netdev))
+        return 1;
+    row->netdev[0] = '\0';
+    return fvi_is_shortage(errno) ? fvi_descriptor_failure("name a GID's network device") : 1;
 }
 
-void fvi_gid_table_read(fv_context *context, uint8_t port, const fv_port_attr *attr,
-                        fvi_gid_table *table)
+int fvi_gid_table_read(fv_context *context, uint8_t port, const fv_port_attr *attr,
+                       fvi_gid_table *table)
 {
     table->count = 0;
-    for (int index = 0; index < FVI_MIN(attr->gid_tbl_len, FVI_GIDS_MAX); index++)
-        table->count +=
-            fvi_gid_row_read(context, port, (uint32_t)index, &table->rows[table->count]);
+    for (int index = 0; index < FVI_MIN(attr->gid_tbl_len, FVI_GIDS_MAX); index++) {
+        int result = fvi_gid_row_read(context, port, (uint32_t)index, &table->rows[table->count]);
+
+        if (result < 0)
+            return result;
+        table->count += (size_t)result;
+    }
+    return 0;
 }
 
 enum reach { LINK_LOCAL, ROUTABLE_IPV6, ROUTABLE_IPV4, REACHES };

@@ -20,12 +20,12 @@ typedef struct fvi_gid_table {
     fvi_gid_row rows[FVI_GIDS_MAX];
 } fvi_gid_table;
 
-/* False if the index is empty or cannot be read. */
-bool fvi_gid_row_read(fv_context *context, uint8_t port, uint32_t index, fvi_gid_row *row);
+/* Returns 1, or 0 if the index is empty or hidden. Fails for lack of memory or descriptors. */
+int fvi_gid_row_read(fv_context *context, uint8_t port, uint32_t index, fvi_gid_row *row);
 
 /* Reads past holes, which in a container are other containers' entries. */
-void fvi_gid_table_read(fv_context *context, uint8_t port, const fv_port_attr *attr,
-                        fvi_gid_table *table);
+int fvi_gid_table_read(fv_context *context, uint8_t port, const fv_port_attr *attr,
+                       fvi_gid_table *table);
 
 /* The higher, the likelier that peers can reach it. */
 int fvi_gid_row_rank(const fvi_gid_row *row);

@@ -62,6 +62,8 @@ static void examine(fvi_candidate *candidate, const fvi_gid_wish *wish)
     fvi_port *port = &candidate->port;
     int result = fv_query_port(port->context, port->number, &port->attr, sizeof(port->attr));
 
+    if (result >= 0)
+        result = fvi_gid_table_read(port->context, port->number, &port->attr, &candidate->gids);
     if (result < 0) {
         rule_out(candidate, result, "cannot be queried: ", fv_last_error());
         return;
@@ -69,7 +71,6 @@ static void examine(fvi_candidate *candidate, const fvi_gid_wish *wish)
     if (port->link != FV_ENDPOINT_SOFT)
         port->link = port->attr.link_layer == FV_LINK_LAYER_ETHERNET ? FV_ENDPOINT_ETHERNET
                                                                      : FV_ENDPOINT_INFINIBAND;
-    fvi_gid_table_read(port->context, port->number, &port->attr, &candidate->gids);
     result = fvi_gid_table_choose(&candidate->gids, wish);
     if (result >= 0)
         adopt_gid(candidate, &candidate->gids.rows[result]);

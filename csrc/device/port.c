@@ -157,24 +157,29 @@ static int check_peer(const fvi_port *port, const fv_port_attr *attr, const fv_e
                                                 : check_roce_peer(port, peer);
 }
 
-static bool holds_our_gid(const fvi_port *port, uint32_t index, bool on_any_netdev)
+/* Returns 1, 0 or a failure. */
+static int holds_our_gid(const fvi_port *port, uint32_t index, bool on_any_netdev)
 {
     fvi_gid_row row;
+    int result = fvi_gid_row_read(port->context, port->number, index, &row);
 
-    return fvi_gid_row_read(port->context, port->number, index, &row) &&
-           !memcmp(&row.gid, &port->gid, sizeof(fv_gid)) && row.type == port->gid_type &&
+    if (result <= 0)
+        return result;
+    return !memcmp(&row.gid, &port->gid, sizeof(fv_gid)) && row.type == port->gid_type &&
            (on_any_netdev || !strcmp(row.netdev, port->netdev));
 }
 
 /* The kernel renumbers entries as addresses come and go, and peers know ours by its value. */
 static int find_gid(const fvi_port *port, const fv_port_attr *attr)
 {
-    if (holds_our_gid(port, port->gid_index, false))
-        return (int)port->gid_index;
+    int found = holds_our_gid(port, port->gid_index, false);
+
+    if (found)
+        return found < 0 ? found : (int)port->gid_index;
     for (int renamed = 0; renamed < 2; renamed++)
         for (int index = 0; index < FVI_MIN(attr->gid_tbl_len, FVI_GIDS_MAX); index++)
-            if (holds_our_gid(port, (uint32_t)index, renamed))
-                return index;
+            if ((found = holds_our_gid(port, (uint32_t)index, renamed)))
+                return found < 0 ? found : index;
     return fvi_fail(
         ENODEV,
         "our GID %s has left the port's table since the device was opened; restore that "

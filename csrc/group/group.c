@@ -322,6 +322,15 @@ static int dial_all(fv_group *group)
     return code;
 }
 
+static bool has_ended(fv_connection *connection)
+{
+    pthread_mutex_lock(&connection->engine->lock);
+    bool ended = fvi_has_ended(connection);
+    pthread_mutex_unlock(&connection->engine->lock);
+
+    return ended;
+}
+
 int fv_group_connect_all(fv_group *group, int64_t timeout_ns)
 {
     int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
@@ -335,7 +344,8 @@ int fv_group_connect_all(fv_group *group, int64_t timeout_ns)
         int64_t left = deadline - fvi_now();
         int result = fv_connection_wait_connected(group->members[rank], FVI_MAX(left, 0));
 
-        if (result == -ETIMEDOUT || result == -EINTR)
+        /* If the connection goes on, it is the wait itself that has failed. */
+        if (result && !has_ended(group->members[rank]))
             code = result;
         else if (result && !failed)
             failed = group->members[rank];

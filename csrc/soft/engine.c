@@ -140,7 +140,8 @@ static int start_thread(soft_engine *engine)
     error = pthread_create(&engine->thread, NULL, fvi_soft_run_thread, engine);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
-        return soft_fail(error, "cannot start the device's thread: %s", fvi_errno_text(error).text);
+        return soft_fail(ENOMEM, "cannot start the device's thread: %s; check `ulimit -u`",
+                         fvi_errno_text(error).text);
     /* A thread that is starting holds locks of the runtime, which a fork() would copy as held. */
     while (sem_wait(&engine->started)) {
     }
