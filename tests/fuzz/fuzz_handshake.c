@@ -22,7 +22,7 @@ static int server; /* which the dialler calls */
 static uint16_t server_port;
 
 typedef struct speech {
-    uint8_t bytes[2 * FVI_GREETING_MAX];
+    uint8_t bytes[2 * FVI_REFUSAL_MAX];
     size_t size, piece;
     bool is_true;    /* it must make a connection */
     bool may_be_met; /* else it must not */

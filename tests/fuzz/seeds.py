@@ -59,10 +59,17 @@ def soft_notes():
     yield post + greeting + greeting
 
 
+def handshakes():
+    for role in range(9):
+        yield from (bytes([role, style]) + bytes(100) for style in (20, 255))
+    yield bytes([1, 20, 0, 0, ord("H") ^ ord("N")]) + bytes(600)
+
+
 def frames():
     yield from endpoints("native", "async-rdma", "pingpong", "py-ibverbs")
     for native in endpoints("native"):
-        yield frame(b"FVH", struct.pack(">I", 3) + TOKEN + native)
+        yield frame(b"FVH", struct.pack(">I", 3) + TOKEN + bytes(20) + native)
+    yield b"FVNthe token is wrong"
     for endpoint in WIRE["endpoints"]:
         host = bytes.fromhex(endpoint["gid_bytes"])
         yield frame(b"FVG", struct.pack(">3I16s16sH10x", 1, 4, 4096, TOKEN, host, 7471))
@@ -80,7 +87,7 @@ def texts():
 
 SEEDS = {
     "frames": frames(),
-    "handshake": (bytes([role, style]) + bytes(80) for role in range(9) for style in (20, 255)),
+    "handshake": handshakes(),
     "soft_notes": soft_notes(),
     "soft_replies": soft_replies(),
     "soft_requests": soft_requests(),

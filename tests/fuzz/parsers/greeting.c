@@ -37,6 +37,12 @@ static void greet(const fvi_protocol *protocol, const uint8_t *data, size_t size
     require(fvi_tokens_match(&greeting.credentials, &again.credentials) == !data[length - 2]);
 }
 
+static void refuse(const uint8_t *data, size_t size)
+{
+    if (fvi_is_refusal(fvi_protocol_of(FV_SETUP_TCP), data, size))
+        require(!accepted(fvi_refusal_read(data, size), ECONNREFUSED, NULL, 0));
+}
+
 void fuzz_greeting(const uint8_t *data, size_t size)
 {
     static const uint32_t setups[] = {FV_SETUP_TCP, FV_SETUP_PINGPONG, FV_SETUP_ASYNC_RDMA};
@@ -44,6 +50,7 @@ void fuzz_greeting(const uint8_t *data, size_t size)
 
     for (size_t i = 0; i < FVI_COUNT(setups); i++)
         greet(fvi_protocol_of(setups[i]), data, size);
+    refuse(data, size);
     take_bytes(&(input){data, size}, sealed, sizeof(sealed));
     reseal(sealed + sizeof(sealed) - 4 - FV_ENDPOINT_SIZE, FV_ENDPOINT_SIZE);
     reseal(sealed, sizeof(sealed));
