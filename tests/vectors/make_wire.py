@@ -1,4 +1,4 @@
-"""Prints wire.json from the layouts in docs/endpoints.md, using none of flatverbs' own code."""
+"""Prints wire.json from the layouts in the manual, using none of flatverbs' own code."""
 
 import ipaddress
 import json
@@ -20,6 +20,15 @@ REGIONS = {
     "read_write": (0x7F2E5F64B000, 65536, 0x2440, 3),
     "bytes_differ": (0x0102030405060708, 0x1112131415161718, 0x21222324, 7),
     "empty": (0, 0, 0, 1),
+}
+TOKEN = bytes(range(0xA0, 0xB0))
+GROUP_ADDRESSES = {
+    "ipv4": (3, 8, 4096, TOKEN.hex(), "::ffff:192.0.2.10", 7471),
+    "bytes_differ": (0x010203, 0x040506, 0x0708090A, TOKEN.hex(), COUNTING_GID, 0x0B0C),
+}
+GREETINGS = {
+    "alone": (0, bytes(16).hex(), "roce"),
+    "bytes_differ": (0x01020304, TOKEN.hex(), "bytes_differ"),
 }
 
 
@@ -55,9 +64,36 @@ def region(name, values):
     }
 
 
+def group_address(name, values):
+    rank, size, max_message, token, host, port = values
+    packed = bytes.fromhex(token), ipaddress.IPv6Address(host).packed
+    fields = struct.pack(">III16s16sH10x", rank, size, max_message, *packed, port)
+    labels = "rank", "size", "max_message", "token", "host", "port"
+    return {
+        "name": name,
+        "fields": dict(zip(labels, values, strict=True)),
+        "native": framed(b"FVG", fields)["native"],
+    }
+
+
+def greeting(name, values):
+    rank, token, endpoint_name = values
+    sender = endpoint(endpoint_name, ENDPOINTS[endpoint_name])["native"]
+    fields = struct.pack(">I16s20x48s", rank, bytes.fromhex(token), bytes.fromhex(sender))
+    return {
+        "name": name,
+        "fields": {"rank": rank, "token": token, "endpoint": sender},
+        "native": framed(b"FVH", fields)["native"],
+    }
+
+
 if __name__ == "__main__":
     vectors = {
         "endpoints": [endpoint(*item) for item in ENDPOINTS.items()],
         "regions": [region(*item) for item in REGIONS.items()],
+        "group_addresses": [group_address(*item) for item in GROUP_ADDRESSES.items()],
+        "greetings": [greeting(*item) for item in GREETINGS.items()],
+        "ready": b"R".hex(),
+        "refusal": {"reason": "no room", "native": b"FVNno room".hex()},
     }
     print(json.dumps(vectors, indent=1))

@@ -8,7 +8,7 @@
 #include "check.h"
 
 typedef struct blob {
-    uint8_t bytes[FV_ENDPOINT_SIZE_MAX];
+    uint8_t bytes[128];
     size_t length;
 } blob;
 
@@ -88,7 +88,7 @@ static inline int drop_wire(void **state)
     return 0;
 }
 
-/* The vector at `index` of "endpoints" or "regions", or NULL after the last. */
+/* The vector at `index` of a list such as "endpoints", or NULL after the last. */
 static inline json_t *vector_at(void **state, const char *kind, size_t index)
 {
     return json_array_get(json_object_get(*state, kind), index);
