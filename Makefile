@@ -26,7 +26,7 @@ ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
 endif
 
-.PHONY: help demo test bench lint format clean $(SUITES) $(LINTS) test-device test-install-all \
+.PHONY: help demo test bench lint format clean $(SUITES) $(LINTS) test-device test-install-all test-frozen freeze \
 	packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
 	build-peers build-demo build-bench
 
@@ -65,6 +65,9 @@ test-fuzz: tools ## a short seeded run of each libFuzzer target
 test-install: tools ## installs by pip, cargo and CMake, and runs a transfer with each
 	$(compute) scripts/suite python tests/install -m 'not matrix'
 
+test-frozen: build-c build-python ## whether the ABI and the APIs are still those that were released
+	$(compute) scripts/suite frozen
+
 test-guest: build-c build-python build-rust build-peers rdma-core ## all languages on Soft-RoCE, in QEMU
 	$(stage) scripts/suite guest
 
@@ -87,6 +90,9 @@ format: tools ## rewrites the sources as the formatters want them
 test-install-all: tools ## not in `make test`: every way to install, on old and new toolchains
 	@scripts/setup packages tests/install/debian-packages.txt
 	$(compute) scripts/suite python tests/install --timeout=1800
+
+freeze: build-c build-python ## records additions to the API; with FREEZE=--reset, breaks too
+	$(compute) python tests/frozen/freeze.py $(or $(FREEZE),--accept)
 
 clean: ## removes all that was built, but not the tools in ~/.cache/flatverbs
 	rm -rf build target
