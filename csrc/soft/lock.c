@@ -27,30 +27,38 @@ static void sleep_while_held(soft_lock *lock)
     struct timespec timeout = fvi_timespec(LONGEST_SLEEP);
     int saved = errno;
 
-    atomic_fetch_add(&lock->sleepers, 1);
+    atomic_store(&lock->has_sleepers, 1);
     syscall(SYS_futex, &lock->held, WAIT_PRIVATE, 1, &timeout, NULL, 0);
-    atomic_fetch_sub(&lock->sleepers, 1);
+    /* Its waking cleared this, and others may still sleep. */
+    atomic_store(&lock->has_sleepers, 1);
     errno = saved;
+}
+
+/* Only a thread that spins is given way to. One that sleeps may not get a core for a long time. */
+static bool spin_for(soft_lock *lock)
+{
+    bool taken;
+
+    atomic_fetch_add(&lock->spinners, 1);
+    for (int spin = 0; !(taken = try_take(lock)) && spin < SPINS; spin++)
+        fvi_relax();
+    atomic_fetch_sub(&lock->spinners, 1);
+    return taken;
 }
 
 bool fvi_soft_lock_wait(soft_lock *lock)
 {
     if (lock->abandoned)
         return false;
-    for (int spin = 0; spin < SPINS && atomic_load(&lock->waiters); spin++)
+    for (int spin = 0; spin < SPINS && atomic_load(&lock->spinners); spin++)
         fvi_relax();
-    atomic_fetch_add(&lock->waiters, 1);
-    for (unsigned spin = 1; !try_take(lock); spin++) {
-        if (spin % SPINS)
-            fvi_relax();
-        else
-            sleep_while_held(lock);
-    }
-    atomic_fetch_sub(&lock->waiters, 1);
+    while (!spin_for(lock))
+        sleep_while_held(lock);
     return true;
 }
 
 void fvi_soft_lock_wake(soft_lock *lock)
 {
-    syscall(SYS_futex, &lock->held, WAKE_PRIVATE, 1, NULL, NULL, 0);
+    if (atomic_exchange(&lock->has_sleepers, 0))
+        syscall(SYS_futex, &lock->held, WAKE_PRIVATE, 1, NULL, NULL, 0);
 }

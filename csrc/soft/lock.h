@@ -15,18 +15,18 @@
 
 typedef struct soft_lock {
     _Atomic uint32_t held;
-    _Atomic uint32_t waiters;  /* threads that want it, spinning or asleep */
-    _Atomic uint32_t sleepers; /* those of them that are asleep */
-    bool abandoned;            /* held for good: this is a forked child's copy */
+    _Atomic uint32_t spinners;
+    _Atomic uint32_t has_sleepers; /* that nobody has set out to wake */
+    bool abandoned;                /* held for good: this is a forked child's copy */
 } soft_lock;
 
 bool fvi_soft_lock_wait(soft_lock *lock);
 void fvi_soft_lock_wake(soft_lock *lock);
 
-/* False if the lock is abandoned. A thread that polls in a tight loop gives way to waiters. */
+/* False if the lock is abandoned. A thread that polls in a tight loop gives way to spinners. */
 static inline bool soft_lock_take(soft_lock *lock)
 {
-    if (FVI_LIKELY(!atomic_load_explicit(&lock->waiters, memory_order_relaxed) &&
+    if (FVI_LIKELY(!atomic_load_explicit(&lock->spinners, memory_order_relaxed) &&
                    !atomic_exchange_explicit(&lock->held, 1, memory_order_acquire)))
         return true;
     return fvi_soft_lock_wait(lock);
@@ -35,7 +35,7 @@ static inline bool soft_lock_take(soft_lock *lock)
 static inline void soft_lock_release(soft_lock *lock)
 {
     atomic_store_explicit(&lock->held, 0, memory_order_release);
-    if (FVI_UNLIKELY(atomic_load_explicit(&lock->sleepers, memory_order_relaxed)))
+    if (FVI_UNLIKELY(atomic_load_explicit(&lock->has_sleepers, memory_order_relaxed)))
         fvi_soft_lock_wake(lock);
 }
 
