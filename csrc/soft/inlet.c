@@ -8,7 +8,12 @@
 
 #include "soft/queues.h"
 
-enum { PACKETS_AT_ONCE = 64, PACKETS_PER_ACK = 16, SLOTS_AHEAD = 3, RETRY_FOR_EVER = 7 };
+enum {
+    PACKETS_AT_ONCE = 4 * SOFT_GROUP,
+    STREAM = 4,        /* short packets in a row that make one */
+    LONGEST_REST = 48, /* in polls */
+    RETRY_FOR_EVER = 7,
+};
 
 #define COOL_AFTER  FVI_MILLISECOND
 #define LANE_CLOSED "the lane has been closed"
@@ -170,51 +175,85 @@ static bool put_off(soft_inlet *in, soft_verdict verdict, const soft_reason *why
     return false;
 }
 
+static void fetch_slot(const soft_inlet *in, uint64_t index)
+{
+    __builtin_prefetch(&in->lane->slots[index % SOFT_SLOTS]);
+}
+
+/* Fetches the groups of slots that a stream's sender has filled, and gives the end of them. A look
+ * at a slot that it is about to fill stalls it, so this looks only at the last of each group. */
+static uint64_t survey_stream(const soft_inlet *in)
+{
+    uint64_t start = in->cursor.index, end = start, first = start | (SOFT_GROUP - 1);
+
+    for (uint64_t last = first; last - start < PACKETS_AT_ONCE; last += SOFT_GROUP)
+        fetch_slot(in, last);
+    for (uint64_t last = first; last - start < PACKETS_AT_ONCE && soft_has_news(in->lane, last);
+         last += SOFT_GROUP)
+        while (end <= last)
+            fetch_slot(in, end++);
+    return end;
+}
+
+/* Runs the packet at the cursor, unless it is held. False if that freed the inlet. */
+static SOFT_ASIDE bool run_packet(soft_inlet *in, soft_run *ran, uint32_t *bytes)
+{
+    soft_decoded decoded;
+    soft_verdict verdict;
+    soft_reason why;
+    const char *flaw = fvi_soft_decode(in->lane, &in->cursor, &decoded);
+
+    if (FVI_UNLIKELY(flaw)) {
+        reject_garbage(in, flaw);
+        return false;
+    }
+    verdict = fvi_soft_respond(in, &decoded, &why);
+    if (FVI_UNLIKELY(verdict.hold || verdict.refusal))
+        return put_off(in, verdict, &why);
+    /* One that has waited goes on, so that its next packet joins the end of the line now. */
+    *ran = (soft_run){.count = 1,
+                      .follows = decoded.packet.flags & SOFT_FOLLOWS || in->hold,
+                      .receipt = {decoded.packet.receipt_lane, decoded.packet.receipt_done}};
+    *bytes += decoded.size;
+    if (FVI_UNLIKELY(in->hold))
+        end_hold(in);
+    soft_advance(&in->cursor, &decoded);
+    /* The requester refills the rings while we empty them. */
+    if (decoded.size >= SOFT_MTU) {
+        acknowledge(in);
+        in->streak = 0;
+    }
+    return true;
+}
+
 /* False if the inlet was freed. The acknowledgement goes out before the engine's lock is released,
  * so a program that has polled a receive can exit at once without failing the sender. */
 static bool run_packets(soft_inlet *in)
 {
-    soft_lane *lane = in->lane;
-    uint64_t start = in->cursor.index;
-    uint32_t bytes = 0;
+    uint64_t start = in->cursor.index, known = in->streak >= STREAM ? survey_stream(in) : start;
+    uint64_t end = known != start ? known : start + PACKETS_AT_ONCE;
     soft_receipt receipt = {0};
-    bool follows;
+    uint32_t bytes = 0;
+    soft_run ran;
 
     do {
-        soft_decoded decoded;
-        soft_verdict verdict;
-        soft_reason why;
-        const char *flaw = fvi_soft_decode(lane, &in->cursor, &decoded);
-
-        if (FVI_UNLIKELY(flaw)) {
-            reject_garbage(in, flaw);
+        ran = fvi_soft_run_short_sends(in, end);
+        if (!ran.count && !run_packet(in, &ran, &bytes))
             return false;
-        }
-        verdict = fvi_soft_respond(in, &decoded, &why);
-        if (FVI_UNLIKELY(verdict.hold || verdict.refusal)) {
-            if (!put_off(in, verdict, &why))
-                return false;
+        if (!ran.count)
             break;
-        }
-        /* One that has waited goes on, so that its next packet joins the end of the line now. */
-        follows = decoded.packet.flags & SOFT_FOLLOWS || in->hold;
-        if (FVI_UNLIKELY(in->hold))
-            end_hold(in);
-        soft_advance(&in->cursor, &decoded);
-        receipt = (soft_receipt){decoded.packet.receipt_lane, decoded.packet.receipt_done};
-        /* The requester refills the rings while we empty them. */
-        if (decoded.size >= SOFT_MTU || in->cursor.index % PACKETS_PER_ACK == 0)
-            acknowledge(in);
-        if (in->cursor.index - start > 1)
-            __builtin_prefetch(&lane->slots[(in->cursor.index + SLOTS_AHEAD) % SOFT_SLOTS]);
-        bytes += decoded.size;
-        in->streak = follows && decoded.size < SOFT_MTU ? in->streak + 1 : 0;
+        receipt = ran.receipt;
+        in->streak = ran.follows ? in->streak + ran.count : 0;
         /* After a lone packet, a look at the next slot would only delay the reply. */
-    } while (follows && in->cursor.index - start < PACKETS_AT_ONCE && bytes < SOFT_BULK &&
-             soft_has_news(lane, in->cursor.index));
+    } while (ran.follows && in->cursor.index != end && bytes < SOFT_BULK &&
+             soft_has_news(in->lane, in->cursor.index));
+    /* A long run leaves the program enough to do meanwhile. */
+    in->rest = in->streak >= STREAM && in->cursor.index - start < PACKETS_AT_ONCE / 2
+                   ? FVI_MIN(in->streak, LONGEST_REST)
+                   : 0;
     in->served_at = soft_polls(in->qp->engine);
 
-    atomic_store_explicit(&lane->holding, in->hold != SOFT_HOLD_NONE, memory_order_relaxed);
+    atomic_store_explicit(&in->lane->holding, in->hold != SOFT_HOLD_NONE, memory_order_relaxed);
     acknowledge(in);
     if (in->cursor.index == start)
         return true;

@@ -7,8 +7,9 @@
 #include "soft/copy.h"
 #include "soft/engine.h"
 
-/* What the requester remembers of a packet in the bulk ring, since the slot is not to be trusted.
- */
+enum { SOFT_GROUP = 16 }; /* slots whose cache lines travel together, in a stream */
+
+/* What the requester remembers of a packet, since the slot is not to be trusted. */
 typedef struct soft_flight {
     uint32_t bulk_end;
     uint32_t returns; /* bytes that the responder puts there, or 0 */
@@ -53,6 +54,7 @@ struct soft_inlet {
     bool hot;
     uint32_t streak;    /* short packets in a row that followed another */
     uint32_t served_at; /* the engine's `polls` */
+    uint32_t rest;      /* polls from then on that leave it alone */
     soft_terms terms;
     soft_filler filler;
     fvi_list in_due, in_bell, in_qp, in_link, in_held, in_starved;
@@ -111,6 +113,17 @@ typedef struct soft_verdict {
 /* Fills in `why` for a refusal, and for a hold. */
 soft_verdict fvi_soft_respond(soft_inlet *in, const soft_decoded *decoded, soft_reason *why);
 
+/* What running some packets has shown. All but the count is from the last of them. */
+typedef struct soft_run {
+    uint32_t count;
+    bool follows;
+    soft_receipt receipt;
+} soft_run;
+
+/* A short cut past decoding and responding, for RC sends that fit in their slots. It stops at
+ * packet `end`, after a lone one, and before any that is of another kind or might wait or fail. */
+soft_run fvi_soft_run_short_sends(soft_inlet *in, uint64_t end);
+
 /* requester.c */
 
 /* Takes acknowledgements, completes requests and sends more. It may free any outlet of that QP. */
@@ -119,13 +132,13 @@ void fvi_soft_reap(soft_outlet *out);
 /* Takes the receipt on a packet from the QP's peer. It may free the QP's outlet. */
 void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt);
 
-enum { SOFT_POLLS_FOR_REPLY = 64, SOFT_POLLS_BEHIND_STREAM = 24, SOFT_STREAM = 4 };
+enum { SOFT_POLLS_FOR_REPLY = 64 };
 
 /* Whether to let a stream's sender get ahead. A look at the slot that it is about to fill would
  * stall it for a cache line's round trip, at every packet. */
 static inline bool soft_trails_stream(const soft_inlet *in, uint32_t polls)
 {
-    return in->streak >= SOFT_STREAM && polls - in->served_at < SOFT_POLLS_BEHIND_STREAM;
+    return polls - in->served_at < in->rest;
 }
 
 /* Whether a look at `done` would most likely just take its cache line from the peer. */

@@ -47,7 +47,9 @@ static void offer(soft_outlet *out, soft_link *link)
     if ((out->twin = fvi_soft_open_inlet(link, &out->terms, out->lane)))
         out->twin->twin = out;
     else
-        fvi_soft_lose_outlet(out, "this process has no such QP");
+        fvi_soft_lose_outlet(out, soft_find_qp(link->engine, out->terms.to_qp)
+                                      ? "there is no memory for the lane"
+                                      : "this process has no such QP");
 }
 
 static soft_terms terms_for(soft_qp *qp, uint32_t to_qp)

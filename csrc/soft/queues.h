@@ -156,10 +156,15 @@ int64_t fvi_soft_watch_cqs(soft_engine *engine, int64_t now);
 /* Removes a QP's completions, as cards do when it is reset or destroyed. */
 void fvi_soft_purge(soft_cq *cq, uint32_t qp_num);
 
+static inline bool soft_cq_has_room(const soft_cq *cq)
+{
+    return cq->tail - cq->head < (uint32_t)cq->native.cq_base.cqe && !cq->overrun;
+}
+
 /* A place for the next completion, to fill and then publish. NULL if the CQ has overrun. */
 static inline soft_completion *soft_cq_reserve(soft_cq *cq)
 {
-    if (FVI_LIKELY(cq->tail - cq->head < (uint32_t)cq->native.cq_base.cqe && !cq->overrun))
+    if (FVI_LIKELY(soft_cq_has_room(cq)))
         return &cq->entries[cq->tail & cq->mask];
     fvi_soft_overrun(cq);
     return NULL;

@@ -2,9 +2,7 @@
  */
 #include <inttypes.h>
 
-#include "soft/queues.h"
-
-enum { SLOTS_AHEAD = 4 };
+#include "soft/emit.h"
 
 /* How an attempt to send a request ended. */
 typedef enum step { SENT, BLOCKED, FAILED } step;
@@ -31,7 +29,7 @@ static inline soft_buffers buffers_of(const soft_qp *qp, const soft_request *req
 }
 
 /* Finishes the oldest request. */
-static inline void complete(soft_qp *qp, uint32_t status)
+static SOFT_INLINE void complete(soft_qp *qp, uint32_t status)
 {
     const soft_request *request = soft_request_at(&qp->sq, qp->sq.finished++);
     soft_cq *cq = soft_send_cq(qp);
@@ -90,35 +88,6 @@ static SOFT_INLINE void complete_acknowledged(soft_qp *qp, uint64_t acked)
     }
 }
 
-static inline bool is_watched(const soft_outlet *out)
-{
-    return atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_WATCHED;
-}
-
-static SOFT_INLINE void announce(soft_outlet *out)
-{
-    soft_engine *engine = out->qp->engine;
-
-    if (out->announced == out->next)
-        return;
-    out->announced = out->next;
-    if (fvi_list_is_empty(&out->in_busy)) {
-        fvi_list_append(&engine->busy, &out->in_busy);
-        out->silent_since = 0;
-        out->sent_at = soft_polls(engine);
-        soft_need_timer(engine, SOFT_SOMETIME);
-    }
-    /* Only an answer from after the fence counts. The first look spares a cold lane the fence. */
-    if (is_watched(out)) {
-        soft_fence();
-        if (FVI_LIKELY(is_watched(out) && out->link && out->link->bell)) {
-            soft_wake(out->link);
-            return;
-        }
-    }
-    fvi_soft_ring(out);
-}
-
 static inline uint32_t whole_lines(uint32_t size)
 {
     return (size + 63) & ~UINT32_C(63);
@@ -157,35 +126,20 @@ static inline uint32_t chunk_of(const soft_request *request)
 /* Puts the request's next packet in the lane. */
 static SOFT_INLINE step send_packet(soft_qp *qp, soft_outlet *out, const soft_request *request)
 {
-    soft_slot *slot = &out->lane->slots[out->next % SOFT_SLOTS];
-    soft_packet *packet = &slot->packet;
     uint32_t offset = qp->sq.offset, size = FVI_MIN(request->length - offset, chunk_of(request)),
              at = 0;
     bool in_bulk = request->flags & SOFT_IN_BULK, returns = brings_data_back(request);
+    soft_packet *packet;
 
-    if (out->next - out->acked == SOFT_SLOTS || (in_bulk && !reserve_bulk(out, size, &at)))
+    if (!soft_has_free_slot(out) || (in_bulk && !reserve_bulk(out, size, &at)))
         return BLOCKED;
-    if (!is_watched(out) && out->link && out->link->bell)
-        soft_claim_line(out->link->bell->words);
+    packet = soft_next_packet(out);
     if (!returns && !gather(qp, request, in_bulk ? out->lane->bulk + at : packet->body.data, size))
         return FAILED;
     if (in_bulk)
         packet->body.span = (soft_span){at, size, offset, request->compare, request->swap};
-    packet->op = request->op;
-    packet->flags = request->flags | (out->next != out->acked ? SOFT_FOLLOWS : 0);
-    packet->receipt_lane = qp->receipt.lane;
-    packet->receipt_done = qp->receipt.done;
-    packet->length = request->length;
-    packet->imm = request->imm;
-    packet->target = request->target;
-    packet->key = request->key;
-    atomic_store_explicit(&slot->raw.stamp, soft_stamp(out->next), memory_order_release);
-
-    /* In a stream only: a peer that is keeping up would have to fetch the line back. */
-    if (out->next - out->acked - 2 < SOFT_SLOTS - SLOTS_AHEAD - 2)
-        soft_claim_line(&out->lane->slots[(out->next + SLOTS_AHEAD) % SOFT_SLOTS]);
-    out->flights[out->next++ % SOFT_SLOTS] =
-        (soft_flight){out->bulk_head, returns ? size : 0, qp->sq.sent, offset};
+    soft_emit(out, qp->receipt, request,
+              (soft_flight){out->bulk_head, returns ? size : 0, qp->sq.sent, offset});
     out->returning += returns && size;
     qp->sq.offset += size;
     return SENT;
@@ -211,7 +165,7 @@ static SOFT_INLINE step send_packets(soft_qp *qp, soft_outlet *out, soft_request
         if (qp->sq.offset == request->length)
             break;
         /* The peer empties one chunk while we fill the next. */
-        announce(out);
+        soft_announce(out);
     }
     qp->sq.offset = 0;
     qp->attr.sq_psn = soft_next_psn(
@@ -222,7 +176,7 @@ static SOFT_INLINE step send_packets(soft_qp *qp, soft_outlet *out, soft_request
 static bool switch_outlet(soft_qp *qp, uint32_t to_qp)
 {
     if (qp->outlet)
-        announce(qp->outlet);
+        soft_announce(qp->outlet);
     qp->outlet = fvi_soft_find_outlet(qp, to_qp);
     return qp->outlet;
 }
@@ -335,7 +289,7 @@ void fvi_soft_transmit(soft_qp *qp)
            (result = send_request(qp, soft_request_at(sq, sq->sent))) == SENT)
         sq->sent++;
     if (qp->outlet)
-        announce(qp->outlet);
+        soft_announce(qp->outlet);
     complete_acknowledged(qp, qp->outlet ? qp->outlet->acked : 0);
     if (sq->finished != sq->sent)
         return;

@@ -103,31 +103,39 @@ static FVI_COLD soft_verdict violate(const arrival *a, const violation *kind,
     return is_reliable(a) ? (soft_verdict){.refusal = kind->requester} : done;
 }
 
-static inline soft_verdict complete_receive(const arrival *a, const soft_receive *receive,
-                                            uint32_t opcode, uint32_t header)
+/* Completes the receive in `entry`, which is reserved. */
+static SOFT_INLINE void deliver(const soft_inlet *in, const soft_packet *packet,
+                                const soft_receive *receive, soft_completion *entry,
+                                uint32_t opcode, uint32_t header)
 {
-    const soft_packet *packet = a->packet;
-    soft_cq *cq = soft_recv_cq(a->qp);
-    soft_completion *entry = soft_cq_reserve(cq);
+    soft_qp *qp = in->qp;
 
-    if (FVI_UNLIKELY(!entry)) {
-        *a->why = fvi_soft_reason("its receive CQ has overrun");
-        return violate(a, &full_cq, receive);
-    }
-    consume_receive(a->qp);
+    consume_receive(qp);
     *entry =
         (soft_completion){.wc = {.wr_id = receive->wr_id,
                                  .opcode = opcode,
                                  .byte_len = header + packet->length,
                                  .imm_data_invalidated_rkey_union.imm_data = packet->imm,
-                                 .qp_num = soft_qp_num(a->qp),
-                                 .src_qp = a->in->terms.from_qp,
+                                 .qp_num = soft_qp_num(qp),
+                                 .src_qp = in->terms.from_qp,
                                  .wc_flags = (packet->flags & SOFT_WITH_IMM ? FV_WC_WITH_IMM : 0) |
                                              (packet->flags & SOFT_WITH_INV ? FV_WC_WITH_INV : 0) |
                                              (header ? FV_WC_GRH : 0),
                                  .sl = header ? packet->target.route.sl : 0},
                           .solicited = packet->flags & SOFT_SOLICITED};
-    soft_cq_publish(cq);
+    soft_cq_publish(soft_recv_cq(qp));
+}
+
+static soft_verdict complete_receive(const arrival *a, const soft_receive *receive, uint32_t opcode,
+                                     uint32_t header)
+{
+    soft_completion *entry = soft_cq_reserve(soft_recv_cq(a->qp));
+
+    if (FVI_UNLIKELY(!entry)) {
+        *a->why = fvi_soft_reason("its receive CQ has overrun");
+        return violate(a, &full_cq, receive);
+    }
+    deliver(a->in, a->packet, receive, entry, opcode, header);
     return done;
 }
 
@@ -280,7 +288,7 @@ static soft_verdict run_atomic(const arrival *a)
 }
 
 /* Whether a card would take notice of a message that starts with this packet. */
-static inline bool is_listening(const arrival *a)
+static SOFT_INLINE bool is_listening(const arrival *a)
 {
     const soft_terms *terms = &a->in->terms;
     const soft_qp *qp = a->qp;
@@ -369,4 +377,55 @@ soft_verdict fvi_soft_respond(soft_inlet *in, const soft_decoded *decoded, soft_
         qp->attr.rq_psn = in->psn = soft_next_psn(
             in->psn, a.packet->op > SOFT_OP_READ ? 0 : a.packet->length, in->terms.mtu);
     return verdict;
+}
+
+/* The first entry of the receive, if it can take that many bytes. */
+static inline unsigned char *find_room(const soft_qp *qp, const soft_receive *receive,
+                                       uint32_t length)
+{
+    soft_buffers list = {.pd = qp->rq->pd, .writes = true};
+
+    if (!receive || !receive->count || length > receive->entries[0].length)
+        return NULL;
+    return soft_resolve(qp->engine, soft_claim_entry(&list, &receive->entries[0]));
+}
+
+/* Whether the lane's next message would be taken, as far as the QP goes. */
+static inline bool is_under_way(soft_inlet *in)
+{
+    soft_reason unused;
+
+    return in->terms.qp_type == FV_QPT_RC && !in->cursor.offset && !in->hold &&
+           in->qp->heard_peer && is_listening(&(arrival){.in = in, .qp = in->qp, .why = &unused});
+}
+
+soft_run fvi_soft_run_short_sends(soft_inlet *in, uint64_t end)
+{
+    soft_qp *qp = in->qp;
+    soft_cq *cq = soft_recv_cq(qp);
+    uint64_t index = in->cursor.index;
+    soft_run ran = {0};
+    soft_packet packet;
+    const unsigned char *data = soft_decode_short_send(in->lane, index, &packet);
+
+    if (!data || !is_under_way(in))
+        return ran;
+    do {
+        const soft_receive *receive = next_receive(qp);
+        unsigned char *memory = find_room(qp, receive, packet.length);
+
+        if (!memory || !soft_cq_has_room(cq))
+            break;
+        soft_move(memory, data, packet.length, NULL);
+        deliver(in, &packet, receive, soft_cq_reserve(cq), FV_WC_RECV, 0);
+        ran = (soft_run){.count = ran.count + 1,
+                         .follows = packet.flags & SOFT_FOLLOWS,
+                         .receipt = {packet.receipt_lane, packet.receipt_done}};
+        index++;
+    } while (index != end && ran.follows &&
+             (data = soft_decode_short_send(in->lane, index, &packet)));
+    qp->receiving = in;
+    in->cursor.index = index;
+    qp->attr.rq_psn = in->psn = (in->psn + ran.count) & 0xffffff;
+    return ran;
 }

@@ -1,7 +1,7 @@
 /* Posting to a send queue: what is refused at once, and what is kept of a work request. */
 #include <inttypes.h>
 
-#include "soft/queues.h"
+#include "soft/emit.h"
 
 enum { RC = 1 << FV_QPT_RC, UC = 1 << FV_QPT_UC, UD = 1 << FV_QPT_UD };
 
@@ -34,6 +34,16 @@ uint64_t fvi_soft_send_ops(uint32_t qp_type)
     return all;
 }
 
+static inline bool has_room(const soft_qp *qp)
+{
+    return qp->sq.posted - qp->sq.released < qp->attr.cap.max_send_wr;
+}
+
+static inline bool is_signaled(const soft_qp *qp, const fv_send_wr *wr)
+{
+    return qp->signals_all || wr->send_flags & FV_SEND_SIGNALED;
+}
+
 static inline int check_room(const soft_qp *qp, const fv_send_wr *wr)
 {
     if (FVI_UNLIKELY(qp->state < FV_QPS_RTS))
@@ -44,7 +54,7 @@ static inline int check_room(const soft_qp *qp, const fv_send_wr *wr)
     if (FVI_UNLIKELY(!(opcodes[wr->opcode].transports >> soft_qp_type(qp) & 1)))
         return soft_fail(EINVAL, "the transport of QP %#x has no opcode %u, a %s", soft_qp_num(qp),
                          wr->opcode, fvi_soft_op_name(opcodes[wr->opcode].op));
-    if (FVI_UNLIKELY(qp->sq.posted - qp->sq.released >= qp->attr.cap.max_send_wr))
+    if (FVI_UNLIKELY(!has_room(qp)))
         return soft_fail(ENOMEM,
                          "the send queue of QP %#x is full, with %u requests; room comes back only "
                          "when the completion of a signaled one is polled",
@@ -166,6 +176,13 @@ static SOFT_INLINE int keep_transfer(const soft_qp *qp, soft_request *request, c
     return 0;
 }
 
+static inline soft_request *next_request(soft_send_queue *sq)
+{
+    if (sq->finished == sq->posted)
+        sq->origin = sq->posted;
+    return soft_request_at(sq, sq->posted);
+}
+
 static SOFT_INLINE int enqueue(soft_qp *qp, const fv_send_wr *wr, uint32_t window_type)
 {
     int error = check_room(qp, wr);
@@ -173,14 +190,12 @@ static SOFT_INLINE int enqueue(soft_qp *qp, const fv_send_wr *wr, uint32_t windo
 
     if (FVI_UNLIKELY(error))
         return error;
-    if (qp->sq.finished == qp->sq.posted)
-        qp->sq.origin = qp->sq.posted;
-    request = soft_request_at(&qp->sq, qp->sq.posted);
+    request = next_request(&qp->sq);
     *request = (soft_request){.wr_id = wr->wr_id,
                               .to_qp = qp->attr.dest_qp_num,
                               .op = opcodes[wr->opcode].op,
                               .flags = opcodes[wr->opcode].flags,
-                              .signaled = qp->signals_all || wr->send_flags & FV_SEND_SIGNALED,
+                              .signaled = is_signaled(qp, wr),
                               .fenced = wr->send_flags & FV_SEND_FENCE};
     if (request->flags & (SOFT_WITH_IMM | SOFT_WITH_INV))
         request->imm = wr->imm_data_invalidated_rkey_union.imm_data;
@@ -211,21 +226,98 @@ static inline void launch(soft_qp *qp, uint32_t first)
     soft_leave(qp->engine);
 }
 
+static inline bool may_send_at_once(const soft_qp *qp)
+{
+    const soft_fault_state *faults = &qp->engine->faults;
+
+    return qp->state == FV_QPS_RTS && soft_qp_type(qp) == FV_QPT_RC &&
+           qp->sq.sent == qp->sq.posted && !faults->counts_requests && !faults->port_down;
+}
+
+/* The data of a sound send or write that fits in a slot, or NULL for any other request. */
+static inline const void *short_data(const soft_qp *qp, const fv_send_wr *wr)
+{
+    const fv_sge *entry = wr->sg_list;
+
+    if (wr->opcode > FV_WR_SEND_WITH_IMM || wr->num_sge != 1 || entry->length > SOFT_SLOT_DATA ||
+        wr->send_flags & FV_SEND_FENCE)
+        return NULL;
+    if (!(wr->send_flags & FV_SEND_INLINE))
+        return soft_resolve(qp->engine,
+                            soft_claim_entry(&(soft_buffers){.pd = qp->native.qp_base.pd}, entry));
+    return entry->length <= qp->attr.cap.max_inline_data ? (const void *)(uintptr_t)entry->addr
+                                                         : NULL;
+}
+
+/* A short cut: a short request goes straight into the lane, and the queue keeps only what its
+ * completion needs. False, with nothing done, for one that must wait, or fail, or is not short. */
+static SOFT_INLINE bool send_at_once(soft_qp *qp, const fv_send_wr *wr)
+{
+    const void *data = short_data(qp, wr);
+    soft_outlet *out = qp->outlet;
+    soft_send_queue *sq = &qp->sq;
+
+    if (!data || !has_room(qp) || !soft_has_free_slot(out))
+        return false;
+
+    soft_request *kept = next_request(sq);
+    soft_request request = {.op = opcodes[wr->opcode].op,
+                            .flags = opcodes[wr->opcode].flags |
+                                     (wr->send_flags & FV_SEND_SOLICITED ? SOFT_SOLICITED : 0),
+                            .length = wr->sg_list->length};
+
+    if (request.flags & SOFT_WITH_IMM)
+        request.imm = wr->imm_data_invalidated_rkey_union.imm_data;
+    if (request.op == SOFT_OP_WRITE) {
+        request.target.address = wr->wr.rdma.remote_addr;
+        request.key = wr->wr.rdma.rkey;
+    }
+    soft_move(soft_next_packet(out)->body.data, data, request.length, NULL);
+    soft_emit(out, qp->receipt, &request, (soft_flight){.bulk_end = out->bulk_head});
+    kept->wr_id = wr->wr_id;
+    kept->end = out->next;
+    kept->length = request.length;
+    kept->op = request.op;
+    kept->signaled = is_signaled(qp, wr);
+    sq->sent = ++sq->posted;
+    qp->attr.sq_psn = soft_next_psn(qp->attr.sq_psn, 0, 0);
+    return true;
+}
+
+static int refuse(fv_send_wr **bad_wr, fv_send_wr *wr, int error)
+{
+    if (bad_wr)
+        *bad_wr = wr;
+    return error;
+}
+
+/* Posts the list through the queue, and leaves the engine. */
+static SOFT_ASIDE int post_list(soft_qp *qp, fv_send_wr *wr, fv_send_wr **bad_wr)
+{
+    uint32_t first = qp->sq.posted;
+    int error = 0;
+
+    while (wr && !(error = enqueue(qp, wr, FV_MW_TYPE_2)))
+        wr = wr->next;
+    launch(qp, first);
+    return error ? refuse(bad_wr, wr, error) : 0;
+}
+
 int fvi_soft_post_send(fv_qp *handle, fv_send_wr *wr, fv_send_wr **bad_wr)
 {
     soft_qp *qp = (soft_qp *)handle;
-    int error = ECHILD;
 
-    if (soft_enter(qp->engine)) {
-        uint32_t first = qp->sq.posted;
-
-        for (error = 0; wr && !(error = enqueue(qp, wr, FV_MW_TYPE_2));)
-            wr = wr->next;
-        launch(qp, first);
-    }
-    if (FVI_UNLIKELY(error) && bad_wr)
-        *bad_wr = wr;
-    return error;
+    if (!soft_enter(qp->engine))
+        return refuse(bad_wr, wr, ECHILD);
+    if (!may_send_at_once(qp))
+        return post_list(qp, wr, bad_wr);
+    while (wr && send_at_once(qp, wr))
+        wr = wr->next;
+    if (wr)
+        return post_list(qp, wr, bad_wr);
+    soft_announce(qp->outlet);
+    soft_leave(qp->engine);
+    return 0;
 }
 
 static int post_all_or_none(soft_qp *qp, const fv_send_wr *batch, uint32_t count,

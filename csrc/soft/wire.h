@@ -9,7 +9,9 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define SOFT_LINE _Alignas(128) /* two cache lines, because processors fetch them in pairs */
 
@@ -195,6 +197,24 @@ typedef struct soft_decoded {
 /* Decodes the packet at the cursor, which has news. Returns NULL, or what is wrong with it.
  * It is safe whatever the lane holds, even while the peer changes it. */
 const char *fvi_soft_decode(soft_lane *lane, const soft_cursor *cursor, soft_decoded *out);
+
+/* If packet `index` has come, and is a sound send that fits in its slot, gives its data, and copies
+ * the fields up to `imm`. Else NULL. As safe as the above. */
+static inline const unsigned char *soft_decode_short_send(const soft_lane *lane, uint64_t index,
+                                                          soft_packet *out)
+{
+    const soft_packet *packet = &lane->slots[index % SOFT_SLOTS].packet;
+
+    if (soft_read_stamp(lane, index) != soft_stamp(index))
+        return NULL;
+    memcpy(out, packet, offsetof(soft_packet, target));
+    /* The compiler must not read the slot again in place of the copy. */
+    atomic_signal_fence(memory_order_seq_cst);
+    if (out->op != SOFT_OP_SEND || out->flags & ~(SOFT_WITH_IMM | SOFT_SOLICITED | SOFT_FOLLOWS) ||
+        out->length > SOFT_SLOT_DATA)
+        return NULL;
+    return packet->body.data;
+}
 
 static inline void soft_advance(soft_cursor *cursor, const soft_decoded *decoded)
 {

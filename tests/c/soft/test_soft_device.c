@@ -295,6 +295,66 @@ TEST(copies_of_any_alignment_and_length_are_exact)
     }
 }
 
+/* Most take the short cuts at both ends, and some between them cannot. */
+TEST(a_stream_of_short_requests_arrives_whole_and_in_order)
+{
+    enum { ROOM = 64, BURST = DEPTH - 1 };
+
+    make_connected_pair(FV_QPT_RC);
+    for (uint32_t sent = 0, done = 0; done < 40 * BURST;) {
+        for (; sent < done + BURST; sent++) {
+            uint32_t send = sent % 2 ? FV_WR_SEND_WITH_IMM : FV_WR_SEND;
+            fv_send_wr *wr = request(&a, sent % 50 ? send : FV_WR_RDMA_WRITE_WITH_IMM,
+                                     (size_t)sent * ROOM, sent % 35);
+
+            wr->imm_data_invalidated_rkey_union.imm_data = sent;
+            wr->send_flags |= sent % 3 ? 0 : FV_SEND_INLINE;
+            post_receive(&b, (size_t)sent * ROOM, ROOM);
+            post(&a, wr);
+        }
+        for (; done < sent; done++) {
+            size_t at = (size_t)done * ROOM;
+            fv_wc wc = await(b.receives);
+
+            assert_int_equal(wc.wr_id, at);
+            assert_int_equal(wc.byte_len, done % 35);
+            assert_int_equal(wc.wc_flags, done % 2 || done % 50 == 0 ? FV_WC_WITH_IMM : 0);
+            assert_true(!wc.wc_flags || wc.imm_data_invalidated_rkey_union.imm_data == done);
+            assert_memory_equal(right.memory + at, left.memory + at, wc.byte_len);
+            assert_int_equal(right.memory[at + wc.byte_len], 0);
+            assert_int_equal(await(a.sends).wr_id, at);
+        }
+    }
+}
+
+static void start_conversation(void)
+{
+    make_connected_pair(FV_QPT_RC);
+    post_receive(&b, 0, 8);
+    assert_int_equal(run(&a, request(&a, FV_WR_SEND, 0, 8)), FV_WC_SUCCESS);
+    assert_int_equal(await(b.receives).status, FV_WC_SUCCESS);
+}
+
+TEST(a_later_short_send_does_not_overflow_its_receive)
+{
+    start_conversation();
+    post_receive(&b, 64, 7);
+    assert_int_equal(run(&a, request(&a, FV_WR_SEND, 64, 8)), FV_WC_REM_INV_REQ_ERR);
+    assert_int_equal(await(b.receives).status, FV_WC_LOC_LEN_ERR);
+    assert_int_equal(right.memory[64 + 7], 0);
+}
+
+TEST(a_later_short_send_does_not_land_in_a_deregistered_receive)
+{
+    start_conversation();
+    post_receive(&b, 64, 8);
+    assert_ok(fv_dereg_mr(right.mr));
+    right.mr = NULL;
+    assert_return_code(mprotect(right.memory, SIZE, PROT_NONE), errno);
+    assert_int_equal(run(&a, request(&a, FV_WR_SEND, 64, 8)), FV_WC_REM_OP_ERR);
+    assert_int_equal(await(b.receives).status, FV_WC_LOC_PROT_ERR);
+}
+
 TEST(a_type_2_window_serves_only_the_qp_that_bound_it)
 {
     fv_send_wr bind = {.opcode = FV_WR_BIND_MW, .send_flags = FV_SEND_SIGNALED};
@@ -475,6 +535,9 @@ int main(void)
         PAIR_TEST(qps_that_wait_for_a_shared_receive_take_turns),
         PAIR_TEST(one_ud_qp_reaches_many_that_come_and_go),
         PAIR_TEST(copies_of_any_alignment_and_length_are_exact),
+        PAIR_TEST(a_stream_of_short_requests_arrives_whole_and_in_order),
+        PAIR_TEST(a_later_short_send_does_not_overflow_its_receive),
+        PAIR_TEST(a_later_short_send_does_not_land_in_a_deregistered_receive),
         PAIR_TEST(a_type_2_window_serves_only_the_qp_that_bound_it),
         PAIR_TEST(a_datagram_that_came_before_its_receive_is_dropped),
         PAIR_TEST(a_datagram_that_came_before_its_shared_receive_is_dropped),

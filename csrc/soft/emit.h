@@ -1,0 +1,82 @@
+/* Putting a packet in a lane, and telling the peer of it. */
+#ifndef FVI_SOFT_EMIT_H
+#define FVI_SOFT_EMIT_H
+
+#include "soft/queues.h"
+
+static inline bool soft_is_watched(const soft_outlet *out)
+{
+    return atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_WATCHED;
+}
+
+static inline bool soft_has_free_slot(const soft_outlet *out)
+{
+    return out->next - out->acked != SOFT_SLOTS;
+}
+
+/* The packet in the free slot, whose body is the caller's to fill. */
+static inline soft_packet *soft_next_packet(const soft_outlet *out)
+{
+    if (!soft_is_watched(out) && out->link && out->link->bell)
+        soft_claim_line(out->link->bell->words);
+    return &out->lane->slots[out->next % SOFT_SLOTS].packet;
+}
+
+/* Wins the cache lines of free slots all at once, where each packet would wait for its own. It
+ * takes stores: AMD's processors ignore a prefetch of a line that they hold only for reading. */
+static inline void soft_claim_group(soft_slot *slots)
+{
+    for (int i = 0; i < SOFT_GROUP; i++)
+        *(volatile uint8_t *)&slots[i].packet.op = 0;
+}
+
+/* Gives that packet its header, and hands it over. */
+static SOFT_INLINE void soft_emit(soft_outlet *out, soft_receipt receipt,
+                                  const soft_request *request, soft_flight flight)
+{
+    uint64_t index = out->next, flying = index - out->acked;
+    soft_slot *slots = out->lane->slots, *slot = &slots[index % SOFT_SLOTS];
+
+    slot->packet.op = request->op;
+    slot->packet.flags = request->flags | (flying ? SOFT_FOLLOWS : 0);
+    slot->packet.receipt_lane = receipt.lane;
+    slot->packet.receipt_done = receipt.done;
+    slot->packet.length = request->length;
+    slot->packet.imm = request->imm;
+    slot->packet.target = request->target;
+    slot->packet.key = request->key;
+    atomic_store_explicit(&slot->raw.stamp, soft_stamp(index), memory_order_release);
+
+    /* In a stream only: a peer that is keeping up would have to fetch the lines back. */
+    if (index % SOFT_GROUP == SOFT_GROUP - 1 && flying >= 2 && flying < SOFT_SLOTS - SOFT_GROUP)
+        soft_claim_group(&slots[(index + 1) % SOFT_SLOTS]);
+    out->flights[index % SOFT_SLOTS] = flight;
+    out->next = index + 1;
+}
+
+/* Sees to it that the peer looks at what was emitted, and that we look for its answer. */
+static SOFT_INLINE void soft_announce(soft_outlet *out)
+{
+    if (out->announced == out->next)
+        return;
+    out->announced = out->next;
+    if (fvi_list_is_empty(&out->in_busy)) {
+        soft_engine *engine = out->qp->engine;
+
+        fvi_list_append(&engine->busy, &out->in_busy);
+        out->silent_since = 0;
+        out->sent_at = soft_polls(engine);
+        soft_need_timer(engine, SOFT_SOMETIME);
+    }
+    /* Only an answer from after the fence counts. The first look spares a cold lane the fence. */
+    if (soft_is_watched(out)) {
+        soft_fence();
+        if (FVI_LIKELY(soft_is_watched(out) && out->link && out->link->bell)) {
+            soft_wake(out->link);
+            return;
+        }
+    }
+    fvi_soft_ring(out);
+}
+
+#endif
