@@ -68,7 +68,7 @@ static inline int64_t fvi_backlog_submit(fv_connection *connection)
 {
     uint64_t ticket = connection->last_user_ticket = ++connection->last_ticket;
 
-    fvi_pump(connection);
+    fvi_pump_new(connection);
     if (connection->has_backlog)
         fvi_backlog_tend(connection);
     fvi_engine_settle(connection->engine);

@@ -31,9 +31,13 @@ typedef struct fvi_piece {
     uint64_t local, remote, length;
 } fvi_piece;
 
+/* A copy of an fv_batch, whose arrays are in `words`. */
 typedef struct fvi_pieces {
-    uint64_t capacity, count;
-    fvi_piece each[];
+    uint64_t count;
+    const uint64_t *offsets, *remote_offsets, *lengths;
+    uint64_t stride;            /* of `lengths`: 1, or 0 if all share one */
+    uint64_t shortest, longest; /* of the lengths */
+    uint64_t capacity, words[];
 } fvi_pieces;
 
 typedef struct fvi_window {
@@ -58,7 +62,7 @@ typedef struct fvi_op {
     uint32_t rkey;
     uint32_t retries;
     fv_region *region;
-    fvi_piece piece; /* of a batch: unused. Of bytes: `local` is a pointer to them */
+    fvi_piece piece; /* of a batch: what offsets count from. Of bytes: `local` points to them */
     uint64_t index;  /* the piece of a batch that is next */
     uint64_t offset; /* how much of the next piece is posted */
     uint64_t end;    /* its latest request */
@@ -211,6 +215,9 @@ void fvi_post_probe(fv_connection *connection);
 
 /* Posts as much of the backlog as the device has room for. */
 void fvi_pump(fv_connection *connection);
+
+/* Likewise, when the last ticket has only just been added. */
+void fvi_pump_new(fv_connection *connection);
 
 /* Whether `length` unregistered bytes would be posted whole, at once. */
 bool fvi_pump_takes_bytes(const fv_connection *connection, uint64_t length);

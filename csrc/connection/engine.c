@@ -115,8 +115,10 @@ static void initialise(fvi_engine *engine, fv_device *device, const fv_connectio
     engine->max_transfer = fvi_device_max_transfer(device);
     /* Soft-RoCE's fence waits for later reads too, so a fenced request that is retried can hang. */
     engine->fences_by_waiting = fvi_port_is_soft_roce(&device->port);
-    for (size_t i = 0; i < FVI_CHAIN_MAX; i++)
+    for (size_t i = 0; i < FVI_CHAIN_MAX; i++) {
+        engine->chain[i].next = &engine->chain[i + 1];
         engine->chain[i].sg_list = &engine->chain_sges[i];
+    }
     fvi_engine_init_background(engine);
 }
 

@@ -69,7 +69,7 @@ typedef struct fvi_engine {
     fvi_timer look;
     fvi_watch takeover;
 
-    fv_send_wr chain[FVI_CHAIN_MAX];
+    fv_send_wr chain[FVI_CHAIN_MAX]; /* each stays linked to the next, and to its entry below */
     fv_sge chain_sges[FVI_CHAIN_MAX];
 } fvi_engine;
 

@@ -146,22 +146,53 @@ int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, s
 
 /* ---- Batches ---- */
 
-static fvi_pieces *take_pieces(fv_connection *connection, uint64_t count)
+static fvi_pieces *take_pieces(fv_connection *connection, uint64_t words)
 {
     fvi_pieces *pieces = connection->spare_pieces;
 
-    if (pieces && pieces->capacity >= count) {
+    if (pieces && pieces->capacity >= words) {
         connection->spare_pieces = NULL;
-    } else {
-        bool possible = count < (SIZE_MAX - sizeof(*pieces)) / sizeof(pieces->each[0]);
-
-        pieces = possible ? malloc(sizeof(*pieces) + count * sizeof(pieces->each[0])) : NULL;
-        if (!pieces)
-            return NULL;
-        pieces->capacity = count;
+        return pieces;
     }
-    pieces->count = count;
+    pieces = malloc(sizeof(*pieces) + words * sizeof(uint64_t));
+    if (pieces)
+        pieces->capacity = words;
     return pieces;
+}
+
+/* It is the copy that is checked, so a thread that changes the arrays cannot slip a number past. */
+static fvi_pieces *copy_batch(fv_connection *connection, fv_batch batch)
+{
+    const uint64_t count = batch.count, length_count = batch.lengths ? count : 1;
+    const size_t word = sizeof(uint64_t);
+    fvi_pieces *pieces =
+        count < SIZE_MAX / 4 / word ? take_pieces(connection, 2 * count + length_count) : NULL;
+
+    if (!pieces)
+        return NULL;
+    pieces->count = count;
+    pieces->stride = batch.lengths != NULL;
+    pieces->offsets = memcpy(pieces->words, batch.offsets, count * word);
+    pieces->remote_offsets = memcpy(pieces->words + count, batch.remote_offsets, count * word);
+    pieces->lengths = memcpy(pieces->words + 2 * count,
+                             batch.lengths ? batch.lengths : &batch.length, length_count * word);
+    pieces->shortest = pieces->longest = pieces->lengths[0];
+    for (uint64_t i = 1; i < length_count; i++) {
+        pieces->shortest = FVI_MIN(pieces->shortest, pieces->lengths[i]);
+        pieces->longest = FVI_MAX(pieces->longest, pieces->lengths[i]);
+    }
+    return pieces;
+}
+
+static bool all_fit(const uint64_t *offsets, uint64_t count, uint64_t length, uint64_t size)
+{
+    if (length > size)
+        return false;
+#pragma GCC unroll 8
+    for (const uint64_t *offset = offsets; offset != offsets + count; offset++)
+        if (FVI_UNLIKELY(*offset > size - length))
+            return false;
+    return true;
 }
 
 static FVI_COLD int refuse_piece(const fv_connection *connection, uint8_t kind, uint64_t index,
@@ -176,24 +207,20 @@ static FVI_COLD int refuse_piece(const fv_connection *connection, uint8_t kind, 
                     fv_last_error());
 }
 
-/* Reads each number once, so that a thread that changes the arrays cannot slip one past the check.
- */
-static int copy_batch(const fv_connection *connection, uint8_t kind, const fv_batch *batch,
-                      uint64_t local, uint64_t local_size, const fv_remote_region *remote,
-                      fvi_pieces *pieces)
+static int check_batch(const fv_connection *connection, uint8_t kind, const fvi_pieces *pieces,
+                       uint64_t local_size, const fv_remote_region *remote)
 {
-    const uint64_t *offsets = batch->offsets, *remote_offsets = batch->remote_offsets;
-    const uint64_t *lengths = batch->lengths;
-    const uint64_t count = pieces->count, length = batch->length;
-    const uint64_t address = remote->address, remote_size = remote->length;
+    /* If the longest transfer would fit at every offset, there is no need to look at each. */
+    if (all_fit(pieces->offsets, pieces->count, pieces->longest, local_size) &&
+        all_fit(pieces->remote_offsets, pieces->count, pieces->longest, remote->length))
+        return 0;
+    for (uint64_t i = 0; i < pieces->count; i++) {
+        fvi_piece at = {pieces->offsets[i], pieces->remote_offsets[i],
+                        pieces->lengths[i * pieces->stride]};
 
-    for (uint64_t i = 0; i < count; i++) {
-        fvi_piece at = {offsets[i], remote_offsets[i], lengths ? lengths[i] : length};
-
-        if (FVI_UNLIKELY(!fvi_fits(at.local, at.length, local_size) ||
-                         !fvi_fits(at.remote, at.length, remote_size)))
+        if (!fvi_fits(at.local, at.length, local_size) ||
+            !fvi_fits(at.remote, at.length, remote->length))
             return refuse_piece(connection, kind, i, at, local_size, remote);
-        pieces->each[i] = (fvi_piece){local + at.local, address + at.remote, at.length};
     }
     return 0;
 }
@@ -202,7 +229,8 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
                           uint64_t offset, uint64_t length, const fv_remote_region *remote,
                           const fv_batch *batch, uint32_t flags, uint32_t imm)
 {
-    uint64_t count = batch->count;
+    const fv_batch given = *batch;
+    const uint64_t count = given.count;
     int code = fvi_check_flags(kind, flags);
 
     if (!code)
@@ -218,12 +246,11 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
     if (code)
         return code;
 
-    fvi_pieces *pieces = take_pieces(connection, count);
+    fvi_pieces *pieces = copy_batch(connection, given);
 
-    code =
-        pieces
-            ? copy_batch(connection, kind, batch, region->address + offset, length, remote, pieces)
-            : fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers", count);
+    code = pieces
+               ? check_batch(connection, kind, pieces, length, remote)
+               : fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers", count);
     if (code) {
         free(pieces);
         fvi_engine_leave(connection->engine);
@@ -233,6 +260,7 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
     fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_BATCH, flags);
 
     op->region = region;
+    op->piece = (fvi_piece){region->address + offset, remote->address, 0};
     op->pieces = pieces;
     op->rkey = remote->rkey;
     op->imm = imm;

@@ -79,7 +79,6 @@ bool fvi_pump_takes_bytes(const fv_connection *connection, uint64_t length)
 static void fill(fv_send_wr *wr, uint64_t request, uint32_t opcode, fv_sge sge, uint32_t flags)
 {
     wr->wr_id = request;
-    wr->next = wr + 1;
     *wr->sg_list = sge;
     /* Some cards read an entry of length 0 as 2 GiB. */
     wr->num_sge = sge.length != 0;
@@ -94,45 +93,105 @@ static fv_send_wr *add(fv_connection *connection, chain *to, const fvi_op *op, f
     return to->next++;
 }
 
-/* The loop that batches spend their time in, so all that it needs is in local variables. */
+/* The longest piece of a region that may go inline now. Inlining reads the bytes at once, which no
+ * fence can hold back behind a read into them. */
+static uint64_t inline_limit(const fv_connection *connection, const fvi_op *op)
+{
+    bool may_inline = op->kind != FVI_OP_READ && op->region->data && !reads_in_flight(connection);
+
+    return may_inline ? connection->max_inline : 0;
+}
+
+/* What turns the device's address for a region's bytes into the processor's. */
+static uint64_t to_pointer(const fv_region *region)
+{
+    return (uintptr_t)region->data - region->address;
+}
+
+/* Whether each piece of a batch is one request, and either all or none of them go inline. */
+static bool is_uniform(const fv_connection *connection, const fvi_op *op)
+{
+    const fvi_pieces *pieces = op->pieces;
+    uint64_t max_inline = inline_limit(connection, op);
+
+    return pieces->shortest && pieces->longest <= connection->engine->max_transfer &&
+           (pieces->shortest > max_inline || pieces->longest <= max_inline);
+}
+
+/* The loop that batches spend their time in. It decides nothing, and all that it needs is in local
+ * variables, which stay in registers only if it is not inlined. */
+static FVI_NOINLINE bool add_uniform(fv_connection *connection, chain *to, fvi_op *op)
+{
+    const fvi_pieces *pieces = op->pieces;
+    const bool inlines = pieces->longest <= inline_limit(connection, op);
+    const uint64_t here = op->piece.local + (inlines ? to_pointer(op->region) : 0);
+    const uint64_t there = op->piece.remote, stride = pieces->stride;
+    const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = opcodes[op->kind];
+    const uint32_t lkey = op->region->lkey, rkey = op->rkey;
+    const uint64_t *offsets = pieces->offsets, *remote_offsets = pieces->remote_offsets;
+    const uint64_t *length = pieces->lengths + op->index * stride;
+    const uint64_t end = FVI_MIN(pieces->count, op->index + (uint64_t)(to->limit - to->next));
+    uint64_t request = connection->requests_posted;
+    fv_send_wr *wr = to->next;
+    fv_sge *sge = wr->sg_list;
+
+    for (uint64_t i = op->index; i < end; i++, length += stride, wr++, sge++) {
+        *sge = (fv_sge){here + offsets[i], (uint32_t)*length, lkey};
+        wr->wr_id = ++request;
+        wr->num_sge = 1;
+        wr->opcode = opcode;
+        wr->send_flags = flags;
+        wr->wr.rdma.remote_addr = there + remote_offsets[i];
+        wr->wr.rdma.rkey = rkey;
+    }
+    to->next = wr;
+    connection->requests_posted = request;
+    op->index = end;
+    return end == pieces->count;
+}
+
+static inline fvi_piece piece_at(const fvi_op *op, uint64_t index)
+{
+    if (op->source != FVI_FROM_BATCH)
+        return op->piece;
+    return (fvi_piece){op->piece.local + op->pieces->offsets[index],
+                       op->piece.remote + op->pieces->remote_offsets[index],
+                       op->pieces->lengths[index * op->pieces->stride]};
+}
+
 static bool add_transfers(fv_connection *connection, chain *to, fvi_op *op)
 {
-    const fv_region *region = op->region;
-    const bool is_batch = op->source == FVI_FROM_BATCH;
-    const fvi_piece *first = is_batch ? op->pieces->each : &op->piece;
-    const fvi_piece *piece = first + op->index, *end = first + (is_batch ? op->pieces->count : 1);
-    /* Inlining reads the bytes now, which no fence can hold back behind a read into them. */
-    const bool may_inline = op->kind != FVI_OP_READ && region->data && !reads_in_flight(connection);
-    const uint64_t max_inline = may_inline ? connection->max_inline : 0;
-    const uint64_t to_pointer = (uintptr_t)region->data - region->address;
+    const uint64_t count = op->source == FVI_FROM_BATCH ? op->pieces->count : 1;
+    const uint64_t max_inline = inline_limit(connection, op), shift = to_pointer(op->region);
     const uint64_t longest = connection->engine->max_transfer;
-    const uint32_t opcode = opcodes[op->kind], lkey = region->lkey, rkey = op->rkey;
-    uint64_t request = connection->requests_posted, offset = op->offset;
+    const uint32_t opcode = opcodes[op->kind], lkey = op->region->lkey, rkey = op->rkey;
+    uint64_t request = connection->requests_posted, index = op->index, offset = op->offset;
     fv_send_wr *wr = to->next, *limit = to->limit;
 
-    for (; wr < limit && piece < end; wr++) {
-        uint64_t local = piece->local + offset, length = piece->length - offset;
+    for (; wr < limit && index < count; wr++) {
+        fvi_piece piece = piece_at(op, index);
+        uint64_t local = piece.local + offset, length = piece.length - offset;
 
-        wr->wr.rdma.remote_addr = piece->remote + offset;
+        wr->wr.rdma.remote_addr = piece.remote + offset;
         wr->wr.rdma.rkey = rkey;
         if (FVI_UNLIKELY(length > longest)) {
             length = longest;
             offset += longest;
         } else {
-            piece++;
+            index++;
             offset = 0;
         }
         if (length - 1 < max_inline)
-            fill(wr, ++request, opcode, (fv_sge){local + to_pointer, (uint32_t)length, lkey},
+            fill(wr, ++request, opcode, (fv_sge){local + shift, (uint32_t)length, lkey},
                  FV_SEND_INLINE);
         else
             fill(wr, ++request, opcode, (fv_sge){local, (uint32_t)length, lkey}, 0);
     }
     to->next = wr;
     connection->requests_posted = request;
-    op->index = (uint64_t)(piece - first);
+    op->index = index;
     op->offset = offset;
-    return piece == end;
+    return index == count;
 }
 
 static bool add_bytes(fv_connection *connection, chain *to, fvi_op *op)
@@ -210,6 +269,8 @@ static bool add_requests(fv_connection *connection, chain *to, fvi_op *op)
 {
     if (op->source == FVI_FROM_BYTES)
         return add_bytes(connection, to, op);
+    if (op->source == FVI_FROM_BATCH && is_uniform(connection, op))
+        return add_uniform(connection, to, op);
     if (op->source != FVI_NO_BYTES)
         return add_transfers(connection, to, op);
     return fvi_is_atomic(op) ? add_atomic(connection, to, op) : add_window(connection, to, op);
@@ -280,6 +341,22 @@ void fvi_note_backlog(fv_connection *connection)
     connection->has_backlog = has_backlog;
 }
 
+static inline void post_chain(fv_connection *connection, uint32_t count)
+{
+    fvi_engine *engine = connection->engine;
+    fv_send_wr *last = &engine->chain[count - 1];
+
+    engine->credits -= count;
+    last->next = NULL;
+    last->send_flags |= FV_SEND_SIGNALED;
+
+    int code = fv_post_send(connection->qp, engine->chain, NULL);
+
+    last->next = last + 1;
+    if (FVI_UNLIKELY(code))
+        fvi_connection_fail(connection, -EIO);
+}
+
 void fvi_pump(fv_connection *connection)
 {
     fvi_engine *engine = connection->engine;
@@ -294,11 +371,46 @@ void fvi_pump(fv_connection *connection)
                 fvi_list_append(&engine->waiting, &connection->waiting);
             break;
         }
-        engine->credits -= count;
-        engine->chain[count - 1].next = NULL;
-        engine->chain[count - 1].send_flags |= FV_SEND_SIGNALED;
-        if (FVI_UNLIKELY(fv_post_send(connection->qp, engine->chain, NULL)))
-            fvi_connection_fail(connection, -EIO);
+        post_chain(connection, count);
     }
     fvi_note_backlog(connection);
+}
+
+/* Whether a new operation is one request that needs no buffer, no fence and no wait. */
+static bool is_simple(const fv_connection *connection, const fvi_op *op)
+{
+    bool is_one_request =
+        op->source == FVI_FROM_REGION
+            ? op->piece.length <= connection->engine->max_transfer
+            : op->source == FVI_FROM_BYTES && op->piece.length <= connection->max_inline;
+
+    return is_one_request && connection->pumps && !connection->has_backlog && room_of(connection) &&
+           !(reads_in_flight(connection) && needs_fence(op));
+}
+
+/* Most operations are simple, and for those this does what fvi_pump() would. */
+void fvi_pump_new(fv_connection *connection)
+{
+    fvi_op *op = fvi_op_at(connection, connection->last_ticket);
+
+    if (!is_simple(connection, op)) {
+        fvi_pump(connection);
+        return;
+    }
+
+    fv_send_wr *wr = connection->engine->chain;
+    fv_sge sge = {op->piece.local, (uint32_t)op->piece.length, op->region ? op->region->lkey : 0};
+    bool inlines = sge.length && (!op->region || sge.length <= inline_limit(connection, op));
+
+    if (inlines && op->region)
+        sge.addr += to_pointer(op->region);
+    op->end = ++connection->requests_posted;
+    fill(wr, op->end, opcodes[op->kind], sge, inlines ? FV_SEND_INLINE : 0);
+    wr->wr.rdma.remote_addr = op->piece.remote;
+    wr->wr.rdma.rkey = op->rkey;
+    if (op->kind == FVI_OP_READ)
+        connection->last_read = op->end;
+    mark_last(connection, op, wr);
+    connection->pumped++;
+    post_chain(connection, 1);
 }

@@ -36,7 +36,7 @@ void fvi_window_destroy(fvi_window *window)
 /* One array is kept, so that a steady stream of batches allocates nothing. */
 static void recycle_pieces(fv_connection *connection, fvi_pieces *pieces)
 {
-    enum { MOST_KEPT = 1 << 20 };
+    enum { MOST_KEPT = 3 << 20 }; /* words: 24 MiB */
     fvi_pieces *spare = connection->spare_pieces;
 
     if (pieces->capacity <= MOST_KEPT && (!spare || spare->capacity < pieces->capacity)) {
