@@ -24,6 +24,7 @@ enum {
     SOFT_MAX_QPS = 1 << SOFT_INDEX_BITS,
     SOFT_NODES = (1 << (24 - SOFT_INDEX_BITS)) - 2, /* from 1: QPs 0, 1 and 0xffffff are special */
     SOFT_HOT_LANES = 8,
+    SOFT_WIDE_LANES = 8, /* each way, that use all of their bulk ring */
     SOFT_PORT = 1,
     SOFT_GIDS = 2,
 };
@@ -82,6 +83,7 @@ struct soft_engine {
     soft_key_table keys;
     soft_fault_state faults;
 
+    unsigned wide_inlets, wide_outlets;
     fvi_list held;     /* inlets whose QP is not ready for their next packet */
     fvi_list delaying; /* CQs that hide completions */
     fvi_list grounded; /* QPs that wait for the port */

@@ -99,6 +99,7 @@ void fvi_soft_close_inlet(soft_inlet *in, uint32_t status, const char *why)
     wake_requester(in);
     for (size_t i = 0; i < FVI_COUNT(nodes); i++)
         fvi_list_remove(nodes[i]);
+    in->qp->engine->wide_inlets -= in->wide;
     if (in->qp->receiving == in)
         in->qp->receiving = NULL;
     if (in->twin)
@@ -195,6 +196,17 @@ static uint64_t survey_stream(const soft_inlet *in)
     return end;
 }
 
+static void allow_widening(soft_inlet *in)
+{
+    soft_engine *engine = in->qp->engine;
+
+    if (in->wide || engine->wide_inlets == SOFT_WIDE_LANES)
+        return;
+    engine->wide_inlets++;
+    in->wide = true;
+    atomic_store_explicit(&in->lane->may_widen, 1, memory_order_relaxed);
+}
+
 /* Runs the packet at the cursor, unless it is held. False if that freed the inlet. */
 static SOFT_ASIDE bool run_packet(soft_inlet *in, soft_run *ran, uint32_t *bytes)
 {
@@ -223,6 +235,8 @@ static SOFT_ASIDE bool run_packet(soft_inlet *in, soft_run *ran, uint32_t *bytes
         acknowledge(in);
         in->streak = 0;
     }
+    if (decoded.packet.flags & SOFT_IN_BULK && decoded.packet.body.span.at >= SOFT_NARROW_BULK / 2)
+        allow_widening(in);
     return true;
 }
 
@@ -245,7 +259,7 @@ static bool run_packets(soft_inlet *in)
         receipt = ran.receipt;
         in->streak = ran.follows ? in->streak + ran.count : 0;
         /* After a lone packet, a look at the next slot would only delay the reply. */
-    } while (ran.follows && in->cursor.index != end && bytes < SOFT_BULK &&
+    } while (ran.follows && in->cursor.index != end && bytes < SOFT_NARROW_BULK &&
              soft_has_news(in->lane, in->cursor.index));
     /* A long run leaves the program enough to do meanwhile. */
     in->rest = in->streak >= STREAM && in->cursor.index - start < PACKETS_AT_ONCE / 2

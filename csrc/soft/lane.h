@@ -26,6 +26,7 @@ typedef struct soft_outlet {
     uint32_t returning;            /* packets in flight that bring data back */
     uint32_t sent_at;              /* the engine's `polls` at that time */
     bool converses;                /* receipts have been coming promptly */
+    bool wide;
     soft_filler filler;
     fvi_list in_busy, in_qp, in_link;
 
@@ -51,7 +52,7 @@ struct soft_inlet {
     soft_cursor cursor;
     uint32_t psn;
     soft_hold hold;
-    bool hot;
+    bool hot, wide;
     uint32_t streak;    /* short packets in a row that followed another */
     uint32_t served_at; /* the engine's `polls` */
     uint32_t rest;      /* polls from then on that leave it alone */

@@ -135,6 +135,7 @@ void fvi_soft_close_outlet(soft_outlet *out)
     fvi_soft_rest_outlet(out);
     fvi_soft_lose_outlet(out, NULL);
     fvi_list_remove(&out->in_qp);
+    out->qp->engine->wide_outlets -= out->wide;
     if (out->qp->outlet == out)
         out->qp->outlet = NULL;
     if (out->twin)

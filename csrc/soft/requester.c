@@ -93,12 +93,25 @@ static inline uint32_t whole_lines(uint32_t size)
     return (size + 63) & ~UINT32_C(63);
 }
 
+/* A wide ring rides out a pause at either end, and its lines have left the peer's own cache by the
+ * time that they are written again, which makes that four times faster. */
+static SOFT_ASIDE bool widen(soft_outlet *out)
+{
+    soft_engine *engine = out->qp->engine;
+
+    if (engine->wide_outlets == SOFT_WIDE_LANES ||
+        !atomic_load_explicit(&out->lane->may_widen, memory_order_relaxed))
+        return false;
+    engine->wide_outlets++;
+    return out->wide = true;
+}
+
 /* Sets aside `size` contiguous bytes, which then end at the ring's head. */
 static inline bool reserve_bulk(soft_outlet *out, uint32_t size, uint32_t *at)
 {
-    uint32_t start = out->bulk_head;
+    uint32_t start = out->bulk_head, end = start % SOFT_BULK + size;
 
-    if (start % SOFT_BULK + size > SOFT_BULK)
+    if (end > SOFT_BULK || (end > SOFT_NARROW_BULK && !out->wide && !widen(out)))
         start += SOFT_BULK - start % SOFT_BULK;
     if (start + whole_lines(size) - out->bulk_tail > SOFT_BULK)
         return false;

@@ -21,8 +21,9 @@
 enum {
     SOFT_SLOTS = 256,
     SOFT_SLOT_DATA = 32,
-    SOFT_BULK = 256 << 10,
-    SOFT_CHUNK = 64 << 10, /* the most that one packet moves */
+    SOFT_BULK = 2 << 20,
+    SOFT_NARROW_BULK = 256 << 10, /* all that most lanes use of it */
+    SOFT_CHUNK = 64 << 10,        /* the most that one packet moves */
     SOFT_MTU = 4096,
     SOFT_REASON = 256,
     SOFT_BELL_WORDS = 7,
@@ -116,6 +117,7 @@ typedef struct soft_lane {
     _Atomic uint32_t holding; /* it has seen that packet, and is not ready for it */
     /* These seldom change. */
     SOFT_LINE _Atomic uint32_t attention; /* the responder's */
+    _Atomic uint32_t may_widen;           /* the responder can afford the whole bulk ring */
     _Atomic uint32_t closed;              /* by the requester */
     char reason[SOFT_REASON];             /* of the refusal */
     /* The requester writes these. */

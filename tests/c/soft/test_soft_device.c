@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "pair.h"
+#include "soft/queues.h"
 
 TEST(a_foreign_gid_is_refused_by_name)
 {
@@ -295,6 +296,32 @@ TEST(copies_of_any_alignment_and_length_are_exact)
     }
 }
 
+TEST(a_few_lanes_at_a_time_are_wide_and_all_carry_the_same_bytes)
+{
+    enum { LANES = SOFT_WIDE_LANES + 1, PIECE = SIZE / 3 + 1 };
+    end senders[LANES], receivers[LANES];
+
+    make_pair(FV_QPT_RC);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < LANES; i++) {
+            senders[i] = make_end(&left, FV_QPT_RC, NULL);
+            receivers[i] = make_end(&right, FV_QPT_RC, NULL);
+            connect_pair(&senders[i], &receivers[i]);
+            memset(right.memory, 0, SIZE);
+            for (size_t piece = 0; piece < 10; piece++)
+                post(&senders[i], request(&senders[i], FV_WR_RDMA_WRITE, piece * 70001, PIECE));
+            for (size_t piece = 0; piece < 10; piece++)
+                assert_int_equal(await(senders[i].sends).status, FV_WC_SUCCESS);
+            assert_int_equal(memcmp(right.memory, left.memory, 9 * 70001 + PIECE), 0);
+            assert_int_equal(((soft_qp *)senders[i].qp)->outlet->wide, i < SOFT_WIDE_LANES);
+        }
+        for (int i = 0; i < LANES; i++) {
+            destroy_end(&senders[i]);
+            destroy_end(&receivers[i]);
+        }
+    }
+}
+
 /* Most take the short cuts at both ends, and some between them cannot. */
 TEST(a_stream_of_short_requests_arrives_whole_and_in_order)
 {
@@ -535,6 +562,7 @@ int main(void)
         PAIR_TEST(qps_that_wait_for_a_shared_receive_take_turns),
         PAIR_TEST(one_ud_qp_reaches_many_that_come_and_go),
         PAIR_TEST(copies_of_any_alignment_and_length_are_exact),
+        PAIR_TEST(a_few_lanes_at_a_time_are_wide_and_all_carry_the_same_bytes),
         PAIR_TEST(a_stream_of_short_requests_arrives_whole_and_in_order),
         PAIR_TEST(a_later_short_send_does_not_overflow_its_receive),
         PAIR_TEST(a_later_short_send_does_not_land_in_a_deregistered_receive),

@@ -36,7 +36,7 @@ TEST(garbage_in_a_ring_fails_that_qp_alone)
         if (seed % 2)
             assert_other_qps_work(&c);
         post(&c, request(&c, FV_WR_SEND, 0, 1U << seed % 20));
-        scribble(lane_of(&c), sizeof(soft_lane), seed);
+        scribble(lane_of(&c), offsetof(soft_lane, bulk) + SOFT_NARROW_BULK, seed);
         post_receive(&d, 0, SIZE);
         assert_int_not_equal(await(c.sends).status, FV_WC_SUCCESS);
         assert_int_equal(state_of(&c), FV_QPS_ERR);

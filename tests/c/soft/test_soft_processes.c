@@ -371,7 +371,7 @@ static void hold_many_connections(int socket)
         connect_over(&ends[i], socket);
     }
     for (int i = 0; i < CONNECTIONS; i++)
-        post(&ends[i], request(&ends[i], FV_WR_RDMA_WRITE, 0, 1 << 20));
+        post(&ends[i], request(&ends[i], FV_WR_RDMA_WRITE, 0, 3 << 20));
     for (int i = 0; i < CONNECTIONS; i++)
         assert_int_equal(await(ends[i].sends).status, FV_WC_SUCCESS);
     meet(socket);
