@@ -22,11 +22,13 @@ compute = $(stage) nice
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so it goes first and the rest runs beside it.
 SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz test-install lint
+COUNTS_LINES := 1
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
+COUNTS_LINES :=
 endif
 
-.PHONY: help demo test bench lint format clean $(SUITES) $(LINTS) test-device test-install-all test-frozen freeze \
+.PHONY: help demo test coverage bench lint format clean $(SUITES) $(LINTS) test-device test-install-all test-frozen freeze \
 	packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
 	build-peers build-demo build-bench
 
@@ -37,9 +39,11 @@ demo: ## passes FILE=path through the examples in all three languages; needs no 
 	@scripts/demo "$$DEMO_FILE"
 
 test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
-	@rm -rf build/stages
+	@rm -rf build/stages build/coverage
 	@start=$$(date +%s); \
-	$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(SUITES); status=$$?; \
+	COVERAGE=$(COUNTS_LINES) $(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(SUITES); \
+	status=$$?; \
+	[ -z "$(COUNTS_LINES)" ] || $(MAKE) --no-print-directory coverage || status=1; \
 	echo; cat build/stages/times; \
 	printf '%-27s %4d s\n' 'all, two at a time' $$(($$(date +%s) - start)); \
 	exit $$status
@@ -73,6 +77,9 @@ test-guest: build-c build-python build-rust build-peers rdma-core ## all languag
 
 test-device: build-c build-python build-rust build-peers ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
+
+coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/
+	$(stage) python tests/coverage/report.py build/coverage
 
 bench: build-bench ## speed beside the peers; BENCH=--help lists the choices
 	@build/venv/bin/python -m bench $(BENCH)
