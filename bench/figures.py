@@ -12,6 +12,7 @@ from .results import Figure
 from .worker import Case, Samples, take_turns
 
 BATCH = 1000
+SOFT_ROUNDS = 21
 
 
 def _instructions(case: str, count: int) -> int:
@@ -73,17 +74,17 @@ def beside_ucx(kind: str, size: int, rounds: int) -> tuple[Samples, Samples]:
 
 
 def soft_latency_cost(lab: Lab) -> Figure:
-    return Figure(*beside_ucx("latency", 8, lab.rounds(7)), "UCX", "cost", 0.8)
+    return Figure(*beside_ucx("latency", 8, lab.rounds(SOFT_ROUNDS)), "UCX", "cost", 0.8)
 
 
 def soft_rate_speedup(lab: Lab) -> Figure:
-    return Figure(*beside_ucx("rate", 8, lab.rounds(7)), "UCX", "speedup", 1.5)
+    return Figure(*beside_ucx("rate", 8, lab.rounds(SOFT_ROUNDS)), "UCX", "speedup", 1.5)
 
 
 def soft_bandwidth_speedup(lab: Lab) -> Figure:
     ours, theirs = (
         [each / 1e3 for each in samples]
-        for samples in beside_ucx("bandwidth", 1 << 20, lab.rounds(7))
+        for samples in beside_ucx("bandwidth", 1 << 20, lab.rounds(SOFT_ROUNDS))
     )
     return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs")
 

@@ -309,7 +309,8 @@ static double measure(const struct test *test, uint64_t count, uint64_t width)
 {
     fv_batch batch = make_batch(width);
 
-    open_connections(1);
+    if (test->run == level2_batch)
+        open_connections(1);
 
     double before = test->meter();
 
