@@ -13,7 +13,8 @@
 
 enum {
     LINE = 64,
-    WORTH_TIMING = 16 << 10,
+    ALWAYS_TIMED = 16 << 10,
+    FILLS_PER_TIMING = 16, /* of shorter ones */
     FILLS_PER_TRIAL = 128, /* of the way that is not in use */
 };
 
@@ -60,10 +61,14 @@ static void fill_lines(unsigned char *to, const unsigned char *from, size_t size
     /* Streaming must win clearly, because it leaves the reader to fetch from memory. */
     bool streaming_wins = filler->cost[1] && filler->cost[0] / 2 > filler->cost[1];
     bool streams = streaming_wins != (++filler->fills % FILLS_PER_TRIAL == 0);
+    bool timed = size >= ALWAYS_TIMED || filler->fills % FILLS_PER_TIMING == 0;
     uint32_t *cost = &filler->cost[streams];
-    int64_t start = fvi_now(), sample;
+    int64_t start = timed ? fvi_now() : 0, sample;
 
     (streams ? stream_lines : move_lines)(to, from, size);
+    if (!timed)
+        return;
+    _mm_mfence(); /* or the clock would not wait for the stores */
     sample = (FVI_MIN(fvi_now() - start, FVI_MILLISECOND) << 20) / (int64_t)size;
     /* It rises slowly, since a page fault or a preemption says nothing of the caches. */
     *cost = (uint32_t)(*cost ? FVI_MIN(sample, *cost + *cost / 8 + 1) : sample);
@@ -79,7 +84,7 @@ void fvi_soft_move_long(unsigned char *to, const unsigned char *from, size_t siz
         return;
     }
     memcpy(to, from, head);
-    if (filler && lines >= WORTH_TIMING)
+    if (filler)
         fill_lines(to + head, from + head, lines, filler);
     else
         move_lines(to + head, from + head, lines);
