@@ -22,7 +22,7 @@ static int await_room(fv_connection *connection, fvi_needs needs)
 {
     applicant self = {connection, needs.copied_bytes};
     bool waits = !(needs.flags & FV_POST_NO_WAIT);
-    int code = fvi_engine_wait(connection->engine, may_go_on, &self,
+    int code = fvi_engine_wait(connection->engine, FVI_OUTGOING, may_go_on, &self,
                                waits ? connection->engine->options.post_timeout_ns : 0);
 
     if (code != -ETIMEDOUT)

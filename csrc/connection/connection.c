@@ -197,7 +197,7 @@ static int wait_for(fv_connection *connection, uint64_t ticket, int64_t timeout_
     if (FVI_LIKELY(connection->succeeded >= ticket))
         return 0;
 
-    int code = fvi_engine_wait(connection->engine, has_finished, &what, timeout_ns);
+    int code = fvi_engine_wait(connection->engine, FVI_OUTGOING, has_finished, &what, timeout_ns);
 
     if (code == -ETIMEDOUT)
         return fvi_explain_stall(connection, "a ticket");

@@ -94,7 +94,8 @@ int fv_connection_wait_connected(fv_connection *connection, int64_t timeout_ns)
     if (connection->state == FV_CONNECTION_NEW)
         code = fvi_connection_require_peer(connection);
     if (!code)
-        code = fvi_engine_wait(connection->engine, has_settled, connection, timeout_ns);
+        code =
+            fvi_engine_wait(connection->engine, FVI_OUTGOING, has_settled, connection, timeout_ns);
     /* A peer that has connected, sent and closed already has left messages to read. */
     if (connection->established)
         code = 0;

@@ -277,7 +277,7 @@ static int finish(const closing *set, int64_t timeout_ns)
     for_each(set, refuse_posts);
     fvi_engine_notify(set->engine);
 
-    int code = fvi_engine_wait(set->engine, all_finished, set, timeout_ns);
+    int code = fvi_engine_wait(set->engine, FVI_OUTGOING, all_finished, set, timeout_ns);
 
     if (code == -ETIMEDOUT) {
         fvi_explain_stall(first_where(set, has_work), "the last work");
@@ -289,7 +289,7 @@ static int finish(const closing *set, int64_t timeout_ns)
     int64_t left = deadline - fvi_now();
 
     for_each(set, hang_up);
-    fvi_engine_wait(set->engine, all_parted, set, FVI_MIN(FVI_MAX(left, 0), LINGER));
+    fvi_engine_wait(set->engine, FVI_OUTGOING, all_parted, set, FVI_MIN(FVI_MAX(left, 0), LINGER));
 
     fv_connection *loser = first_where(set, hides_loss);
 

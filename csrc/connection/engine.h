@@ -144,9 +144,10 @@ static inline void fvi_engine_notify(fvi_engine *engine)
 }
 
 /* Makes progress until `is_ready`, which must hold once the engine has stopped. Gives up the lock
- * meanwhile. Returns 0 or a negative errno; the message of -ETIMEDOUT is left to the caller. */
-int fvi_engine_wait(fvi_engine *engine, bool (*is_ready)(const void *subject), const void *subject,
-                    int64_t timeout_ns);
+ * meanwhile, and polls `queue` most. Returns 0 or a negative errno; the message of -ETIMEDOUT is
+ * left to the caller. */
+int fvi_engine_wait(fvi_engine *engine, int queue, bool (*is_ready)(const void *subject),
+                    const void *subject, int64_t timeout_ns);
 
 /* The descriptor for event loops. These two take the lock themselves. */
 int fvi_engine_user_fd(fvi_engine *engine);

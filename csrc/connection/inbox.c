@@ -117,7 +117,8 @@ static int await_message(fv_connection *connection, int64_t timeout_ns)
     int code = connection->state == FV_CONNECTION_NEW ? fvi_connection_require_peer(connection) : 0;
 
     if (!code)
-        code = fvi_engine_wait(connection->engine, can_receive, connection, timeout_ns);
+        code =
+            fvi_engine_wait(connection->engine, FVI_INCOMING, can_receive, connection, timeout_ns);
     if (code == -ETIMEDOUT)
         return fvi_explain_silence(connection);
     if (code || connection->unread_count)

@@ -7,9 +7,11 @@
 #include "connection/engine.h"
 
 #define SPINS_PER_CLOCK 16
+#define POLLS_PER_SPIN  2
 
 typedef struct waiter {
     fvi_engine *engine;
+    int queue;
     bool (*is_ready)(const void *subject);
     const void *subject;
     int64_t deadline;
@@ -35,6 +37,14 @@ static bool look(const waiter *self)
     return self->is_ready(self->subject);
 }
 
+/* Leaves the other queue alone, since work on it would delay the news that is awaited. */
+static bool glance(const waiter *self)
+{
+    for (int i = 0; i < POLLS_PER_SPIN && !self->is_ready(self->subject); i++)
+        fvi_engine_progress(self->engine, self->queue);
+    return self->is_ready(self->subject);
+}
+
 static bool spin(const waiter *self, int64_t now)
 {
     fvi_engine *engine = self->engine;
@@ -45,7 +55,7 @@ static bool spin(const waiter *self, int64_t now)
             pthread_mutex_unlock(&engine->lock);
             fvi_relax();
             pthread_mutex_lock(&engine->lock);
-            if (look(self))
+            if (i < SPINS_PER_CLOCK - 1 ? glance(self) : look(self))
                 return true;
         }
     } while (fvi_now() < until);
@@ -106,8 +116,8 @@ static int wait_long(const waiter *self, uint64_t changes)
     return -ETIMEDOUT;
 }
 
-int fvi_engine_wait(fvi_engine *engine, bool (*is_ready)(const void *subject), const void *subject,
-                    int64_t timeout_ns)
+int fvi_engine_wait(fvi_engine *engine, int queue, bool (*is_ready)(const void *subject),
+                    const void *subject, int64_t timeout_ns)
 {
     uint64_t changes = engine->changes;
     sigset_t all;
@@ -115,6 +125,7 @@ int fvi_engine_wait(fvi_engine *engine, bool (*is_ready)(const void *subject), c
     int code;
 
     self.engine = engine;
+    self.queue = queue;
     self.is_ready = is_ready;
     self.subject = subject;
     if (look(&self))

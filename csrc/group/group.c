@@ -397,7 +397,7 @@ int fv_group_recv(fv_group *group, fv_message *message, void *data, size_t capac
 
     if (code)
         return code;
-    code = fvi_engine_wait(engine, can_receive, engine, timeout_ns);
+    code = fvi_engine_wait(engine, FVI_INCOMING, can_receive, engine, timeout_ns);
     if (code == -ETIMEDOUT)
         code = explain_silence(group);
     else if (engine->stopped)
