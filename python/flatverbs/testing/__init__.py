@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from .. import Connection, ConnectionOptions, Device
+from .. import Connection, ConnectionOptions, Device, InvalidArgument
 from .._arguments import c_string, nanoseconds, sized, unsigned
 from .._errors import check
 from .._native import ffi, lib
@@ -58,6 +58,8 @@ def faults(
     """
     struct = sized("fv_soft_faults")
     if isinstance(fail_status, str):
+        if "," in fail_status:
+            raise InvalidArgument(f"fail_status names one status, not {fail_status!r}")
         setting = c_string("fail_status", f"fail_status={fail_status}")
         check(lib.fv_soft_parse_faults(setting, struct))
     else:
