@@ -15,6 +15,8 @@ from ._arguments import c_string
 from ._errors import failure
 from ._waiting import UNFINISHED, Attempt, Descriptor, timed_out, unresolved
 
+_POLLS = 8
+
 
 class _Waiter:
     __slots__ = ("expired", "future", "place")
@@ -34,7 +36,10 @@ class _Waiter:
 
 
 class Watcher:
-    """The tasks of one loop that wait on one descriptor, which is armed while there are any.
+    """The tasks of one loop that wait on one descriptor.
+
+    Going to sleep and waking costs far more than most operations take. So at first the tasks just
+    try again for a few turns of the loop, and only then is the descriptor armed.
 
     Only the first of each line is woken, and it wakes the next as it leaves. So the work for an
     event does not grow with the number of tasks that share a connection.
@@ -45,9 +50,9 @@ class Watcher:
         self._loop = loop
         self._fileno = descriptor.fileno()
         self._lines: dict[object, list[_Waiter]] = {}
-        loop.add_reader(self._fileno, self._rearm)
+        self.failure: Exception | None = None
+        self._turn: asyncio.Handle | None = loop.call_soon(self._poll, _POLLS)
         descriptor.watchers[loop] = self
-        self._rearm()
 
     def join(self, line: object, waiter: _Waiter) -> None:
         bisect.insort(self._lines.setdefault(line, []), waiter, key=lambda each: each.place)
@@ -61,7 +66,22 @@ class Watcher:
             waiters[0].wake()
         if not self._lines:
             del self._descriptor.watchers[self._loop]
-            self._loop.remove_reader(self._fileno)
+            if self._turn:
+                self._turn.cancel()
+            else:
+                self._loop.remove_reader(self._fileno)
+
+    def _poll(self, left: int) -> None:
+        if left:
+            self._wake()
+            self._turn = self._loop.call_soon(self._poll, left - 1)
+            return
+        self._turn = None
+        try:
+            self._loop.add_reader(self._fileno, self._rearm)
+        except Exception as error:
+            self.failure = error
+        self._rearm()
 
     def _wake(self) -> None:
         for waiters in self._lines.values():
@@ -88,6 +108,8 @@ async def wait(
     timer = None if timeout is None else loop.call_later(timeout, waiter.expire)
     try:
         while (result := attempt(0)) in UNFINISHED:
+            if watcher.failure:
+                raise watcher.failure
             if waiter.expired:
                 raise timed_out(timeout)
             waiter.future = loop.create_future()

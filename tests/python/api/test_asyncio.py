@@ -9,6 +9,7 @@ import pytest
 from api_support import PATIENCE, stall
 
 import flatverbs as fv
+from flatverbs._aio import _POLLS
 from flatverbs.testing import connected_pair
 
 
@@ -20,9 +21,9 @@ def on_a_loop(test):
     return run
 
 
-async def asleep(awaitable):
+async def asleep(awaitable, turns=_POLLS + 5):
     task = asyncio.ensure_future(awaitable)
-    for _ in range(5):
+    for _ in range(turns):
         await asyncio.sleep(0)
     assert not task.done()
     return task
@@ -73,11 +74,12 @@ async def test_an_earlier_operation_is_not_held_up_by_a_wait_for_a_later_one(dev
     assert not waiting_late.done()
 
 
+@pytest.mark.parametrize("head_start", [1, _POLLS // 2, _POLLS + 5])
 @pytest.mark.parametrize("turns", range(5))
 @on_a_loop
-async def test_cancelling_a_receive_at_any_moment_loses_no_message(pair, turns):
+async def test_cancelling_a_receive_at_any_moment_loses_no_message(pair, turns, head_start):
     left, right = pair
-    first, second = await asleep(right.recv_async()), await asleep(right.recv_async())
+    first, second = [await asleep(right.recv_async(), head_start) for _ in range(2)]
     left.send(b"only one").wait()
     for _ in range(turns):
         await asyncio.sleep(0)
@@ -117,8 +119,23 @@ async def test_an_idle_wait_leaves_the_loop_asleep(pair):
     pair[1].send(b"unread, on the waiting side").wait()
     with pytest.raises(fv.Timeout):
         await pair[1].recv_async(0.2)
-    assert len(turns) < 15
+    assert len(turns[_POLLS:]) < 15
     assert len(selector.get_map()) == descriptors
+
+
+@pytest.mark.host
+@on_a_loop
+async def test_only_a_slow_answer_needs_the_loops_reader(pair):
+    def refuse(*_):
+        raise OSError("no room for a reader")
+
+    left, right = pair
+    loop = asyncio.get_running_loop()
+    loop.add_reader = refuse
+    loop.call_soon(loop.call_soon, lambda: right.send(b"soon").wait(PATIENCE))
+    assert (await left.recv_async()).data == b"soon"
+    ends = await asyncio.gather(left.recv_async(), left.recv_async(), return_exceptions=True)
+    assert [str(end) for end in ends] == ["no room for a reader"] * 2
 
 
 def test_loops_on_several_threads_share_a_connection(dev, pair):
