@@ -19,6 +19,7 @@ from .lab import ROOT, Lab, describe_machine, port_of
 from .results import table_of_figures
 from .surveys import PLOT, SURVEYS
 
+FIGURES_FILE = ROOT / "build" / "bench.json"
 PAGE = ROOT / "docs" / "performance.md"
 BEGIN, END = "<!-- make bench: begin -->\n", "<!-- make bench: end -->\n"
 
@@ -59,6 +60,7 @@ def publish(report: str) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
+    FIGURES_FILE.unlink(missing_ok=True)  # so that a run that fails leaves no earlier figures
     lab = Lab(port_of(arguments.card) if arguments.card else None, arguments.quick)
     sections = [f"Machine: {describe_machine()}."]
     if lab.card:
@@ -68,7 +70,7 @@ def main() -> None:
         )
     if figures := run(lab, FIGURES, arguments.names):
         values = {name: round(figure.value(), 3) for name, figure in figures.items()}
-        (ROOT / "build" / "bench.json").write_text(json.dumps(values, indent=2) + "\n")
+        FIGURES_FILE.write_text(json.dumps(values, indent=2) + "\n")
         sections.append(table_of_figures(figures))
     sections += run(lab, SURVEYS, arguments.names).values()
 

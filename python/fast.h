@@ -28,6 +28,12 @@ static inline int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **t
     return *type ? PyModule_AddType(module, *type) : -1;
 }
 
+/* From 3.12 on, some headers' Py_RETURN_NONE takes no reference, which 3.10 and 3.11 need. */
+static inline PyObject *new_none(void)
+{
+    return Py_NewRef(Py_None);
+}
+
 /* The last step of deallocating an instance of a heap type. */
 static inline void free_instance(PyObject *self)
 {

@@ -253,7 +253,7 @@ static PyObject *wait_for(PyObject *self, PyObject *const *values, Py_ssize_t n,
     if (patience < 0 || !succeeds_within((ticket *)self, patience) || PyObject_Size(abandoned))
         return pass_on(WAIT, made);
     replace(&((ticket *)self)->region, NULL);
-    Py_RETURN_NONE;
+    return new_none();
 }
 
 /* ---- The two base classes ---- */
@@ -388,7 +388,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     operation_type = (PyTypeObject *)Py_NewRef(type);
     replace(&abandoned, regions);
-    Py_RETURN_NONE;
+    return new_none();
 }
 
 static PyMethodDef functions[] = {

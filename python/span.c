@@ -64,7 +64,7 @@ static PyObject *cover(PyObject *self, PyObject *arguments, int is_remote)
     whole->offset = 0;
     whole->length = whole->remote ? whole->remote->length : fv_region_length(whole->region);
     replace(&whole->owner, owner);
-    Py_RETURN_NONE;
+    return new_none();
 }
 
 static PyObject *cover_region(PyObject *self, PyObject *arguments)
