@@ -29,7 +29,7 @@ COUNTS_LINES :=
 endif
 
 .PHONY: help demo test coverage bench lint format clean $(SUITES) $(LINTS) test-device test-install-all test-frozen freeze \
-	packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
+	test-tsan-all packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
 	build-peers build-demo build-bench
 
 help: ## this list
@@ -93,6 +93,9 @@ $(LINTS): tools
 
 format: tools ## rewrites the sources as the formatters want them
 	$(compute) scripts/lint --fix
+
+test-tsan-all: build-tsan build-python ## not in `make test`: all C suites and Python's threaded tests under TSan
+	$(stage) scripts/suite tsan
 
 test-install-all: tools ## not in `make test`: every way to install, on old and new toolchains
 	@scripts/setup packages tests/install/debian-packages.txt

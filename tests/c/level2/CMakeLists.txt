@@ -7,4 +7,5 @@ fv_add_test(level2_contention host test_contention.c pair.c)
 fv_add_test(level2_scale host test_scale.c pair.c)
 fv_add_test(level2_rdma_cm guest test_rdma_cm.c pair.c)
 set_property(TEST level2_threads level2_setup level2_handshake level2_group
+                  level2_transfer level2_atomics level2_regions
              APPEND PROPERTY LABELS threads)

@@ -151,5 +151,9 @@ int main(void)
         cmocka_unit_test(releasing_everything_leaves_no_descriptor_or_thread),
     };
 
+#ifdef __SANITIZE_THREAD__
+    /* TSan would give each of the 8 GiB that it maps a shadow in real memory. */
+    cmocka_set_skip_filter("a_transfer_beyond_32_bits*");
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -379,7 +379,9 @@ static void hold_many_connections(int socket)
     print_message("%ld MiB more, %zu descriptors\n", (after.ru_maxrss - before.ru_maxrss) >> 10,
                   count_descriptors());
     fflush(NULL);
+#ifndef __SANITIZE_THREAD__ /* whose shadow memory would count */
     assert_in_range(after.ru_maxrss - before.ru_maxrss, 0, 256 << 10);
+#endif
     assert_in_range(count_descriptors(), CONNECTIONS, CONNECTIONS + 32);
 }
 
