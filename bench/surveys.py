@@ -14,14 +14,13 @@ from .results import number, summary, table
 from .worker import Case, started, take_turns
 
 PLOT = ROOT / "build" / "performance.svg"
-SIZES = [8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 4 << 20]
+SIZES = [64, 512, 4 << 10, 32 << 10, 256 << 10, 2 << 20]
 
 
 def bindings(lab: Lab) -> str:
     cases = {
         "write: C, libibverbs": lab.case("c", "raw_write"),
         "write: C, level 1": lab.case("c", "level1_write"),
-        "write: C, level 2": lab.case("c", "level2_write"),
         "write: Python, pyverbs": lab.case("pyverbs", "write"),
         "send and receive: Rust, flatverbs": lab.case("rust", "send"),
         "send and receive: Rust, the ibverbs crate": lab.case("ibverbs_crate", "send"),
