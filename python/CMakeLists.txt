@@ -25,10 +25,11 @@ add_extension(_fast fast.c shortcuts.c span.c)
 add_extension(_native ${CMAKE_CURRENT_BINARY_DIR}/native.c)
 target_compile_options(_native PRIVATE -Wno-missing-field-initializers -Wno-unused-parameter)
 
-# A wheel holds no symbolic links, so a linker script is what makes -lflatverbs work.
+# A wheel holds no symbolic links, so a linker script is what makes -lflatverbs work. It is not
+# named .so, because tools that audit wheels take every such file for a library.
 install(TARGETS flatverbs LIBRARY DESTINATION flatverbs/lib NAMELINK_SKIP)
-file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/libflatverbs.so "INPUT(libflatverbs.so.1)\n")
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libflatverbs.so DESTINATION flatverbs/lib)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/libflatverbs.a "INPUT(libflatverbs.so.1)\n")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libflatverbs.a DESTINATION flatverbs/lib)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION flatverbs)
 
 if(TARGET flatverbs_preload)

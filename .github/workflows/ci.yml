@@ -28,7 +28,7 @@ jobs:
       matrix:
         target: [test, test-install-all]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
@@ -37,7 +37,7 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: make ${{ matrix.target }}
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: logs-${{ matrix.target }}
           path: build/stages
@@ -50,7 +50,7 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - if: github.ref_type == 'tag'
@@ -59,7 +59,7 @@ jobs:
       - run: pipx run build --sdist
       # Its settings are in pyproject.toml.
       - run: pipx run cibuildwheel==4.4.0 --output-dir dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: dist-${{ runner.arch }}
           path: dist

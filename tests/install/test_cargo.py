@@ -47,9 +47,9 @@ def transfer_with(target, tmp_path):
 def crates(source, tmp_path_factory):
     """The two `.crate` files, unpacked."""
     folder = tmp_path_factory.mktemp("crates")
+    packages = "-p", "flatverbs-sys", "-p", "flatverbs"
+    run("cargo", "package", *packages, "--no-verify", "--target-dir", folder, cwd=source)
     for name in "flatverbs-sys", "flatverbs":
-        options = "--no-verify", "--target-dir", folder, "--config", patch(source / "rust-sys")
-        run("cargo", "package", "--package", name, *options, cwd=source)
         run("tar", "-xzf", f"package/{name}-{VERSION}.crate", cwd=folder)
     return folder / f"flatverbs-{VERSION}", folder / f"flatverbs-sys-{VERSION}"
 

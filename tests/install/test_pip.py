@@ -2,12 +2,13 @@
 
 import json
 import platform
+import re
+import shutil
 import sys
-import sysconfig
 import zipfile
 
 import pytest
-from install_support import TRANSFERRED, USER, VERSION, run
+from install_support import ROOT, TRANSFERRED, USER, VERSION, run
 
 # The oldest that the published wheels support: see [tool.cibuildwheel] in pyproject.toml.
 OLDEST_GLIBC = "2.28"
@@ -42,7 +43,6 @@ def check_contents(wheel):
         "flatverbs/_native.abi3.so",
         "flatverbs/_fast.abi3.so",
         "flatverbs/lib/libflatverbs-preload.so",
-        "flatverbs/lib/libflatverbs.so",
         "flatverbs/lib/libflatverbs.so.1",
     }
     assert {"flatverbs/py.typed", f"flatverbs-{VERSION}.dist-info/licenses/LICENSE-MIT"} <= names
@@ -81,16 +81,14 @@ def test_the_wheel_holds_our_libraries_and_needs_no_others(wheel):
 
 
 def test_the_wheel_and_a_c_extension_that_shares_its_library(wheel, tmp_path):
-    python = install(tmp_path, wheel)
-    ask = "import flatverbs as fv; print(fv.get_include(), fv.get_library_dir(), sep='\\n')"
-    include, folder = run(python, "-c", ask).splitlines()
-    compile_flags = "-shared", "-fPIC", f"-I{include}", f"-I{sysconfig.get_path('include')}"
-    link_flags = f"-L{folder}", f"-Wl,-rpath,{folder}", "-lflatverbs"
-    run("cc", *compile_flags, USER / "extension.c", "-o", tmp_path / "extension.so", *link_flags)
+    python = install(tmp_path, wheel, "setuptools")
+    (setup,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)
+    shutil.copy(USER / "mine.c", tmp_path)
+    run(python, "-c", setup, "build_ext", "--inplace", cwd=tmp_path)
     fail = (
-        "import contextlib, extension, flatverbs as fv\n"
+        "import contextlib, mine, flatverbs as fv\n"
         "with contextlib.suppress(fv.NoDevice): fv.open('nonesuch')\n"
-        "print(extension.last_error())"
+        "print(mine.last_error())"
     )
     assert "nonesuch" in run(python, "-c", fail, cwd=tmp_path)
 
@@ -120,5 +118,4 @@ def test_the_published_wheel_keeps_to_the_stable_abi(published_wheel):
 @pytest.mark.matrix
 @pytest.mark.parametrize(("name", "package"), [("3.10", "python=3.10"), ("newest", "python-gil")])
 def test_the_published_wheel(published_wheel, conda, name, package, tmp_path):
-    python = install(tmp_path, published_wheel, python=conda(f"python-{name}", package) / "python")
-    print(run(python, "--version"))
+    install(tmp_path, published_wheel, python=conda(f"python-{name}", package) / "python")

@@ -9,9 +9,9 @@ static PyObject *last_error(PyObject *module, PyObject *unused)
 }
 
 static PyMethodDef methods[] = {{"last_error", last_error, METH_NOARGS, NULL}, {0}};
-static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "extension", .m_methods = methods};
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "mine", .m_methods = methods};
 
-PyMODINIT_FUNC PyInit_extension(void)
+PyMODINIT_FUNC PyInit_mine(void)
 {
     return PyModule_Create(&module);
 }
