@@ -16,6 +16,8 @@ function(add_extension name)
     target_link_libraries(${name} PRIVATE flatverbs)
     # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH put another build of the library in its place.
     target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+    # auditwheel refuses an extension that does not name its C library, even if it calls none of it.
+    target_link_options(${name} PRIVATE LINKER:--no-as-needed)
     set_target_properties(${name} PROPERTIES
         SUFFIX .abi3.so INSTALL_RPATH $ORIGIN/lib C_VISIBILITY_PRESET hidden)
     install(TARGETS ${name} LIBRARY DESTINATION flatverbs)

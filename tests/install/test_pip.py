@@ -116,6 +116,6 @@ def test_the_published_wheel_keeps_to_the_stable_abi(published_wheel):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize(("name", "package"), [("3.10", "python=3.10"), ("newest", "python-gil")])
+@pytest.mark.parametrize(("name", "package"), [("3.10", "python=3.10"), ("newest", "python")])
 def test_the_published_wheel(published_wheel, conda, name, package, tmp_path):
     install(tmp_path, published_wheel, python=conda(f"python-{name}", package) / "python")
