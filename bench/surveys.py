@@ -41,7 +41,6 @@ def python(lab: Lab) -> str:
     cases = {
         f"round trip on {port[0]}, `recv`": Case(worker, "blocking"),
         f"round trip on {port[0]}, `recv_async`": Case(worker, "awaiting"),
-        "round trip on loopback TCP, asyncio's streams": Case(worker, "stream"),
     }
     rows = [
         (label, summary([each / 1e3 for each in samples], "µs"))
@@ -94,7 +93,7 @@ def sizes(lab: Lab) -> str:
     ]
     return (
         f"### soft0 by message size\n\n![soft0 and UCX by message size]({PLOT.name})\n\n"
-        + table(("size", "soft0, GB/s", "UCX, GB/s", "soft0, µs", "UCX, µs"), rows)
+        + table(("size", "writes, GB/s", "UCX, GB/s", "sends, µs", "UCX, µs"), rows)
     )
 
 
