@@ -7,7 +7,7 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Iterator
-from types import FunctionType, MethodDescriptorType
+from types import FunctionType, GenericAlias, MethodDescriptorType
 from typing import Any
 
 from listing import Listing
@@ -101,7 +101,7 @@ def _module(path: str) -> Entries:
     own = (name for name, each in vars(module).items() if inspect.getmodule(each) is module)
     for name in getattr(module, "__all__", None) or filter(_is_public, own):
         member = getattr(module, name)
-        if inspect.isclass(member):
+        if inspect.isclass(member) and not isinstance(member, GenericAlias):
             yield from _class(f"{path}.{name}", member, list(vars(module).values()))
         elif inspect.isfunction(member):
             yield f"{path}.{name}", _signature(member)

@@ -22,8 +22,8 @@ def tool(name, *arguments, **options):
 def install(folder, *arguments, python=sys.executable):
     """Installs into a new virtual environment, runs a transfer, and returns its interpreter."""
     run(python, "-m", "venv", "--without-pip", folder / "venv")
-    python = folder / "venv/bin/python"
-    tool("pip", "--python", python, "install", "--no-compile", *arguments)
+    pip, python = (python, "-m", "pip"), folder / "venv/bin/python"
+    run(*pip, "--python", python, "install", "--no-compile", *arguments)
     assert run(python, "-Werror", USER / "transfer.py") == TRANSFERRED
     assert "soft0" in run(python.with_name("flatverbs"), "devices")
     return python
