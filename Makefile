@@ -21,14 +21,14 @@ compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so it goes first and the rest runs beside it.
-SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz test-install lint
+SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz test-install test-frozen lint
 COUNTS_LINES := 1
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
 COUNTS_LINES :=
 endif
 
-.PHONY: help demo test coverage bench lint format clean $(SUITES) $(LINTS) test-device test-install-all test-frozen freeze \
+.PHONY: help demo test coverage bench lint format clean $(SUITES) $(LINTS) test-device test-install-all freeze \
 	test-tsan-all packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
 	build-peers build-demo build-bench
 
