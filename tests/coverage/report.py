@@ -17,10 +17,20 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILDS = [ROOT / "build/dev", ROOT / "build/py"]
 
 
+def find_notes():
+    """gcov's notes. A source that has none would drop out of the figure unseen."""
+    notes = [each for build in BUILDS for each in build.rglob("*.gcno")]
+    noted = {note.stem for note in notes}
+    for source in (*ROOT.glob("csrc/**/*.c"), *ROOT.glob("python/**/*.c")):
+        if source.name not in noted:
+            sys.exit(f"{source} was built without counters; see tests/coverage/counters.cmake")
+    return notes
+
+
 def c_lines(machines):
     """Yields (source, line, has run). gcov wants each file of counts beside its file of notes."""
+    notes = find_notes()
     with tempfile.TemporaryDirectory() as folder:
-        notes = [each for build in BUILDS for each in build.rglob("*.gcno")]
         links = []
         for machine in machines:
             for note in notes:
