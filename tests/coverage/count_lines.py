@@ -9,11 +9,15 @@ import pytest
 CONFIG = str(Path(__file__).with_name("coverage.toml"))
 IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
 REPETITIVE = {"test_endurance.py", "test_machine.py"}
-WITH_CHILDREN = {"api", "cli", "verbs"}  # the folders whose child processes are traced too
 
 meter = coverage.Coverage(config_file=CONFIG)
 if not IN_GUEST:
     meter.start()  # before anything imports the package
+
+
+def traces_children(path):
+    # test_package.py looks at what a new interpreter has imported.
+    return path.parent.name in {"api", "cli", "verbs"} and path.name != "test_package.py"
 
 
 def pytest_collection_finish():
@@ -26,7 +30,7 @@ def pytest_runtest_protocol(item):
     if item.path.name in REPETITIVE or (IN_GUEST and not item.get_closest_marker("guest")):
         return (yield)
     with pytest.MonkeyPatch.context() as patch, meter.collect():
-        if item.path.parent.name in WITH_CHILDREN and not IN_GUEST:
+        if traces_children(item.path) and not IN_GUEST:
             patch.setenv("COVERAGE_PROCESS_START", CONFIG)
         return (yield)
 
