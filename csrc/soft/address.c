@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "soft/memory.h"
 
 enum { USER_AT = 12, NEXT_HEADER_BTH = 0x1b };
@@ -36,6 +37,7 @@ static uint64_t identify_machine(void)
 
 void fvi_soft_make_gids(fv_gid gids[SOFT_GIDS])
 {
+    FVI_UNCANCELLABLE;
     uint64_t machine = identify_machine();
 
     for (int index = 0; index < SOFT_GIDS; index++) {

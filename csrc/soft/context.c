@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "soft/queues.h"
 
 enum { COMPLETION_VECTORS = 8 }; /* all alike, for programs that spread their CQs */
@@ -30,6 +31,7 @@ static const fvi_verbs_context operations = {
 
 fv_context *fvi_soft_open_device(fv_verbs_device *device)
 {
+    FVI_UNCANCELLABLE;
     soft_context *context = calloc(1, sizeof *context);
     fv_context *native;
     int error;
@@ -80,6 +82,7 @@ static int destroy(soft_kind kind, void *object)
  */
 int fvi_soft_close_device(fv_context *handle)
 {
+    FVI_UNCANCELLABLE;
     soft_context *context = soft_context_of(handle);
     soft_engine *engine = context->engine;
 

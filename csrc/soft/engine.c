@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
+
 /* Taken before the engine's lock. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 static soft_engine *current;
@@ -50,6 +52,7 @@ static void after_fork_in_parent(void)
 
 static void after_fork_in_child(void)
 {
+    FVI_UNCANCELLABLE;
     if (current) {
         current->lock.abandoned = true;
         close_descriptors(current);

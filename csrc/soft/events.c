@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "soft/queues.h"
 
 typedef struct queued_event {
@@ -27,9 +28,11 @@ int fvi_soft_open_event_fd(void)
 /* Never blocks. Where that cannot be had (before Linux 5.12), a reader skips the stale count. */
 static void take_back_count(int fd)
 {
+    const long no_offset = -1, no_wait = 8; /* RWF_NOWAIT */
     eventfd_t count;
 
-    preadv2(fd, &(struct iovec){&count, sizeof count}, 1, -1, RWF_NOWAIT);
+    /* musl has no preadv2() before 1.2.5, and glibc's could cancel the thread. */
+    syscall(SYS_preadv2, fd, &(struct iovec){&count, sizeof count}, 1L, no_offset, 0L, no_wait);
 }
 
 /* Takes one count and enters the engine, in which the queue is then not empty. */
@@ -97,6 +100,7 @@ fv_comp_channel *fvi_soft_create_comp_channel(fv_context *context)
 
 int fvi_soft_destroy_comp_channel(fv_comp_channel *handle)
 {
+    FVI_UNCANCELLABLE;
     soft_channel *channel = (soft_channel *)handle;
     int error = fvi_soft_end_object(handle->context, &channel->member, &channel->users, "channel");
 

@@ -12,6 +12,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "soft/lane.h"
 
 #define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
@@ -132,6 +133,7 @@ static bool send_backlog(soft_link *link)
 
 void fvi_soft_flush_link(soft_link *link)
 {
+    FVI_UNCANCELLABLE;
     if (!send_backlog(link))
         try_again_later(link->engine);
 }
@@ -349,6 +351,7 @@ static int dial(soft_engine *engine, uint32_t node, soft_link **link)
 
 int fvi_soft_reach(soft_engine *engine, uint32_t node, soft_link **link)
 {
+    FVI_UNCANCELLABLE;
     *link = &engine->self;
     if (node == engine->node)
         return 0;

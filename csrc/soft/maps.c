@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
+
 enum { READABLE = 1, WRITABLE = 2, COVERING_OR_NEXT = 0x10 };
 
 /* The kernel's procmap_query, from Linux 6.11 on. */
@@ -57,6 +59,7 @@ static bool is_mapped(uintptr_t start, uintptr_t end)
 
 bool fvi_soft_is_accessible(uintptr_t start, uintptr_t end, bool write)
 {
+    FVI_UNCANCELLABLE;
     uint64_t needed = READABLE | (write ? WRITABLE : 0);
     FILE *maps = fopen("/proc/self/maps", "re");
     map_query found;

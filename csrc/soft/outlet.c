@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "soft/queues.h"
 
 /* A process that polled a moment ago and has stopped would take milliseconds to notice by itself.
@@ -16,6 +17,7 @@
 
 static void close_lane_fd(soft_outlet *out)
 {
+    FVI_UNCANCELLABLE;
     if (out->fd >= 0)
         close(out->fd);
     out->fd = -1;

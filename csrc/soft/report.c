@@ -9,6 +9,7 @@
 #include <flatverbs/soft.h>
 #include <flatverbs/verbs.h>
 
+#include "base/cancel.h"
 #include "native/refusal.h"
 #include "soft/wire.h"
 
@@ -43,6 +44,9 @@ void fvi_soft_trace(const char *format, ...)
 
     if (!is_tracing())
         return;
+
+    FVI_UNCANCELLABLE;
+
     va_start(values, format);
     vsnprintf(text, sizeof text, format, values);
     va_end(values);

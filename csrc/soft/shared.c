@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "soft/engine.h"
 
 void *fvi_soft_map(int fd, size_t size)
@@ -26,6 +27,7 @@ void *fvi_soft_map(int fd, size_t size)
 
 void *fvi_soft_share(const char *label, size_t size, int *fd)
 {
+    FVI_UNCANCELLABLE;
     void *memory;
     int saved;
 

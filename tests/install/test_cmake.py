@@ -87,6 +87,15 @@ def test_clang_builds_the_library(source, tmp_path):
 
 
 @pytest.mark.matrix
+def test_musl(source, tmp_path):
+    prefix = cmake_install(source, tmp_path, "-DCMAKE_C_COMPILER=musl-gcc")
+    flags = *pkg_config(prefix, "--cflags", "--libs"), f"-Wl,-rpath,{prefix}/lib"
+    run("musl-gcc", USER / "transfer.c", "-o", tmp_path / "transfer", *flags)
+    assert "libc.so" in needed_by(prefix / "lib" / SONAME)  # glibc's is libc.so.6
+    assert run(tmp_path / "transfer") == TRANSFERRED
+
+
+@pytest.mark.matrix
 def test_it_cross_compiles_for_aarch64_with_the_native_layouts(source, tmp_path):
     gcc, emulated = "aarch64-linux-gnu-gcc", ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu")
     target = "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"

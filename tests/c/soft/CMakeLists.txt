@@ -1,4 +1,4 @@
-foreach(name soft_device soft_faults soft_threads soft_processes soft_garbage)
+foreach(name soft_device soft_faults soft_threads soft_processes soft_garbage soft_cancel)
     fv_add_test(${name} host test_${name}.c rig.c)
 endforeach()
 set_property(TEST soft_threads soft_faults soft_device APPEND PROPERTY LABELS threads)
