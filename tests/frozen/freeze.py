@@ -1,4 +1,4 @@
-"""Holds the built library, Python package and crates against what has been released.
+"""Holds the built library, Python package, crates and commands against what has been released.
 
 With no option, any difference fails. docs/stability.md has the rules.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import abi
 import list_c
+import list_commands
 import list_python
 import list_rust
 import listing
@@ -22,11 +23,11 @@ ROOT = HERE.parents[1]
 VERSION = tuple(map(int, (ROOT / "VERSION").read_text().split(".")[:2]))
 DUMP = HERE / "libflatverbs.abi"
 VERSION_SCRIPT = ROOT / "csrc/flatverbs.map"
-LISTERS = {"c": list_c, "python": list_python, "rust": list_rust}
+LISTERS = {"c": list_c, "python": list_python, "rust": list_rust, "commands": list_commands}
 
 
 class Api:
-    """One language's names and their shapes."""
+    """One language's or the command line's names and their shapes."""
 
     def __init__(self, name: str) -> None:
         self.lister = LISTERS[name]

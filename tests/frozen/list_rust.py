@@ -19,7 +19,7 @@ AUTO_TRAITS = re.compile(r" (Send|Sync|Unpin) for ")
 # What derives and macros implement for their own use.
 INCIDENTAL = re.compile(r"(PublicFlags|StructuralPartialEq) for ")
 
-SECTION = re.compile(r'<h2 id="([\w-]+)" class="[^"]*section-header')
+SECTION = re.compile(r'<h2 id="([^"]+)" class="[^"]*section-header')
 HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 FIELD = re.compile(r'id="structfield\.\w+".*?<code>(.*?)</code>', re.DOTALL)

@@ -1,12 +1,15 @@
 """What counts as an addition, and what as a break."""
 
+import argparse
 import subprocess
 import sys
 from pathlib import Path
 
 import abi
 import list_c
+import list_commands
 import list_python
+import list_rust
 import pytest
 from listing import compare
 
@@ -71,6 +74,51 @@ def test_c(change, expected):
 def test_python(shape, expected):
     frozen = {"f": "def(a, b=1, *, c=None)"}
     assert verdict(frozen, {"f": shape}, list_python.tolerates) == expected
+
+
+def commands_with(*flags, command="ping", **settings):
+    parser = argparse.ArgumentParser()
+    commands = parser.add_subparsers()
+    ping = commands.add_parser("ping")
+    if flags[0] not in ("-m", "--mtu"):
+        ping.add_argument("-m", "--mtu", choices=(1, 2), default=1)
+    (ping if command == "ping" else commands.add_parser(command)).add_argument(*flags, **settings)
+    return dict(list_commands._entries("flatverbs", parser))
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "expected"),
+    [
+        (("-m", "--mtu"), {"choices": (1, 2), "default": 1, "help": "reworded"}, "same"),
+        (("-m", "--mtu"), {"choices": (1, 2, 3), "default": 1}, "addition"),
+        (("--new",), {}, "addition"),
+        (("host",), {"nargs": "?"}, "addition"),
+        (("host",), {"command": "new"}, "addition"),
+        (("host",), {}, "break"),
+        (("--new",), {"required": True}, "break"),
+        (("--mtu",), {"choices": (1, 2), "default": 1}, "break"),
+        (("-m", "--mtu"), {"choices": (1,), "default": 1}, "break"),
+        (("-m", "--mtu"), {"choices": (1, 2), "default": 2}, "break"),
+        (("-m", "--mtu"), {"action": "store_true"}, "break"),
+    ],
+)
+def test_commands(flags, settings, expected):
+    frozen = commands_with("-m", "--mtu", choices=(1, 2), default=1)
+    assert verdict(frozen, commands_with(*flags, **settings), list_commands.tolerates) == expected
+
+
+def test_the_rust_listing_leaves_out_the_standard_librarys_methods(tmp_path):
+    """They come through Deref, and differ between compilers."""
+    (tmp_path / "ours.rs").write_text("""
+        pub struct Bytes(Vec<u8>);
+        impl Bytes { pub fn own(&self, n: u8) {} }
+        impl std::ops::Deref for Bytes { type Target = [u8]; fn deref(&self) -> &[u8] { &self.0 } }
+    """)
+    subprocess.run(["rustdoc", "ours.rs"], cwd=tmp_path, check=True)
+    page = (tmp_path / "doc/ours/struct.Bytes.html").read_text(encoding="utf-8")
+    assert [code for code in list_rust._item(page) if "fn " in code] == [
+        "impl Bytes { pub fn own(&self, n: u8) }"
+    ]
 
 
 HEADER = "struct fixed { int a; }; struct sized { long size; int a, b; }; struct handle;"
