@@ -19,8 +19,9 @@ jobs:
     name: make ${{ matrix.target }}
     runs-on: ubuntu-24.04
     # The test bed boots Debian's kernel. --init reaps the processes that tests orphan.
+    # Rust is pinned because each release brings new lints.
     container:
-      image: rust:bookworm
+      image: rust:1.95-bookworm
       options: --init --shm-size=2g --ulimit memlock=-1
     timeout-minutes: 45
     strategy:

@@ -1,6 +1,7 @@
-"""The code in the README and the C guide runs, and the manual's links lead somewhere."""
+"""The code in the manual runs, and its links lead somewhere. Each binding tests its own guides."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -19,7 +20,10 @@ def output_of(*command):
     return subprocess.check_output(command, text=True, timeout=120)
 
 
-@pytest.mark.parametrize(("page", "expected"), [("README.md", "7 hello\n"), ("docs/c.md", "")])
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [("README.md", "7 hello\n"), ("docs/c.md", ""), ("docs/verbs.md", "4096\n")],
+)
 def test_the_c_runs(page, expected, root, built, tmp_path):
     source, program = tmp_path / "program.c", tmp_path / "program"
     folder = built("libflatverbs.so.1").parent
@@ -37,6 +41,14 @@ def test_the_python_runs(page, expected, root):
     assert output_of(sys.executable, "-c", code_in(root / page, "python")) == expected
 
 
+def test_the_endpoint_command_prints_what_its_page_shows(root):
+    session = code_in(root / "docs/cli.md", "console")
+    examples = re.findall(r"^\$ (flatverbs endpoint .*)\n((?:[^$].*\n)+)", session, re.MULTILINE)
+    assert examples
+    for command, shown in examples:
+        assert output_of(sys.executable, "-m", *shlex.split(command)) == shown
+
+
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
@@ -44,7 +56,7 @@ def anchors_of(page):
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page(root):
     pages = sorted((root / "docs").glob("*.md"))
-    for page in [root / "README.md", *pages]:
+    for page in [root / "README.md", root / "examples/README.md", *pages]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
