@@ -259,6 +259,35 @@ TEST(qps_that_wait_for_a_shared_receive_take_turns)
     assert_ok(fv_destroy_srq(srq));
 }
 
+TEST(a_resized_shared_queue_keeps_its_receives_in_order)
+{
+    fv_srq_init_attr_ex init = {.attr = {4, 1, 0}, .comp_mask = FV_SRQ_INIT_ATTR_PD};
+    size_t posted = 0, taken = 0;
+    fv_srq *srq;
+    end c;
+
+    make_pair(FV_QPT_RC);
+    init.pd = right.pd;
+    assert_ok(fv_create_srq_ex(right.context, &init, &srq));
+    c = make_end(&right, FV_QPT_RC, srq);
+    connect_pair(&a, &c);
+    for (uint32_t depth = 9; depth >= 3; depth -= 3) {
+        while (posted < taken + 3)
+            post_receive(&c, 8 * posted++, 8);
+        assert_fails(fv_modify_srq(srq, &(fv_srq_attr){.max_wr = 2}, FV_SRQ_MAX_WR), EINVAL,
+                     "holds 3 receives");
+        assert_ok(fv_modify_srq(srq, &(fv_srq_attr){.max_wr = depth}, FV_SRQ_MAX_WR));
+        while (posted < taken + depth)
+            post_receive(&c, 8 * posted++, 8);
+        while (taken < posted - 2) {
+            assert_int_equal(run(&a, request(&a, FV_WR_SEND, 0, 8)), FV_WC_SUCCESS);
+            assert_int_equal(await(c.receives).wr_id, 8 * taken++);
+        }
+    }
+    destroy_end(&c);
+    assert_ok(fv_destroy_srq(srq));
+}
+
 TEST(one_ud_qp_reaches_many_that_come_and_go)
 {
     fv_ah *ah;
@@ -560,6 +589,7 @@ int main(void)
         PAIR_TEST(only_a_fence_makes_a_write_wait_for_a_read),
         PAIR_TEST(long_sends_of_two_qps_share_a_receive_queue),
         PAIR_TEST(qps_that_wait_for_a_shared_receive_take_turns),
+        PAIR_TEST(a_resized_shared_queue_keeps_its_receives_in_order),
         PAIR_TEST(one_ud_qp_reaches_many_that_come_and_go),
         PAIR_TEST(copies_of_any_alignment_and_length_are_exact),
         PAIR_TEST(a_few_lanes_at_a_time_are_wide_and_all_carry_the_same_bytes),
