@@ -215,10 +215,11 @@ def test_the_locked_memory_limit_is_explained():
 
         pd = verbs.PD(verbs.Context("rxe0"))
         resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
-        os.setuid(65534)
+        os.seteuid(65534)
         try:
             verbs.MR(pd, bytearray(1 << 20))
         except fv.OutOfMemory as error:
             print(error)
+        os.seteuid(0)  # or a build with counters could not save them
     """)
     assert all(words in messages for words in ("1 MiB", "64 KiB", "ulimit -l"))
