@@ -207,6 +207,9 @@ static void receive_steps(end *e)
             check(e, message.length == s.length && is_intact(&s, data), number, "a send is wrong");
         else if (s.kind <= WRITE_MANY)
             check(e, is_intact(&s, e->stream->arena.slots[s.slot]), number, "a notice came early");
+        /* A receiver that always kept up would have nothing unread when its sender dies. */
+        if (s.from % 32 == 0 || shared->lives[e->peer] != e->peer_life)
+            usleep(s.from / 32 % 4000);
     }
     expect_death(e, code);
     check(e, number >= e->stream->acknowledged, number, "it was acknowledged, and never came");
