@@ -29,6 +29,7 @@ def _code(markup: str) -> str:
     """One line of Rust, however rustdoc has wrapped and decorated it."""
     markup = re.sub(r'<summary class="hideme">.*?</summary>|// [A-Z].*|ⓘ', "", markup)
     text = html.unescape(re.sub(r"<[^>]*>", "", markup.replace("<div", " <div")))
+    text = re.sub(r" = \d+usize$", "", text)  # only some compilers show a constant's value
     text = re.sub(r",? ?([)}]|$)", r"\1", " ".join(text.split()))
     return re.sub(r"([({]) ", r"\1", text).replace("]pub", "] pub")
 

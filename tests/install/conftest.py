@@ -16,7 +16,9 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flat
 @pytest.fixture(scope="session")
 def source(tmp_path_factory):
     """A copy of the working tree, without what has been built in it."""
-    built = shutil.ignore_patterns(".git", "build", "dist", "target", "__pycache__", ".*_cache")
+    # Other stages write to some of these meanwhile.
+    caches = "__pycache__", ".*_cache", ".hypothesis"
+    built = shutil.ignore_patterns(".git", ".venv", "build", "dist", "target", *caches)
     copy = tmp_path_factory.mktemp("source") / "the checkout"
     return shutil.copytree(ROOT, copy, symlinks=True, ignore=built)
 

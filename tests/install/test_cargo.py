@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sys
 
 import pytest
 from install_support import ROOT, TRANSFERRED, USER, VERSION, needed_by, run
@@ -81,10 +82,25 @@ def test_git(git_url, transfer_with):
     transfer_with(f"git = {quoted(git_url)}")
 
 
-@pytest.mark.matrix
-def test_the_oldest_rust(crates, conda, transfer_with):
-    safe, raw = crates
+@pytest.fixture(scope="module")
+def oldest_rust(conda):
+    """A PATH that leads to it."""
     path = f"{conda(f'rust-{OLDEST_RUST}', f'rust=={OLDEST_RUST}.0')}:{os.environ['PATH']}"
-    for tool in "cargo", "rustc":
+    for tool in "cargo", "rustc", "rustdoc":
         assert run(tool, "--version", PATH=path).startswith(f"{tool} {OLDEST_RUST}.0")
-    transfer_with(f'path = {quoted(safe)}, features = ["serde", "tokio"]', patch(raw), PATH=path)
+    return path
+
+
+@pytest.mark.matrix
+def test_the_oldest_rust(crates, oldest_rust, transfer_with):
+    safe, raw = crates
+    dependency = f'path = {quoted(safe)}, features = ["serde", "tokio"]'
+    transfer_with(dependency, patch(raw), PATH=oldest_rust)
+
+
+@pytest.mark.matrix
+def test_the_oldest_rust_lists_the_same_api(source, oldest_rust, target):
+    """The frozen listing must not depend on the compiler."""
+    freeze = sys.executable, source / "tests/frozen/freeze.py", "--only=rust"
+    verdict = run(*freeze, PATH=oldest_rust, CARGO_TARGET_DIR=target)
+    assert verdict == "rust: 0 breaks, 0 additions\n"
