@@ -29,14 +29,15 @@ static bool may_be_overcome(const char *function)
     return false;
 }
 
-/* A thread that has been joined stays in /proc for a moment. */
-static bool holds_again(const holdings *before)
+/* A thread that has been joined stays in /proc for a moment, so `before` may have counted one. */
+static bool holds_again(holdings *before)
 {
     int64_t deadline = fvi_now() + 5 * FVI_SECOND;
     holdings now;
 
     while ((now = holdings_now()).threads > before->threads && fvi_now() < deadline)
         usleep(100);
+    before->threads = FVI_MIN(before->threads, now.threads);
     if (memcmp(&now, before, sizeof(now)) == 0)
         return true;
     print_error("leaked: %ld blocks, %ld mapped bytes, %ld verbs objects, %ld descriptors, %ld "
