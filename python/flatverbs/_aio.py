@@ -64,7 +64,7 @@ class Watcher:
             del self._lines[line]
         elif not self._loop.is_closed():
             waiters[0].wake()
-        if not self._lines:
+        if not self._lines and not self.failure:
             del self._descriptor.watchers[self._loop]
             if self._turn:
                 self._turn.cancel()
@@ -80,8 +80,13 @@ class Watcher:
         try:
             self._loop.add_reader(self._fileno, self._rearm)
         except Exception as error:
+            # A task that tries again needs a new watcher. This one would fail it at once, for ever,
+            # without giving the loop a turn.
+            del self._descriptor.watchers[self._loop]
             self.failure = error
-        self._rearm()
+            self._wake()
+        else:
+            self._rearm()
 
     def _wake(self) -> None:
         for waiters in self._lines.values():

@@ -138,6 +138,27 @@ async def test_only_a_slow_answer_needs_the_loops_reader(pair):
     assert [str(end) for end in ends] == ["no room for a reader"] * 2
 
 
+@pytest.mark.host
+@on_a_loop
+async def test_tasks_that_retry_after_a_refused_reader_start_afresh(pair):
+    def refuse_once(*_):
+        del loop.add_reader
+        raise OSError("no room for a reader")
+
+    async def receive():
+        with pytest.raises(OSError, match="no room for a reader"):
+            await left.recv_async()
+        return (await left.recv_async(PATIENCE)).data
+
+    left, right = pair
+    loop = asyncio.get_running_loop()
+    loop.add_reader = refuse_once
+    both = await asleep(asyncio.gather(receive(), receive()), 3 * _POLLS)
+    right.send(b"one")
+    right.send(b"two")
+    assert await both == [b"one", b"two"]
+
+
 def test_loops_on_several_threads_share_a_connection(dev, pair):
     word = dev.alloc(8, remote="a")
 
