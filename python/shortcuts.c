@@ -133,7 +133,7 @@ static bool take_imm(call made, request *into)
 
     long long imm = PyLong_AsLongLongAndOverflow(value, &overflow);
 
-    into->flags = FV_POST_IMM;
+    into->flags |= FV_POST_IMM;
     into->imm = (uint32_t)imm;
     return imm >= 0 && imm <= UINT32_MAX;
 }
@@ -150,7 +150,7 @@ static int64_t submit(fv_connection *to, int which, const request *it)
 {
     if (which == READ)
         return fv_connection_read(to, it->region, it->offset, it->length, &it->remote,
-                                  it->remote_offset, 0);
+                                  it->remote_offset, it->flags);
     if (which == SEND && it->region)
         return fv_connection_send(to, it->region, it->offset, it->length, it->flags, it->imm);
     if (which == SEND)
@@ -165,7 +165,8 @@ static int64_t submit(fv_connection *to, int which, const request *it)
 static inline PyObject *post(int which, call made)
 {
     fv_connection *connection = ((poster *)made.self)->connection;
-    request it = {0};
+    /* Waiting for room is left to the general method, which counts the time. */
+    request it = {.flags = FV_POST_NO_WAIT};
 
     if (!connection || !take_arguments(which, made, &it))
         return pass_on(which, made);
