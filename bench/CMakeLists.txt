@@ -16,7 +16,9 @@ set_target_properties(null_ibverbs PROPERTIES
 add_executable(bench_c workers/c.c)
 target_link_libraries(bench_c PRIVATE flatverbs::flatverbs)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/soft.c)
-    add_executable(bench_soft soft.c)
-    target_link_libraries(bench_soft PRIVATE flatverbs::flatverbs)
-endif()
+add_executable(bench_soft soft.c)
+target_link_libraries(bench_soft PRIVATE flatverbs::flatverbs)
+
+find_package(Threads REQUIRED)
+add_executable(bench_crossing crossing.c)
+target_link_libraries(bench_crossing PRIVATE Threads::Threads)

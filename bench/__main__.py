@@ -16,7 +16,7 @@ import flatverbs as fv
 
 from .figures import FIGURES
 from .lab import ROOT, Lab, describe_machine, port_of
-from .results import table_of_figures
+from .results import table_by_distance, table_of_figures
 from .surveys import PLOT, SURVEYS
 
 FIGURES_FILE = ROOT / "build" / "bench.json"
@@ -72,6 +72,8 @@ def main() -> None:
         values = {name: round(figure.value(), 3) for name, figure in figures.items()}
         FIGURES_FILE.write_text(json.dumps(values, indent=2) + "\n")
         sections.append(table_of_figures(figures))
+    if any(figure.crossings for figure in figures.values()):
+        sections += "### soft0 by the distance between cores", table_by_distance(figures)
     sections += run(lab, SURVEYS, arguments.names).values()
 
     report = "\n\n".join(sections) + "\n"

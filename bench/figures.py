@@ -66,27 +66,33 @@ def python_batch_speedup(lab: Lab) -> Figure:
     return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 50)
 
 
-def beside_ucx(kind: str, size: int, rounds: int) -> tuple[Samples, Samples]:
-    ours, theirs = take_turns(
-        [lambda: soft.soft0(BUILD / "bench_soft", kind, size), lambda: soft.ucx(kind, size)], rounds
+def beside_ucx(kind: str, size: int, rounds: int) -> tuple[Samples, Samples, Samples]:
+    """Returns soft0's times, UCX's, and those of a cache line's crossing between each pair."""
+    ours, crossings, theirs = take_turns(
+        [
+            lambda: soft.soft0(BUILD / "bench_soft", kind, size),
+            lambda: soft.crossing(BUILD / "bench_crossing"),
+            lambda: soft.ucx(kind, size),
+        ],
+        rounds,
     )
-    return ours, theirs
+    return ours, theirs, crossings
 
 
 def soft_latency_cost(lab: Lab) -> Figure:
-    return Figure(*beside_ucx("latency", 8, lab.rounds(SOFT_ROUNDS)), "UCX", "cost", 0.8)
+    ours, theirs, crossings = beside_ucx("latency", 8, lab.rounds(SOFT_ROUNDS))
+    return Figure(ours, theirs, "UCX", "cost", 0.8, crossings=crossings)
 
 
 def soft_rate_speedup(lab: Lab) -> Figure:
-    return Figure(*beside_ucx("rate", 8, lab.rounds(SOFT_ROUNDS)), "UCX", "speedup", 1.5)
+    ours, theirs, crossings = beside_ucx("rate", 8, lab.rounds(SOFT_ROUNDS))
+    return Figure(ours, theirs, "UCX", "speedup", 1.5, crossings=crossings)
 
 
 def soft_bandwidth_speedup(lab: Lab) -> Figure:
-    ours, theirs = (
-        [each / 1e3 for each in samples]
-        for samples in beside_ucx("bandwidth", 1 << 20, lab.rounds(SOFT_ROUNDS))
-    )
-    return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs")
+    *times, crossings = beside_ucx("bandwidth", 1 << 20, lab.rounds(SOFT_ROUNDS))
+    ours, theirs = ([each / 1e3 for each in samples] for samples in times)
+    return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs", crossings)
 
 
 FIGURES: dict[str, Callable[[Lab], Figure]] = {

@@ -3,10 +3,14 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal
 
 from .worker import Samples
+
+NEAR_NS = 100
+"""Cores count as near if a cache line crosses between them in less."""
 
 
 def number(value: float) -> str:
@@ -41,6 +45,15 @@ class Figure:
     kind: Literal["extra", "cost", "speedup"]
     target: float
     unit: str = "ns"
+    crossings: Samples = field(default_factory=list)
+
+    def between(self, *, near: bool) -> "Figure":
+        """Returns the rounds whose cores were near each other, or the rest."""
+        kept = [(each < NEAR_NS) == near for each in self.crossings]
+        ours, theirs, crossings = (
+            list(compress(samples, kept)) for samples in (self.ours, self.theirs, self.crossings)
+        )
+        return replace(self, ours=ours, theirs=theirs, crossings=crossings)
 
     def samples(self) -> Samples:
         pairs = zip(self.ours, self.theirs, strict=True)
@@ -71,3 +84,19 @@ def table_of_figures(figures: dict[str, Figure]) -> str:
         for name, figure in figures.items()
     ]
     return table(("figure", "measured", "target", "flatverbs", "peer"), rows)
+
+
+def table_by_distance(figures: dict[str, Figure]) -> str:
+    rows = [
+        (
+            f"`{name}`",
+            f"{'near' if near else 'far'}: {summary(part.crossings, 'ns')}",
+            str(len(part.crossings)),
+            summary(part.samples()),
+            part.verdict(),
+        )
+        for name, figure in figures.items()
+        for near in (False, True)
+        if (part := figure.between(near=near)).crossings
+    ]
+    return table(("figure", "cores, and a crossing", "rounds", "measured", "target"), rows)

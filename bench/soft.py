@@ -1,7 +1,7 @@
 """One sample of soft0, or of UCX's shared memory, between two pinned processes.
 
 A kind is "latency" (half a round trip), "rate" (a stream of sends) or "bandwidth" (a stream of
-writes). Both functions return the mean nanoseconds of one operation, from the same counts.
+writes). `soft0` and `ucx` return the mean nanoseconds of one operation, from the same counts.
 """
 
 import os
@@ -41,6 +41,11 @@ def ucx(kind: str, size: int) -> float:
         finally:
             server.kill()
     return 1e9 / _overall_rate(table)
+
+
+def crossing(program: Path) -> float:
+    """Runs `program`, which is built from crossing.c, on the same two processors."""
+    return float(_output([str(program), *_two_cpus()]))
 
 
 def _count(kind: str, size: int) -> int:

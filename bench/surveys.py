@@ -73,14 +73,14 @@ def scaling(lab: Lab) -> str:
 
 
 def sizes(lab: Lab) -> str:
-    ours, theirs = zip(
+    ours, theirs, _ = zip(
         *(map(median, beside_ucx("bandwidth", size, lab.rounds(5))) for size in SIZES), strict=True
     )
     rates = {
         name: [size / ns for size, ns in zip(SIZES, times, strict=True)]
         for name, times in (("soft0", ours), ("UCX", theirs))
     }
-    ours, theirs = zip(
+    ours, theirs, _ = zip(
         *(map(median, beside_ucx("latency", size, lab.rounds(5))) for size in SIZES), strict=True
     )
     latencies = {"soft0": [ns / 1e3 for ns in ours], "UCX": [ns / 1e3 for ns in theirs]}
