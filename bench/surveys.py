@@ -73,27 +73,29 @@ def scaling(lab: Lab) -> str:
 
 
 def sizes(lab: Lab) -> str:
-    ours, theirs, _ = zip(
+    ours, theirs, write_crossings = zip(
         *(map(median, beside_ucx("bandwidth", size, lab.rounds(5))) for size in SIZES), strict=True
     )
     rates = {
         name: [size / ns for size, ns in zip(SIZES, times, strict=True)]
         for name, times in (("soft0", ours), ("UCX", theirs))
     }
-    ours, theirs, _ = zip(
+    ours, theirs, send_crossings = zip(
         *(map(median, beside_ucx("latency", size, lab.rounds(5))) for size in SIZES), strict=True
     )
     latencies = {"soft0": [ns / 1e3 for ns in ours], "UCX": [ns / 1e3 for ns in theirs]}
     panels = [Panel("Writes, GB/s", rates), Panel("Sends, µs for half a round trip", latencies)]
     PLOT.write_text(draw(SIZES, panels), encoding="utf-8")
-    columns = [*rates.values(), *latencies.values()]
+    columns = [*rates.values(), write_crossings, *latencies.values(), send_crossings]
     rows = [
         (bytes_text(size), *map(number, values))
         for size, *values in zip(SIZES, *columns, strict=True)
     ]
+    crossing = "crossing, ns"
+    heading = "size", "writes, GB/s", "UCX, GB/s", crossing, "sends, µs", "UCX, µs", crossing
     return (
         f"### soft0 by message size\n\n![soft0 and UCX by message size]({PLOT.name})\n\n"
-        + table(("size", "writes, GB/s", "UCX, GB/s", "sends, µs", "UCX, µs"), rows)
+        + table(heading, rows)
     )
 
 
