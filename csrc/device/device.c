@@ -16,14 +16,13 @@ static void count_fork(void)
     fvi_generation++;
 }
 
-static void watch_forks(void)
+__attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, count_fork);
 }
 
 int fv_device_open(const char *name, const fv_device_options *options, fv_device **device)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     fv_device_options whole;
     int code = fvi_sized_read(&whole, sizeof(whole), options, "fv_device_options");
 
@@ -41,7 +40,6 @@ int fv_device_open(const char *name, const fv_device_options *options, fv_device
     if (code)
         goto close_port;
 
-    pthread_once(&once, watch_forks);
     made->generation = fvi_generation;
     atomic_init(&made->references, 1);
     pthread_mutex_init(&made->lock, NULL);

@@ -1,11 +1,41 @@
 #include "native/library.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+
+static pthread_mutex_t no_forks = PTHREAD_MUTEX_INITIALIZER;
+
+void fvi_hold_forks(void)
+{
+    pthread_mutex_lock(&no_forks);
+}
+
+void fvi_allow_forks(void)
+{
+    pthread_mutex_unlock(&no_forks);
+}
+
+/* At loading, as all our fork handlers are: a fork() that has begun misses one that is added. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(fvi_hold_forks, fvi_allow_forks, fvi_allow_forks);
+}
+
+/* A child that was forked in the middle would find the library listed, but not yet relocated. */
+static void *open_whole(const char *file)
+{
+    fvi_hold_forks();
+
+    void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+
+    fvi_allow_forks();
+    return handle;
+}
 
 /* Asks for the version whose signature we know, unless the library has none, as a test double may
  * not. */
@@ -54,7 +84,7 @@ void fvi_library_load(fvi_library *library, const fvi_library_spec *spec, void *
     const char *value = secure_getenv(spec->variable);
     const char *chosen = value && *value ? value : NULL;
     const char *file = chosen ? chosen : spec->soname;
-    void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    void *handle = open_whole(file);
 
     if (!handle) {
         record_failure(library, spec, chosen, "", dlerror());

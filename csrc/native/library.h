@@ -29,6 +29,10 @@ typedef struct fvi_library {
     char failure[FV_ERROR_MAX];
 } fvi_library;
 
+/* Between these two calls fork() waits, so that no child gets a system library in mid-change. */
+void fvi_hold_forks(void);
+void fvi_allow_forks(void);
+
 /* Fills `table`, or leaves it alone and records why. A library is never unloaded. */
 void fvi_library_load(fvi_library *library, const fvi_library_spec *spec, void *table);
 

@@ -16,7 +16,7 @@ static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 static soft_engine *current;
 static soft_engine *inherited; /* the handles that a child inherits point into these */
 
-static soft_engine *pin(void)
+soft_engine *fvi_soft_pin(void)
 {
     pthread_mutex_lock(&lifecycle);
     if (current)
@@ -42,7 +42,7 @@ static void close_descriptors(soft_engine *engine)
 
 static void before_fork(void)
 {
-    pin();
+    fvi_soft_pin();
 }
 
 static void after_fork_in_parent(void)
@@ -65,17 +65,9 @@ static void after_fork_in_child(void)
     fvi_soft_unpin(NULL);
 }
 
-static void watch_forks(void)
+__attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
-
-soft_engine *fvi_soft_pin(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, watch_forks);
-    return pin();
 }
 
 void fvi_soft_complain_of_fork(void)

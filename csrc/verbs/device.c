@@ -1,9 +1,9 @@
 /* Listing and opening devices. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "native/libibverbs.h"
+#include "native/library.h"
 #include "soft/soft.h"
 #include "verbs/call.h"
 
@@ -22,35 +22,16 @@ int fv_load_libibverbs(const char **path)
 }
 
 /* libibverbs lists under a lock that it does not mind across fork(). A child that was forked in the
- * middle could never open a device, so fork() waits for this one. */
-static pthread_mutex_t listing = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock_listing(void)
-{
-    pthread_mutex_lock(&listing);
-}
-
-static void unlock_listing(void)
-{
-    pthread_mutex_unlock(&listing);
-}
-
-static void watch_forks(void)
-{
-    pthread_atfork(lock_listing, unlock_listing, unlock_listing);
-}
-
+ * middle could never open a device. */
 static int list_native(fv_verbs_device ***list)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     const fvi_driver *driver = fvi_libibverbs();
     int count = 0;
 
-    pthread_once(&once, watch_forks);
-    lock_listing();
+    fvi_hold_forks();
     errno = 0;
     *list = driver->get_device_list ? driver->get_device_list(&count) : NULL;
-    unlock_listing();
+    fvi_allow_forks();
     return *list ? count : 0;
 }
 

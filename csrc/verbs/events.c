@@ -15,11 +15,10 @@ typedef struct note {
     uint32_t count;
 } note;
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static fvi_list notes = {&notes, &notes};
 
-static void lock_for_fork(void)
+static void lock(void)
 {
     pthread_mutex_lock(&mutex);
 }
@@ -29,15 +28,9 @@ static void unlock(void)
     pthread_mutex_unlock(&mutex);
 }
 
-static void watch_forks(void)
+__attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(lock_for_fork, unlock, unlock);
-}
-
-static void lock(void)
-{
-    pthread_once(&once, watch_forks);
-    pthread_mutex_lock(&mutex);
+    pthread_atfork(lock, unlock, unlock);
 }
 
 static bool has_type(const note *entry, uint32_t type)

@@ -60,7 +60,7 @@ def run_python(source, *arguments, **environment):
         text=True,
         timeout=2 * PATIENCE,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), f"status {done.returncode}: {done.stderr}"
     return done.stdout
 
 

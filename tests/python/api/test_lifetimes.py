@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import gc
 import itertools
+import os
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -275,6 +277,36 @@ def test_a_storm_of_signals_loses_no_message(pair):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert interrupts
+
+
+@pytest.mark.host
+def test_fork_waits_for_a_thread_that_is_loading_libibverbs(tmp_path):
+    slow_to_load = """
+        #include <unistd.h>
+        __attribute__((constructor)) static void load(void)
+        {
+            write(100, "began", 5), usleep(200000), write(100, "ended", 5);
+        }
+    """
+    library = tmp_path / "slow.so"
+    build = ["cc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(
+        build, input=slow_to_load, text=True, check=True, env={"PATH": os.environ["PATH"]}
+    )
+    source = """
+        import os, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        reader, writer = os.pipe()
+        os.dup2(writer, 100)
+        threading.Thread(target=fv._native.lib.fv_probe_libibverbs).start()
+        print(os.read(reader, 5).decode(), flush=True)
+        if not os.fork():
+            os._exit(0)
+        os.set_blocking(reader, False)
+        print(os.read(reader, 5).decode())
+    """
+    assert run_python(source, FLATVERBS_LIBIBVERBS=library) == "began\nended\n"
 
 
 @pytest.mark.host
