@@ -42,6 +42,7 @@ def test_a_ring_of_32_opens_two_connections_for_each_rank(groups):
     for rank, group in enumerate(groups):
         message = group.recv(timeout=PATIENCE)
         assert (message.rank, message.data) == ((rank - 1) % 32, bytes([(rank - 1) % 32]))
+        group[message.rank].wait_connected(PATIENCE)  # a message can overtake the handshake's end
     assert [group.info.connected for group in groups] == [2] * 32
 
 
@@ -92,4 +93,5 @@ def test_a_dead_rank_fails_only_its_own_connections_by_name(job):
         sender[receiver.rank].send(b"still here")
         message = receiver.recv(timeout=PATIENCE)
         assert (message.rank, message.data) == (sender.rank, b"still here")
+        receiver[sender.rank].wait_connected(PATIENCE)
         assert (receiver.info.connected, receiver.info.failed) == (1, 1)
