@@ -11,7 +11,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "timing.h"
 
 enum { RUNS = 101, CROSSINGS = 100 };
 
@@ -55,14 +56,6 @@ static void *answer(void *cpu)
     return NULL;
 }
 
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
-
 static int compare(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
@@ -79,11 +72,11 @@ int main(int argc, char **argv)
     require(!pthread_create(&other, NULL, answer, argv[2]), "cannot start a thread");
     pin(argv[1]);
     for (int run = 0; run < RUNS; run++) {
-        double start = now();
+        double start = nanoseconds();
 
         for (int count = 0; count < CROSSINGS; count += 2)
             pass(run * CROSSINGS + count);
-        taken[run] = now() - start;
+        taken[run] = nanoseconds() - start;
     }
     pthread_join(other, NULL);
     qsort(taken, RUNS, sizeof *taken, compare);

@@ -13,10 +13,11 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <flatverbs.h>
+
+#include "timing.h"
 
 #define PATIENCE INT64_C(20000000000)
 
@@ -47,14 +48,6 @@ static uint64_t check(int64_t result)
     if (result < 0)
         require(false, fv_last_error());
     return (uint64_t)result;
-}
-
-static double now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
 static uint64_t post_write(side *self, uint32_t flags)
@@ -203,9 +196,9 @@ static double lead(const struct kind *kind, int socket, size_t size, uint64_t co
     double start, taken;
 
     kind->lead(&self, count / 10 + 1);
-    start = now();
+    start = nanoseconds();
     kind->lead(&self, count);
-    taken = now() - start;
+    taken = nanoseconds() - start;
     meet(socket);
     // NOLINTNEXTLINE(clang-analyzer-optin.taint.TaintedDiv): number() has refused 0
     return taken / (double)count / kind->legs;

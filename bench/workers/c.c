@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include <flatverbs.h>
 #include <infiniband/verbs.h>
+
+#include "../timing.h"
 
 enum { SIZE = 256, SLOTS = 4096, DEPTH = 128, CHAIN = 32, MOST_CONNECTIONS = 256 };
 
@@ -260,14 +261,6 @@ static void level2_write(uint64_t count, const fv_batch *batch)
 }
 
 /* ---- Measuring ---- */
-
-static double nanoseconds(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
 
 /* The memory that is resident and belongs to no file. */
 static double resident_bytes(void)

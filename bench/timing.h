@@ -1,0 +1,15 @@
+/* The clock of the benchmarks that are written in C. */
+#ifndef BENCH_TIMING_H
+#define BENCH_TIMING_H
+
+#include <time.h>
+
+static inline double nanoseconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+#endif
