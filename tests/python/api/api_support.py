@@ -37,15 +37,6 @@ def stall(sender, receiver):
     return resume
 
 
-def is_pinned(buffer):
-    try:
-        buffer.append(0)
-    except BufferError:
-        return True
-    buffer.pop()
-    return False
-
-
 def command(source, *arguments):
     prelude = "import sys, flatverbs as fv; from flatverbs.testing import connected_pair\n"
     return [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, arguments)]

@@ -10,7 +10,8 @@ import subprocess
 import sys
 
 import pytest
-from api_support import IN_GUEST, PATIENCE, is_pinned, pattern, run_python, stall
+from api_support import IN_GUEST, PATIENCE, pattern, run_python, stall
+from pinning import is_pinned
 
 import flatverbs as fv
 from flatverbs.testing import connected_pair

@@ -6,11 +6,11 @@ import os
 import weakref
 
 import pytest
+from pinning import is_pinned
 from verbs_rig import (
     EVERYTHING,
     PATIENCE,
     QKEY,
-    is_held,
     make_pair,
     open_device,
     path_to,
@@ -61,7 +61,7 @@ def test_all_120_orders_of_release_leave_nothing(release):
     for order in itertools.permutations(range(5)):
         objects = five_objects(buffer)
         release(objects, order)
-        assert not is_held(buffer), order
+        assert not is_pinned(buffer), order
     assert descriptors() == before
 
 
@@ -115,8 +115,8 @@ def test_a_buffer_cannot_be_resized_while_it_is_registered(pd):
     buffer = bytearray(64)
     with MR(pd, buffer) as region:
         piece = region[:8]
-        assert is_held(buffer)
-    assert not is_held(buffer)
+        assert is_pinned(buffer)
+    assert not is_pinned(buffer)
     assert len(piece) == 8
 
 
@@ -160,10 +160,10 @@ def test_dropped_regions_are_held_until_their_requests_complete(pd, kind, post):
     with pytest.raises(fv.Timeout):
         a.cq.wait(0)
     b.qp.post_recv(Recv(MR(pd, target)))
-    assert (is_held(source), is_held(target)) == (True, True)
+    assert (is_pinned(source), is_pinned(target)) == (True, True)
     a.next().check()
     b.next().check()
-    assert (target, is_held(source), is_held(target)) == (b"still here", False, False)
+    assert (target, is_pinned(source), is_pinned(target)) == (b"still here", False, False)
 
 
 def test_a_closed_region_is_held_until_its_request_is_over(pd, pair):
@@ -171,19 +171,19 @@ def test_a_closed_region_is_held_until_its_request_is_over(pd, pair):
     target = bytearray(8)
     with MR(pd, target) as region:
         b.qp.post_recv(Recv(region))
-    assert is_held(target)
+    assert is_pinned(target)
     b.qp.close()
-    assert not is_held(target)
+    assert not is_pinned(target)
 
 
 def test_unsignalled_requests_are_held_until_a_later_completion(pd, pair):
     a, b = pair
     sources = [bytearray(8) for _ in range(3)]
     a.qp.post_send(*(Write(MR(pd, source), b.mr.remote, signaled=False) for source in sources[:2]))
-    assert (a.cq.poll(), [*map(is_held, sources)]) == ([], [True, True, False])
+    assert (a.cq.poll(), [*map(is_pinned, sources)]) == ([], [True, True, False])
     a.qp.post_send(Write(a.mr[:1], b.mr.remote), Write(MR(pd, sources[2]), b.mr.remote))
     a.next().check()
-    assert [*map(is_held, sources)] == [False, False, True]
+    assert [*map(is_pinned, sources)] == [False, False, True]
 
 
 def test_requests_with_the_same_id_are_held_apart(pd):
@@ -192,11 +192,11 @@ def test_requests_with_the_same_id_are_held_apart(pd):
     targets = [bytearray(8), bytearray(8)]
     srq.post_recv(*(Recv(MR(pd, target), wr_id=5) for target in targets))
     a.run(Send())
-    assert (b.next().wr_id, [*map(is_held, targets)]) == (5, [False, True])
+    assert (b.next().wr_id, [*map(is_pinned, targets)]) == (5, [False, True])
     b.qp.close()
-    assert is_held(targets[1])
+    assert is_pinned(targets[1])
     srq.close()
-    assert not is_held(targets[1])
+    assert not is_pinned(targets[1])
 
 
 def test_failed_and_flushed_requests_are_released_one_by_one(pd, pair):
@@ -208,9 +208,13 @@ def test_failed_and_flushed_requests_are_released_one_by_one(pd, pair):
     )
     failed = a.next()
     assert (failed.wr_id, failed.status) == (1, WCStatus.REM_ACCESS_ERR)
-    assert [*map(is_held, sources)] == [False, False, True]
+    assert [*map(is_pinned, sources)] == [False, False, True]
     flushed = a.next()
-    assert (flushed.wr_id, flushed.status, is_held(sources[2])) == (2, WCStatus.WR_FLUSH_ERR, False)
+    assert (flushed.wr_id, flushed.status, is_pinned(sources[2])) == (
+        2,
+        WCStatus.WR_FLUSH_ERR,
+        False,
+    )
 
 
 def test_a_reset_releases_what_was_posted(pd, pair):
@@ -218,7 +222,7 @@ def test_a_reset_releases_what_was_posted(pd, pair):
     target = bytearray(8)
     b.qp.post_recv(Recv(MR(pd, target)))
     b.qp.modify(qp_state=QPState.RESET)
-    assert not is_held(target)
+    assert not is_pinned(target)
 
 
 def test_a_send_outlasts_the_closing_of_its_address_handle(pd):
@@ -245,7 +249,7 @@ def test_a_bound_window_keeps_its_region_and_closes_with_it(pd, pair, window_typ
     b.next().check()
     a.run(Write(b"through!", window.remote))
     watch().close()
-    assert (target, window.closed, is_held(target)) == (b"through!", True, False)
+    assert (target, window.closed, is_pinned(target)) == (b"through!", True, False)
 
 
 def test_an_invalidated_window_outlives_its_region(pd, pair):
@@ -256,7 +260,7 @@ def test_an_invalidated_window_outlives_its_region(pd, pair):
         with MR(pd, target, EVERYTHING) as region:
             b.qp.post_send(Bind(window, region, Access.REMOTE_READ, signaled=False))
             b.run(Invalidate(window))
-        assert (window.closed, is_held(target)) == (False, False)
+        assert (window.closed, is_pinned(target)) == (False, False)
 
 
 def test_a_dropped_window_is_held_by_its_request(pd, pair):
@@ -275,7 +279,7 @@ def test_closing_returns_at_once_after_events_and_an_exception(context):
     b.qp.modify(qp_state=QPState.ERR)
     with pytest.raises(LookupError), context:
         raise LookupError(channel.get_event(PATIENCE), context.get_async_event(PATIENCE))
-    assert not is_held(a.buffer)
+    assert not is_pinned(a.buffer)
 
 
 def test_a_forked_child_only_forgets():

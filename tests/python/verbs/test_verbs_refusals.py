@@ -5,7 +5,8 @@ import mmap
 import os
 
 import pytest
-from verbs_rig import QKEY, Side, is_held, make_pair, open_device, path_to, run_python
+from pinning import is_pinned
+from verbs_rig import QKEY, Side, make_pair, open_device, path_to, run_python
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -97,7 +98,7 @@ def test_a_full_queue_says_how_many_went_and_holds_only_those(pd, pair):
         a.qp.post_send(*[Send(a.mr[:1])] * room, Send(last))
     assert caught.value.posted == room
     del caught
-    assert not is_held(extra)
+    assert not is_pinned(extra)
 
 
 def test_a_datagram_queue_pair_takes_only_addressed_sends(pd, pair):
@@ -158,7 +159,7 @@ def test_a_refused_binding_leaves_its_window_unbound_and_holds_nothing(pd, pair)
     with pytest.raises(fv.InvalidArgument, match="not bound"):
         _ = window.remote
     stranger.close()
-    assert (window.closed, is_held(buffer)) == (False, False)
+    assert (window.closed, is_pinned(buffer)) == (False, False)
 
 
 def test_a_live_object_cannot_be_copied(pd):

@@ -7,7 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from verbs_rig import PATIENCE, at_line, is_held, make_pair, open_device
+from pinning import is_pinned
+from verbs_rig import PATIENCE, at_line, make_pair, open_device
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -95,7 +96,7 @@ def test_threads_post_and_poll_while_another_closes(context, kind, victim):
     assert [worker.result() for worker in workers] == [None] * 4
     assert len(set(seen)) == len(seen)
     context.close()
-    assert not is_held(a.buffer)
+    assert not is_pinned(a.buffer)
 
 
 @pytest.mark.host
@@ -119,7 +120,7 @@ def test_closing_between_any_two_lines_of_a_transfer_is_safe(post):
         except fv.Closed:
             assert len(lines) >= count
         context.close()
-        assert not is_held(a.buffer), f"after line {lines[count - 1]}"
+        assert not is_pinned(a.buffer), f"after line {lines[count - 1]}"
         if len(lines) < count:
             break
     assert count > 200

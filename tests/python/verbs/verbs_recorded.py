@@ -12,7 +12,8 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from verbs_rig import at_line, is_held
+from pinning import is_pinned
+from verbs_rig import at_line
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -117,7 +118,7 @@ def case_rss(pd, cq):
     packet = bytearray(64)
     first.post_recv(Recv(MR(pd, packet)))
     arrived("post_wq_recv", wq=first, num_sge=1)
-    assert is_held(packet)
+    assert is_pinned(packet)
 
     with raises(fv.InvalidArgument, "not 3"):
         verbs.IndirectionTable(queues[:3])
@@ -132,7 +133,7 @@ def case_rss(pd, cq):
     os.environ["RECORDING_CONFIG"] = "fail query_qp 95"  # as mlx5 does for these
     assert "state=QPState.RESET" in repr(qp)
     first.close()
-    assert (table.closed, qp.closed, queues[1].closed, is_held(packet)) == (
+    assert (table.closed, qp.closed, queues[1].closed, is_pinned(packet)) == (
         True,
         True,
         False,
@@ -204,8 +205,8 @@ def case_paging_on_demand(pd, cq):
         qp.post_recv(Recv(everything.sge(b"constant")))
     qp.post_send(Send(everything.sge(source)[2:]))
     arrived("sge", addr=address_of(source) + 2, length=6, lkey=everything.lkey)
-    assert is_held(source)
-    assert (len(cq.poll()), is_held(source)) == (1, False)
+    assert is_pinned(source)
+    assert (len(cq.poll()), is_pinned(source)) == (1, False)
 
 
 def case_memory_that_the_processor_cannot_reach(pd, cq):
@@ -282,10 +283,10 @@ def case_an_operation_that_was_not_asked_for_aborts_its_batch(pd, cq):
     with MR(pd, source) as region, raises(fv.Unsupported, "FLUSH"):
         qp.post_batch(Send(region), verbs.Flush(REMOTE))
     gc.collect()
-    assert (len(calls("wr_abort")), calls("wr_complete"), is_held(source)) == (1, [], False)
+    assert (len(calls("wr_abort")), calls("wr_complete"), is_pinned(source)) == (1, [], False)
 
 
-def case_a_failed_batch_is_held_only_if_the_device_may_still_run_it(pd, cq):
+def case_a_failed_batch_is_pinned_only_if_the_device_may_still_run_it(pd, cq):
     qp, early, late = QP(pd, cq, send_ops=SendOps.SEND), bytearray(8), bytearray(8)
     os.environ["RECORDING_CONFIG"] = "fail wr_complete 22"
     with MR(pd, early) as region, raises(fv.InvalidArgument, "rec0"):
@@ -294,7 +295,7 @@ def case_a_failed_batch_is_held_only_if_the_device_may_still_run_it(pd, cq):
     with MR(pd, late) as region, raises(fv.InvalidArgument, "rec0"):
         qp.post_batch(Send(region))
     gc.collect()
-    assert (is_held(early), is_held(late)) == (True, False)
+    assert (is_pinned(early), is_pinned(late)) == (True, False)
 
 
 def case_the_default_access_has_atomics_only_where_the_device_takes_them(pd, cq):
@@ -323,11 +324,11 @@ def case_reregistration_holds_what_the_device_may_use(pd, cq):
     arrived("rereg_mr", mr=region, flags=5, addr=address_of(new), length=8, access=4)
     with raises(fv.OutOfBounds, "8 bytes"):
         qp.post_send(Send(stale))
-    assert (is_held(old), len(cq.poll()), is_held(old)) == (True, 1, False)
+    assert (is_pinned(old), len(cq.poll()), is_pinned(old)) == (True, 1, False)
     os.environ["RECORDING_CONFIG"] = "fail rereg_mr 5"
     with raises(fv.Error, "rec0"):
         region.rereg(buffer=refused)
-    assert (is_held(new), is_held(refused)) == (True, True)
+    assert (is_pinned(new), is_pinned(refused)) == (True, True)
 
 
 def case_memory_stays_held_if_it_cannot_be_deregistered(pd, _):
@@ -336,10 +337,10 @@ def case_memory_stays_held_if_it_cannot_be_deregistered(pd, _):
     with raises(fv.Busy, "rec0"):
         MR(pd, buffer).close()
     gc.collect()
-    assert is_held(buffer)
+    assert is_pinned(buffer)
     os.environ["RECORDING_CONFIG"] = ""
     pd.close()
-    assert not is_held(buffer)
+    assert not is_pinned(buffer)
 
 
 def case_ctrl_c_at_any_line_never_frees_registered_memory(*_):
@@ -354,7 +355,7 @@ def case_ctrl_c_at_any_line_never_frees_registered_memory(*_):
         with suppress(KeyboardInterrupt), at_line(count, interrupt) as lines:
             MR(pd, buffer)
         gc.collect(0)
-        assert is_held(buffer) or len(calls("reg_mr")) == len(calls("dereg_mr")), lines[-1]
+        assert is_pinned(buffer) or len(calls("reg_mr")) == len(calls("dereg_mr")), lines[-1]
         if len(lines) < count:
             break
     assert count > 50
@@ -404,9 +405,9 @@ def case_tag_matching(pd, cq):
     arrived("post_srq_ops", opcode=1, flags=3, tm__handle=handle, tm__unexpected_cnt=4)
     srq.sync_tags(9)
     arrived("post_srq_ops", opcode=2, flags=3, tm__unexpected_cnt=9)
-    assert is_held(target)
+    assert is_pinned(target)
     srq.close()
-    assert not is_held(target)
+    assert not is_pinned(target)
 
 
 def case_pacing_and_vendor_options(pd, cq):

@@ -64,16 +64,6 @@ def make_pair(pd, qp_type=QPType.RC, cqs=(None, None), **options):
     return a, b
 
 
-def is_held(buffer):
-    """Whether a bytearray refuses to be resized."""
-    try:
-        buffer.append(0)
-    except BufferError:
-        return True
-    buffer.pop()
-    return False
-
-
 @contextmanager
 def at_line(count, action):
     """Runs `action` before the package's `count`th line from now, as a signal handler might."""
@@ -98,7 +88,8 @@ def at_line(count, action):
 
 def run_python(script, **environment):
     """Runs a script that can import this module, and returns its output. It must end quietly."""
-    folders = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    here = Path(__file__).parent
+    folders = [str(here), str(here.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     done = subprocess.run(
         [sys.executable, "-X", "faulthandler", "-W", "error", "-c", textwrap.dedent(script)],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(folders), **environment},
