@@ -82,9 +82,10 @@ static soft_engine *make_engine(void)
 
     if (!engine)
         return soft_fail_null(ENOMEM, "there is no memory for the device");
-    fvi_list *lists[] = {&engine->due,      &engine->busy,         &engine->held,
-                         &engine->delaying, &engine->grounded,     &engine->links,
-                         &engine->contexts, &engine->self.outlets, &engine->self.inlets};
+    fvi_list *lists[] = {&engine->due,        &engine->busy,     &engine->held,
+                         &engine->delaying,   &engine->grounded, &engine->stranded,
+                         &engine->links,      &engine->contexts, &engine->self.outlets,
+                         &engine->self.inlets};
 
     for (size_t i = 0; i < FVI_COUNT(lists); i++)
         fvi_list_init(lists[i]);

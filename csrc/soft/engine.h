@@ -87,6 +87,7 @@ struct soft_engine {
     fvi_list held;     /* inlets whose QP is not ready for their next packet */
     fvi_list delaying; /* CQs that hide completions */
     fvi_list grounded; /* QPs that wait for the port */
+    fvi_list stranded; /* outlets that have left `busy` for a while, because their peer is gone */
     int64_t wake_at;   /* the thread will look at the clock by then */
     bool wants_timer;  /* some deadline was set since it last did */
     uint32_t notified; /* counts completion events */

@@ -32,6 +32,7 @@ typedef struct soft_outlet {
 
     uint64_t acked_at_sweep;
     int64_t silent_since, remind_at; /* 0 until a sweep has seen it wait */
+    int64_t stranded_until;          /* 0 until it has found the peer gone */
     const char *lost;                /* why the link is gone */
     soft_inlet *twin;                /* the other end, if it is ours and so shares the mapping */
     int fd;                          /* the lane's, until the peer has it */
@@ -82,6 +83,12 @@ void fvi_soft_ring(soft_outlet *out);
 
 /* Reminds a silent peer, and loses one that stays silent for too long. */
 void fvi_soft_watch_outlet(soft_outlet *out, int64_t now);
+
+/* Sets an RC lane aside whose peer is gone, and gives true, until it is time to fail it. */
+bool fvi_soft_strand_outlet(soft_outlet *out);
+
+/* Has the stranded lanes whose time has come looked at again. Returns the next deadline. */
+int64_t fvi_soft_watch_stranded(soft_engine *engine, int64_t now);
 
 /* inlet.c */
 

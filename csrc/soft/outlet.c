@@ -15,6 +15,10 @@
  * QP's retry time. A peer that is dead or not listening does not stay silent. */
 #define LEAST_PATIENCE (30 * FVI_SECOND)
 
+/* A card reports a peer that is gone only when its retries are spent, and programs rely on it: one
+ * that sent more than its peer waited for takes its other completions, and ends. */
+#define LONGEST_STRANDING (100 * FVI_MILLISECOND)
+
 static void close_lane_fd(soft_outlet *out)
 {
     FVI_UNCANCELLABLE;
@@ -209,4 +213,38 @@ void fvi_soft_watch_outlet(soft_outlet *out, int64_t now)
     else if (!atomic_load_explicit(&out->lane->holding, memory_order_relaxed))
         nudge(out->link);
     out->remind_at = now + REMIND_EVERY;
+}
+
+bool fvi_soft_strand_outlet(soft_outlet *out)
+{
+    soft_engine *engine = out->qp->engine;
+    int64_t now = fvi_now(), retrying = soft_retry_time(out->terms.timeout, out->terms.retry_cnt);
+
+    if (!out->stranded_until)
+        out->stranded_until =
+            now + (retrying < 0 ? LONGEST_STRANDING : FVI_MIN(retrying / 2, LONGEST_STRANDING));
+    if (now >= out->stranded_until)
+        return false;
+    fvi_soft_rest_outlet(out);
+    fvi_list_append(&engine->stranded, &out->in_busy);
+    soft_need_timer(engine, out->stranded_until);
+    return true;
+}
+
+int64_t fvi_soft_watch_stranded(soft_engine *engine, int64_t now)
+{
+    int64_t next = FVI_NEVER;
+
+    FVI_LIST_FOR_EACH (node, &engine->stranded) {
+        const soft_outlet *out = FVI_CONTAINER_OF(node, soft_outlet, in_busy);
+
+        if (out->stranded_until > now) {
+            next = FVI_MIN(next, out->stranded_until);
+            continue;
+        }
+        fvi_list_remove(node);
+        fvi_list_append(&engine->busy, node);
+        soft_wake(&engine->self);
+    }
+    return next;
 }

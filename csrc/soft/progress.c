@@ -112,8 +112,9 @@ static SOFT_ASIDE int64_t sweep(soft_engine *engine)
     int64_t now = fvi_now();
     int64_t inlets = fvi_soft_watch_inlets(engine, now);
     int64_t grounded = fvi_soft_watch_grounded(engine, now);
+    int64_t stranded = fvi_soft_watch_stranded(engine, now);
     int64_t cqs = fvi_soft_watch_cqs(engine, now);
-    int64_t next = FVI_MIN(inlets, FVI_MIN(grounded, cqs));
+    int64_t next = FVI_MIN(FVI_MIN(inlets, cqs), FVI_MIN(grounded, stranded));
 
     FVI_LIST_FOR_EACH (node, &engine->busy)
         fvi_soft_watch_outlet(FVI_CONTAINER_OF(node, soft_outlet, in_busy), now);

@@ -277,7 +277,7 @@ int fvi_soft_destroy_qp(fv_qp *handle)
         return error;
     fvi_soft_reset_qp(qp);
     FVI_LIST_FOR_EACH (node, &qp->inlets)
-        fvi_soft_close_inlet(FVI_CONTAINER_OF(node, soft_inlet, in_qp), FV_WC_RETRY_EXC_ERR,
+        fvi_soft_close_inlet(FVI_CONTAINER_OF(node, soft_inlet, in_qp), SOFT_DESTROYED,
                              "which has been destroyed, nothing answers");
     fvi_soft_unbind_all(qp);
     qp->engine->qps[handle->qp_num % SOFT_MAX_QPS] = NULL;

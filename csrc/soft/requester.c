@@ -356,16 +356,18 @@ static soft_reason read_reason(const soft_lane *lane)
 static FVI_COLD void end_lane(soft_outlet *out, uint32_t refusal)
 {
     soft_qp *qp = out->qp;
-    uint32_t status = refusal ? refusal : FV_WC_RETRY_EXC_ERR;
+    bool is_gone = !refusal || refusal == SOFT_DESTROYED;
+    uint32_t status = is_gone ? FV_WC_RETRY_EXC_ERR : refusal;
     soft_reason cause =
-        is_refusal(refusal)
+        refusal && is_refusal(status)
             ? read_reason(out->lane)
             : fvi_soft_reason("%s", refusal ? "the shared ring is corrupt" : out->lost);
     soft_reason why = fvi_soft_reason("at QP %#x, %s", out->terms.to_qp, cause.text);
 
     if (soft_qp_type(qp) == FV_QPT_RC) {
         complete_acknowledged(qp, out->acked);
-        fail_oldest(qp, is_refusal(status) ? status : FV_WC_BAD_RESP_ERR, why.text);
+        if (!is_gone || !fvi_soft_strand_outlet(out))
+            fail_oldest(qp, is_refusal(status) ? status : FV_WC_BAD_RESP_ERR, why.text);
         return;
     }
     fvi_soft_trace("QP %#x lost packets: %s", soft_qp_num(qp), why.text);

@@ -104,6 +104,9 @@ typedef struct soft_terms {
     uint8_t timeout, retry_cnt, rnr_retry, zero;
 } soft_terms;
 
+/* A refusal that is no status: the responder's QP has been destroyed. */
+enum { SOFT_DESTROYED = 0xff };
+
 typedef enum soft_attention {
     SOFT_UNWATCHED, /* the requester must ring the doorbell */
     SOFT_WATCHED,   /* the responder polls the slots */

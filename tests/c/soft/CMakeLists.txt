@@ -1,7 +1,8 @@
-foreach(name soft_device soft_faults soft_threads soft_processes soft_garbage soft_cancel)
+foreach(name soft_device soft_retries soft_faults soft_threads soft_processes soft_garbage
+        soft_cancel)
     fv_add_test(${name} host test_${name}.c rig.c)
 endforeach()
-set_property(TEST soft_threads soft_faults soft_device APPEND PROPERTY LABELS threads)
+set_property(TEST soft_threads soft_faults soft_device soft_retries APPEND PROPERTY LABELS threads)
 fv_add_test(soft_deaths any test_soft_deaths.c rig.c)
 fv_add_test(soft_sequences any test_soft_sequences.c rig.c)
 # It becomes another user, which needs the guest's root.

@@ -116,40 +116,6 @@ TEST(a_flushed_send_is_not_delivered_later)
     assert_int_equal(assert_ok(fv_poll_cq(b.receives, 1, &wc)), 0);
 }
 
-TEST(a_send_waits_for_a_peer_that_is_not_connected_yet)
-{
-    make_pair(FV_QPT_RC);
-    assert_ok(try_connect(&a, card_of(&b)));
-    post(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8));
-    assert_ok(try_connect(&b, card_of(&a)));
-    assert_int_equal(await(a.sends).status, FV_WC_SUCCESS);
-}
-
-TEST(a_peer_that_never_connects_costs_the_retry_time)
-{
-    int64_t start = fvi_now();
-
-    make_pair(FV_QPT_RC);
-    a.attr.timeout = 10;
-    assert_ok(try_connect(&a, card_of(&b)));
-    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_RETRY_EXC_ERR);
-    assert_true(fvi_now() - start >= 7 * (INT64_C(4096) << 10));
-    assert_mentions(explanation(&a), "it is in INIT");
-}
-
-TEST(a_missing_receive_costs_the_rnr_retries)
-{
-    int64_t start;
-
-    make_pair(FV_QPT_RC);
-    a.attr.rnr_retry = 3;
-    b.attr.min_rnr_timer = 21; /* 15.36 ms */
-    connect_pair(&a, &b);
-    start = fvi_now();
-    assert_int_equal(run(&a, request(&a, FV_WR_SEND, 0, 8)), FV_WC_RNR_RETRY_EXC_ERR);
-    assert_true(fvi_now() - start >= 3 * (15360 * FVI_MICROSECOND));
-}
-
 TEST(unequal_mtus_fail_the_first_long_message)
 {
     make_pair(FV_QPT_RC);
@@ -580,9 +546,6 @@ int main(void)
         PAIR_TEST(a_source_is_not_read_after_it_is_deregistered),
         PAIR_TEST(a_read_does_not_land_after_its_buffer_is_deregistered),
         PAIR_TEST(a_flushed_send_is_not_delivered_later),
-        PAIR_TEST(a_send_waits_for_a_peer_that_is_not_connected_yet),
-        PAIR_TEST(a_peer_that_never_connects_costs_the_retry_time),
-        PAIR_TEST(a_missing_receive_costs_the_rnr_retries),
         PAIR_TEST(unequal_mtus_fail_the_first_long_message),
         PAIR_TEST(an_old_packet_of_the_peers_acknowledges_nothing_new),
         PAIR_TEST(psns_wrap_around),
