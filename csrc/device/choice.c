@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/descriptor.h"
+
 static int64_t by_transport(const fvi_candidate *candidate)
 {
     int32_t transport = candidate->port.transport;
@@ -69,10 +71,25 @@ static bool is_wanted(const fvi_inventory *inventory, const fvi_candidate *candi
     return candidate->place >= 0;
 }
 
+/* A port that a lack of memory or descriptors kept from being examined may be the best, so while
+ * there is one, none is chosen. */
+static const fvi_candidate *find_unexamined(const fvi_inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->count; i++) {
+        const fvi_candidate *candidate = inventory->candidates[i];
+
+        if (is_wanted(inventory, candidate) && fvi_is_shortage(-candidate->error))
+            return candidate;
+    }
+    return NULL;
+}
+
 int fvi_choice_best(const fvi_inventory *inventory)
 {
     int best = -1;
 
+    if (find_unexamined(inventory))
+        return -1;
     for (size_t i = 0; i < inventory->count; i++) {
         const fvi_candidate *candidate = inventory->candidates[i];
 
@@ -117,9 +134,15 @@ static int refuse_names(const fvi_inventory *inventory)
 
 int fvi_choice_refuse(const fvi_inventory *inventory)
 {
+    const fvi_candidate *unexamined = find_unexamined(inventory);
     listing problems = {0};
     int error = 0;
 
+    if (unexamined)
+        return fvi_fail(-unexamined->error,
+                        "cannot open a device: %s %s. No other port is taken in its place unless "
+                        "FLATVERBS_DEVICE, or the name, leaves it out",
+                        fvi_port_text(&unexamined->port).text, unexamined->problem);
     /* Ports that are up come first: their problem is likelier to be the user's. */
     for (int down = 0; down < 2; down++)
         for (size_t i = 0; i < inventory->count; i++) {
@@ -156,12 +179,17 @@ void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reas
 {
     const fvi_device_wish *wish = &inventory->wishes.devices;
     const fvi_candidate *candidate = inventory->candidates[place];
+    const fvi_candidate *unexamined = find_unexamined(inventory);
     int best = fvi_choice_best(inventory);
 
     if (candidate->error) {
         snprintf(reason, FV_REASON_MAX, "it %.500s", candidate->problem);
     } else if (candidate->place < 0) {
         snprintf(reason, FV_REASON_MAX, "%s leaves it out", wish->source.text);
+    } else if (unexamined && is_wanted(inventory, candidate)) {
+        snprintf(reason, FV_REASON_MAX,
+                 "%s may be better, and there was too little memory or too few descriptors to tell",
+                 fvi_port_text(&unexamined->port).text);
     } else if (!is_wanted(inventory, candidate) || best < 0) {
         snprintf(reason, FV_REASON_MAX, "the machine has RDMA hardware; name it to use it");
     } else if ((size_t)best != place) {

@@ -4,10 +4,10 @@
 
 #include "device/inventory.h"
 
-/* The place of the best port, or -1 if there is none. */
+/* The place of the best port, or -1 if there is none or it cannot be told. */
 int fvi_choice_best(const fvi_inventory *inventory);
 
-/* Fails with why there is none. */
+/* Fails with why none is chosen. */
 int fvi_choice_refuse(const fvi_inventory *inventory);
 
 /* Says why the port at `place` is the best or is not, in at most FV_REASON_MAX bytes. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/descriptor.h"
 #include "device/unlisted.h"
 
 static int out_of_memory(void)
@@ -151,6 +152,8 @@ static int add_listing_failure(fvi_inventory *inventory)
 
     if (result >= 0 || result == -EOPNOTSUPP || result == -ENOSYS)
         return 0;
+    if (fvi_is_shortage(-result))
+        return result;
     snprintf(reason, sizeof(reason), "failed: %.480s", fv_last_error());
     return add_unlisted(inventory, "libibverbs", reason);
 }

@@ -10,6 +10,7 @@
 
 #include <flatverbs/survey.h>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 #define PROVIDERS "ibverbs-providers on Debian and Ubuntu, libibverbs on Red Hat"
@@ -26,6 +27,13 @@ static path in_sysfs(const char *folder, const char *entry, const char *file)
 
     snprintf(out.text, sizeof(out.text), "%s/%s/%s%s", root ? root : "/sys", folder, entry, file);
     return out;
+}
+
+/* After a failure to open: a part of sysfs that is missing or hidden shows no hardware, but a
+ * shortage shows nothing. */
+static int nothing_unless_short(void)
+{
+    return fvi_is_shortage(errno) ? fvi_descriptor_failure("look for RDMA hardware in sysfs") : 0;
 }
 
 static bool is_listed(fv_verbs_device **list, const char *name)
@@ -60,7 +68,7 @@ static int find_kernel_devices(fv_verbs_device **list, fvi_unlisted_found *found
     int count = 0, result = 0;
 
     if (!folder)
-        return 0;
+        return nothing_unless_short();
     for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
         char reason[FV_REASON_MAX];
 
@@ -76,13 +84,14 @@ static int find_kernel_devices(fv_verbs_device **list, fvi_unlisted_found *found
     return result < 0 ? result : count;
 }
 
-static bool is_infiniband_card(const char *address)
+/* Returns 1, 0 or a failure. */
+static int is_infiniband_card(const char *address)
 {
     FILE *file = fopen(in_sysfs("bus/pci/devices", address, "/class").text, "re");
     char class[sizeof("0x0207")] = "";
 
     if (!file)
-        return false;
+        return nothing_unless_short();
     bool known = fgets(class, sizeof(class), file);
 
     fclose(file);
@@ -95,9 +104,9 @@ static int find_cards_without_driver(fvi_unlisted_found *found, void *state)
     int result = 0;
 
     if (!folder)
-        return 0;
+        return nothing_unless_short();
     for (const struct dirent *entry; result == 0 && (entry = readdir(folder));)
-        if (is_infiniband_card(entry->d_name))
+        if ((result = is_infiniband_card(entry->d_name)) > 0)
             result = found(state, entry->d_name,
                            "is an InfiniBand card that the kernel does not offer here; load its "
                            "driver (such as `modprobe mlx5_ib`), and in a container pass it in");

@@ -1,7 +1,11 @@
 /* Listing and opening devices. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/descriptor.h"
 #include "native/libibverbs.h"
 #include "native/library.h"
 #include "soft/soft.h"
@@ -80,10 +84,13 @@ int fv_get_device_list(fv_verbs_device ***list)
 {
     fv_verbs_device **native, *embedded = find_embedded();
     int count = list_native(&native);
+
+    *list = NULL;
+    if (!native && fvi_is_shortage(errno))
+        return fvi_failed(NULL, errno, "list devices");
     device_list *all =
         embedded ? calloc(1, sizeof(*all) + ((size_t)count + 2) * sizeof(void *)) : NULL;
 
-    *list = NULL;
     if (!all) {
         free_native(native);
         return fvi_failed(NULL, ENOMEM, "list devices");
@@ -155,12 +162,38 @@ int fv_open_device(fv_verbs_device *device, fv_context **context)
     return fvi_failed(NULL, errnum, "open %s", device->name);
 }
 
+static bool is_same_file(int fd, int other)
+{
+    struct stat a, b;
+
+    return !fstat(fd, &a) && !fstat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/* libibverbs closes the descriptor if it fails late, leaves it open if it fails early, and does not
+ * say which. So it gets a copy, whose number may be another thread's by the time it returns. */
+static fv_context *import_copy(const fvi_driver *driver, int cmd_fd)
+{
+    int copy = fcntl(cmd_fd, F_DUPFD_CLOEXEC, 0);
+
+    if (copy < 0)
+        return NULL;
+    errno = 0;
+    fv_context *context = driver->import_device(copy);
+    int errnum = errno;
+
+    if (context)
+        close(cmd_fd);
+    else if (is_same_file(copy, cmd_fd))
+        close(copy);
+    errno = errnum;
+    return context;
+}
+
 int fv_import_device(int cmd_fd, fv_context **context)
 {
     const fvi_driver *driver = fvi_libibverbs();
 
-    errno = 0;
-    *context = driver->import_device ? driver->import_device(cmd_fd)
+    *context = driver->import_device ? import_copy(driver, cmd_fd)
                                      : (fvi_lacks_entry(NULL, "import_device"), NULL);
     return *context ? 0 : fvi_failed(NULL, errno, "import a device from descriptor %d", cmd_fd);
 }

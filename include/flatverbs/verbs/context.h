@@ -18,7 +18,8 @@ int fv_load_libibverbs(const char **path);
 int fv_probe_libibverbs(void);
 
 /* Lists the devices of libibverbs and then soft0, which is always there and always last. Returns
- * their number. The list ends with NULL, and only devices that are open outlive it. */
+ * their number. The list ends with NULL, and only devices that are open outlive it. Fails
+ * only for lack of memory or descriptors. */
 int fv_get_device_list(fv_verbs_device ***list);
 void fv_free_device_list(fv_verbs_device **list);
 
@@ -28,8 +29,8 @@ int fv_get_device_index(fv_verbs_device *device);     /* the kernel's index, or 
 
 int fv_open_device(fv_verbs_device *device, fv_context **context);
 
-/* Opens the context behind a duplicate of another's fv_context_cmd_fd(), and takes the duplicate.
- */
+/* Opens the context behind a duplicate of another's fv_context_cmd_fd(). Success closes the
+ * duplicate, as the context has its own; after any failure it is still open, and the caller's. */
 int fv_import_device(int cmd_fd, fv_context **context);
 int fv_close_device(fv_context *context);
 

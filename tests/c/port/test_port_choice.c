@@ -1,4 +1,9 @@
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "port/machine.h"
+#include "verbs/call.h"
 
 #define TWO_NETWORKS                                                                               \
     "device r; port; gid 2" A "v1" VXLAN0 "gid 3" A "v2" VXLAN0 "gid 5" A "v2" BOND1 "gid 6" B     \
@@ -263,6 +268,67 @@ static void hardware_that_libibverbs_does_not_list_is_an_error(void **state)
     assert_chooses(NULL, "r:1");
 }
 
+static void a_shortage_never_lets_a_worse_port_win(void **state)
+{
+    static const char *const calls[] = {"open_device", "query_device", "query_port", "query_gid_ex",
+                                        "get_device_list"};
+    static const int shortages[] = {ENOMEM, ENOBUFS, EMFILE, ENFILE};
+    char machine[256];
+    fvi_port port;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(calls); i++)
+        for (size_t j = 0; j < COUNT(shortages); j++) {
+            snprintf(machine, sizeof(machine),
+                     "device a;" ROCE "device b;" ROCE "fail %s %d times=1", calls[i],
+                     shortages[j]);
+            machine_has(machine);
+            assert_fails(machine_open("a,b,soft0", NULL, &port), shortages[j],
+                         fvi_verbs_errno_text(shortages[j]).text);
+            assert_chooses("a,b,soft0", "a:1");
+        }
+}
+
+static void a_shortage_counts_only_on_a_port_that_is_allowed(void **state)
+{
+    fv_port_report report;
+    fv_survey *survey;
+
+    (void)state;
+    machine_has("device a open=24; device b;" ROCE);
+    assert_refuses(NULL, NULL, EMFILE, "a is not usable");
+    assert_ok(fv_survey_create(NULL, NULL, &survey));
+    assert_ok(fv_survey_port(survey, 1, &report, sizeof(report)));
+    fv_survey_release(survey);
+    assert_false(report.chosen);
+    assert_mentions(report.reason, "a may be better");
+    assert_chooses("^a", "b:1");
+    assert_chooses("soft0", "soft0:1");
+}
+
+/* With no descriptor to spare its folders cannot be opened, and with one the files in them. */
+static void a_shortage_is_not_taken_for_an_empty_sysfs(void **state)
+{
+    struct rlimit before;
+    fvi_port port;
+
+    (void)state;
+    machine_has("none");
+    assert_chooses(NULL, "soft0:1");
+    machine_sysfs_has("bus/pci/devices/0000:3b:00.0/class", "0x020700\n");
+    int lowest = dup(STDERR_FILENO);
+
+    close(lowest);
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
+    for (rlim_t spare = 0; spare < 2; spare++) {
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest + spare, before.rlim_max});
+        int result = machine_open(NULL, NULL, &port);
+
+        setrlimit(RLIMIT_NOFILE, &before);
+        assert_fails(result, EMFILE, "cannot look for RDMA hardware");
+    }
+}
+
 static void a_survey_reports_each_port_and_gid(void **state)
 {
     fv_port_report port;
@@ -304,6 +370,9 @@ int main(void)
         machine_test(soft0_is_taken_when_there_is_no_hardware),
         machine_test(broken_hardware_is_an_error_and_never_a_fallback),
         machine_test(hardware_that_libibverbs_does_not_list_is_an_error),
+        machine_test(a_shortage_never_lets_a_worse_port_win),
+        machine_test(a_shortage_counts_only_on_a_port_that_is_allowed),
+        machine_test(a_shortage_is_not_taken_for_an_empty_sysfs),
         machine_test(a_survey_reports_each_port_and_gid),
     };
 

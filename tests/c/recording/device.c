@@ -242,15 +242,26 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     return &ops->context;
 }
 
+/* As in libibverbs, an early failure leaves the descriptor open, and a provider's closes it. */
 struct ibv_context *ibv_import_device(int cmd_fd)
 {
-    return or_minus_one(RECORD("import_device", cmd_fd)) ? NULL : ibv_open_device(&devices[0]);
+    if (or_minus_one(RECORD("import_device", cmd_fd)))
+        return NULL;
+    struct ibv_context *context = ibv_open_device(&devices[0]);
+
+    if (context)
+        context->cmd_fd = cmd_fd;
+    else
+        close(cmd_fd);
+    return context;
 }
 
 int ibv_close_device(struct ibv_context *context)
 {
     RECORD("close_device", P(context));
     close(context->async_fd);
+    if (context->cmd_fd >= 0)
+        close(context->cmd_fd);
     return destroy(0, (char *)context - offsetof(struct verbs_context, context));
 }
 

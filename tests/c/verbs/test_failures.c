@@ -1,5 +1,8 @@
 /* Failures that only cards produce, from a libibverbs that is told to fail. */
+#include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "recorded.h"
 
@@ -190,6 +193,34 @@ static void a_device_that_may_not_be_opened_names_its_file(void **state)
                  "/dev/infiniband/uverbs0");
 }
 
+static int stray_closes;
+
+/* Stands in for the C library's, to see a descriptor being closed twice. */
+int close(int fd)
+{
+    int result = (int)syscall(SYS_close, fd);
+
+    stray_closes += result < 0;
+    return result;
+}
+
+static void a_failed_import_leaves_the_descriptors_as_they_were(void **state)
+{
+    static const char *const early_and_late[] = {"fail import_device 5", "fail open_device 5"};
+    int mine = open("/dev/null", O_RDONLY | O_CLOEXEC), next = dup(mine);
+
+    (void)state;
+    close(next);
+    stray_closes = 0;
+    for (size_t i = 0; i < 2; i++) {
+        configure(early_and_late[i]);
+        assert_fails(fv_import_device(mine, &(fv_context *){0}), EIO, "cannot import");
+        assert_int_equal(fcntl(next, F_GETFD), -1);
+    }
+    assert_int_equal(close(mine), 0);
+    assert_int_equal(stray_closes, 0);
+}
+
 static void a_late_fork_init_says_to_call_it_first(void **state)
 {
     (void)state;
@@ -222,6 +253,7 @@ int main(void)
         RECORDED_TEST(a_provider_with_no_extensions_still_makes_plain_objects),
         RECORDED_TEST(soft0_is_listed_when_libibverbs_cannot_list),
         RECORDED_TEST(a_device_that_may_not_be_opened_names_its_file),
+        RECORDED_TEST(a_failed_import_leaves_the_descriptors_as_they_were),
         RECORDED_TEST(a_late_fork_init_says_to_call_it_first),
         RECORDED_TEST(rdma_cm_is_refused_beside_another_libibverbs),
     };

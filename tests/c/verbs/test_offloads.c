@@ -1,6 +1,7 @@
 /* Objects that Soft-RoCE lacks: every argument reaches libibverbs unchanged. */
 #include <endian.h>
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "recorded.h"
 
@@ -273,8 +274,12 @@ static void objects_are_imported_by_their_handles(void **state)
     fv_pd *pd;
     fv_mr *mr;
 
-    assert_ok(fv_import_device(23, &context));
-    assert_logged("import_device cmd_fd=23");
+    int duplicate = open("/dev/zero", O_RDONLY | O_CLOEXEC);
+
+    assert_ok(fv_import_device(duplicate, &context));
+    assert_int_equal(fcntl(duplicate, F_GETFD), -1);
+    assert_logged("import_device cmd_fd=%d", fv_context_cmd_fd(context));
+    assert_int_equal(read(fv_context_cmd_fd(context), &(char){0}, 1), 1);
     assert_ok(fv_import_pd(context, fv_pd_handle(r->pd), &pd));
     assert_logged("import_pd context=%zu pd_handle=%u", P(context), fv_pd_handle(r->pd));
     assert_ok(fv_import_mr(pd, fv_mr_handle(r->a.mr), &mr));

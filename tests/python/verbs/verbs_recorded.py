@@ -395,6 +395,16 @@ def case_imports(pd, _):
     assert calls("dereg_mr") == []
 
 
+def case_a_failed_import_keeps_its_cause_and_the_descriptors(*_):
+    with open(os.devnull) as file:
+        before = os.listdir("/proc/self/fd")
+        for early_or_late in "import_device", "open_device":
+            os.environ["RECORDING_CONFIG"] = f"fail {early_or_late} 12"
+            with raises(fv.OutOfMemory, "cannot import"):
+                verbs.Context.imported(file.fileno())
+            assert os.listdir("/proc/self/fd") == before
+
+
 def case_tag_matching(pd, cq):
     srq, target = verbs.TagSRQ(pd, cq, max_num_tags=5, max_ops=6), bytearray(8)
     arrived("create_srq_ex", comp_mask=0x1B, srq_type=2, tm_cap__max_num_tags=5, tm_cap__max_ops=6)
