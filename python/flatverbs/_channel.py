@@ -117,12 +117,27 @@ class Channel(Poster):
         """Posts by any C function, and waits for room if need be."""
         ticket = post(self._handle, *arguments)
         if ticket in UNFINISHED:
-            again = partial(post, self._handle, *arguments)
-            ticket = persist(lambda _: again(), self._post_timeout)
+            ticket = self._post_when_there_is_room(partial(post, self._handle, *arguments))
         operation._ticket = self._check(ticket)
         operation._channel = self
         operation._region = region
         return operation
+
+    def _post_when_there_is_room(self, post: Callable[[], int]) -> int:
+        """A post takes no timeout, so this waits for the oldest operation, which makes room."""
+        handle, oldest = self._handle, 0
+
+        def attempt(timeout_ns: int) -> int:
+            nonlocal oldest
+            result: int = lib.fv_connection_wait(handle, oldest, timeout_ns) if oldest else 0
+            # Read before posting, so that room which comes just after a refusal is not missed.
+            finished = lib.fv_connection_finished(handle)
+            if finished < oldest and result < 0 and result not in UNFINISHED:
+                return result
+            oldest = finished + 1
+            return post()
+
+        return persist(attempt, self._post_timeout)
 
     def _require_room(self, verb: str, length: int, remote: RemoteRegion) -> None:
         """Checks against a slice's bounds. C sees only those of the whole remote region."""

@@ -7,7 +7,6 @@ from typing import Any, TypedDict
 from ._arguments import nanoseconds, sized, unsigned
 from ._enums import Setup, setup_of
 from ._native import lib
-from ._waiting import NAP_NS
 
 _POST_TIMEOUT = 30.0
 
@@ -59,7 +58,7 @@ class Settings:
     def __init__(self, options: ConnectionOptions) -> None:
         self.post_timeout = options.get("post_timeout", _POST_TIMEOUT)
         self.struct = sized("fv_connection_options")
-        self.struct.post_timeout_ns = NAP_NS
+        self.struct.post_timeout_ns = 1  # the least: a channel does its own waiting
         for name, value in options.items():
             if name not in ConnectionOptions.__annotations__:
                 known = ", ".join(ConnectionOptions.__annotations__)
@@ -72,7 +71,7 @@ class Settings:
         if name == "setup":
             self.struct.setup = setup_of(value)
         elif name == "post_timeout":
-            self.struct.post_timeout_ns = min(nanoseconds(name, value) or 1, NAP_NS)
+            nanoseconds(name, value)  # only to check it
         elif name == "spin":
             self.struct.spin_ns = nanoseconds(name, value) or 1
         elif name == "keepalive":

@@ -1,11 +1,15 @@
 """Sends, writes, reads, batches and grants."""
 
 import array
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from api_support import IN_GUEST, PATIENCE, RECV_DEPTH, pattern, stall
 
 import flatverbs as fv
+from flatverbs._native import lib
+from flatverbs._options import Settings
 from flatverbs.testing import connected_pair
 
 
@@ -184,6 +188,40 @@ def test_a_full_backlog_times_out_and_loses_nothing(dev, post_timeout):
     with pytest.raises(fv.Timeout, match=f"waited {post_timeout} s"):
         flood()
     assert [right.recv(PATIENCE).imm for _ in sent] == sent
+
+
+@pytest.mark.parametrize("post_timeout", [0, 0.03, 0.25, 30])
+def test_a_post_waits_for_exactly_its_timeout(dev, monkeypatch, post_timeout):
+    options = {"recv_depth": 1, "backlog": 1, "post_timeout": post_timeout}
+    left, right = connected_pair(dev, **options)
+    left.send(b"fills the receiver").wait(PATIENCE)
+    left.send(b"fills the backlog")
+    naps = []
+
+    def nap(handle, ticket, timeout_ns):
+        naps.append(timeout_ns)
+        return lib.fv_connection_wait(handle, ticket, 0)
+
+    # Time passes only in the waits that Python asks for, and C is told to do none of its own.
+    clocked = SimpleNamespace(**{name: getattr(lib, name) for name in dir(lib)})
+    clocked.fv_connection_wait = nap
+    monkeypatch.setattr("flatverbs._channel.lib", clocked)
+    monkeypatch.setattr("flatverbs._waiting.monotonic_ns", lambda: sum(naps))
+    with pytest.raises(fv.Timeout, match="nothing was posted"):
+        left.send(b"")
+    assert sum(naps) == post_timeout * 1e9
+    assert Settings(options).struct.post_timeout_ns == 1
+    monkeypatch.undo()
+    assert right.recv(PATIENCE).data == b"fills the receiver"
+
+
+def test_a_post_that_waits_for_room_goes_on_when_there_is_some(dev):
+    left, right = connected_pair(dev, recv_depth=1, backlog=1, post_timeout=PATIENCE)
+    with ThreadPoolExecutor(1) as pool:
+        received = pool.submit(lambda: [right.recv(PATIENCE).imm for _ in range(20)])
+        for number in range(20):
+            left.send(b"", imm=number)
+        assert received.result() == list(range(20))
 
 
 def test_a_grant_opens_a_slice_until_it_is_revoked(dev, pair):
