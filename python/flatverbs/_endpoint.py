@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ._arguments import c_string, encoded, unsigned
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 _V = TypeVar("_V", bound="_Value")
 _new = object.__new__
+
+FORMATS = ("native", "async-rdma", "pingpong", "py-ibverbs")
 
 
 def _to_text(write: Callable[..., int], struct: Any) -> str:
@@ -93,7 +96,7 @@ class _Value:
 
     @classmethod
     def from_dict(cls: type[_V], fields: Mapping[str, Any]) -> _V:
-        """Reads what `to_dict` gives. An endpoint needs only `qp_num`, `lid` and `gid`."""
+        """Reads what `to_dict` gives."""
         try:
             if not isinstance(fields, Mapping):
                 raise TypeError(f"it is a {type(fields).__name__}, not an object with fields")
@@ -176,6 +179,30 @@ class Endpoint(_Value):
         endpoint = _new(cls)
         endpoint._struct = ffi.new("fv_endpoint *", struct)
         return endpoint
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Endpoint:
+        """Reads what `to_dict` gives, of which it needs only `qp_num`, `lid` and `gid`.
+
+        The keys that `flatverbs endpoint --json` adds may be there too, if they say the same.
+        """
+        if not isinstance(fields, Mapping):
+            return super().from_dict(fields)
+        own = dict(fields)
+        printed = {name: own.pop(name) for name in ("text", *FORMATS) if name in own}
+        endpoint = super().from_dict(own)
+        for name, value in printed.items():
+            with suppress(InvalidArgument):  # that format cannot hold these fields
+                if value == endpoint._printed(name):
+                    continue
+            raise DecodeError(
+                f"cannot read the fields of Endpoint: {name!r} disagrees with them; remove it"
+            )
+        return endpoint
+
+    def _printed(self, name: str) -> str:
+        """Returns the line for `"text"`, or else that format's bytes in hexadecimal."""
+        return str(self) if name == "text" else self.to_bytes(name).hex()
 
     @classmethod
     def from_bytes(cls, data: Buffer, format: str = "native") -> Endpoint:

@@ -9,12 +9,12 @@ import re
 import sys
 
 from .. import DecodeError, Endpoint, EndpointFlags, InvalidArgument
+from .._endpoint import FORMATS
 from .._native import lib
 from ._common import OK, print_json
 
 SUMMARY = "decode an endpoint, or convert it to another format"
 
-_FORMATS = ("native", "async-rdma", "pingpong", "py-ibverbs")
 _NATIVE_BYTES = re.compile(rb"FV[A-Z][\x01-\x08]")
 _AROUND_HEX = re.compile(r"\b0[xX]|[\s\ufeff\"'`,:]")
 _WHOLE_BYTES = re.compile(r"([0-9a-fA-F]{2})*")
@@ -33,12 +33,12 @@ def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--from",
         dest="source",
-        choices=_FORMATS,
+        choices=FORMATS,
         help="the input is this format's bytes, as they are or in hexadecimal",
     )
     parser.add_argument(
         "--to",
-        choices=("text", *_FORMATS),
+        choices=("text", *FORMATS),
         help="print flatverbs' one-line text, or this format's bytes in hexadecimal",
     )
     parser.add_argument("--raw", action="store_true", help="with --to: write the bytes as they are")
@@ -102,12 +102,10 @@ def _show(endpoint: Endpoint) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.raw and (arguments.json or arguments.to not in _FORMATS):
-        raise InvalidArgument(f"--raw needs --to with one of {', '.join(_FORMATS)}, and no --json")
+    if arguments.raw and (arguments.json or arguments.to not in FORMATS):
+        raise InvalidArgument(f"--raw needs --to with one of {', '.join(FORMATS)}, and no --json")
     endpoint = _decode(_read(arguments), arguments.source)
-    converted = {"text": str(endpoint)}
-    if arguments.to in _FORMATS:
-        converted[arguments.to] = endpoint.to_bytes(arguments.to).hex()
+    converted = {name: endpoint._printed(name) for name in ("text", arguments.to) if name}
 
     if arguments.raw:
         sys.stdout.buffer.write(endpoint.to_bytes(arguments.to))

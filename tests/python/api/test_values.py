@@ -90,6 +90,8 @@ def test_pasted_text(case):
         ('{"qp_num": 16777216, "lid": 1, "gid": "::1"}', "qp_num"),
         ('{"qp_num": 1, "lid": 1, "gid": "north"}', "north"),
         ('{"qp_num": 1, "lid": 1, "gid": "::1", "mtu": 1000}', "1000"),
+        (json.dumps(fv.Endpoint(1).to_dict() | {"text": str(fv.Endpoint(2))}), "'text' disagrees"),
+        ('{"psn": 5, "async-rdma": "", "qp_num": 1, "lid": 1, "gid": "::1"}', "'async-rdma' dis"),
     ],
     ids=lambda text: text[:50],
 )

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import flatverbs as fv
+
 pytestmark = pytest.mark.host
 
 FORMATS = ["native", "async-rdma", "pingpong", "py-ibverbs"]
@@ -22,6 +24,13 @@ def test_json_has_the_fields_and_the_text(command, golden):
 def test_what_it_prints_can_be_read_again(command, golden, options):
     printed = command("endpoint", golden["text"], *options).out
     assert command("endpoint", printed, "--to", "text").out == golden["text"] + "\n"
+
+
+@pytest.mark.parametrize("to", ["text", *FORMATS])
+def test_its_json_is_read_by_from_json_and_by_parse(command, golden, to):
+    printed = command("endpoint", golden["text"], "--json", "--to", to).out
+    expected = fv.Endpoint(**golden["fields"])
+    assert fv.Endpoint.from_json(printed) == fv.Endpoint.parse(printed) == expected
 
 
 def test_unquoted_words_are_one_text(command):
