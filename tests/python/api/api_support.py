@@ -3,8 +3,6 @@
 import os
 import random
 import subprocess
-import sys
-import textwrap
 import time
 from contextlib import contextmanager
 
@@ -35,24 +33,6 @@ def stall(sender, receiver):
             assert receiver.recv(PATIENCE).data == b"stall"
 
     return resume
-
-
-def command(source, *arguments):
-    prelude = "import sys, flatverbs as fv; from flatverbs.testing import connected_pair\n"
-    return [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, arguments)]
-
-
-def run_python(source, *arguments, **environment):
-    """Runs a program that must succeed in silence on standard error, and returns its output."""
-    done = subprocess.run(
-        command(source, *arguments),
-        env=os.environ | {name: str(value) for name, value in environment.items()},
-        capture_output=True,
-        text=True,
-        timeout=2 * PATIENCE,
-    )
-    assert (done.returncode, done.stderr) == (0, ""), f"status {done.returncode}: {done.stderr}"
-    return done.stdout
 
 
 @contextmanager

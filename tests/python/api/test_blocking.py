@@ -8,7 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from api_support import PATIENCE, eventually, run_python, stall
+from api_support import PATIENCE, eventually, stall
+from child_python import run_python
 
 import flatverbs as fv
 from flatverbs.testing import connected_pair

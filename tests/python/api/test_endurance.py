@@ -4,7 +4,8 @@ import json
 import textwrap
 
 import pytest
-from api_support import IN_GUEST, run_python
+from api_support import IN_GUEST
+from child_python import run_python
 
 MEASURE = """
 import json, os

@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from api_support import IN_GUEST, PATIENCE, run_python, started
+from api_support import IN_GUEST, PATIENCE, started
+from child_python import run_python
 
 HOST = "127.0.0.1"
 

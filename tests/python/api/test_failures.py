@@ -6,7 +6,8 @@ import socket
 import time
 
 import pytest
-from api_support import PATIENCE, command, stall, started
+from api_support import PATIENCE, stall, started
+from child_python import command
 
 import flatverbs as fv
 from flatverbs import testing

@@ -10,7 +10,8 @@ import subprocess
 import sys
 
 import pytest
-from api_support import IN_GUEST, PATIENCE, pattern, run_python, stall
+from api_support import IN_GUEST, PATIENCE, pattern, stall
+from child_python import run_python
 from pinning import is_pinned
 
 import flatverbs as fv
@@ -195,15 +196,21 @@ def interrupted_at(step, action):
             raise KeyboardInterrupt
         return trace
 
+    # Unlike a signal, this can strike the bytecodes that enter and leave an `except` block, and
+    # then that block's exception stays "being handled" for good. A generator takes that with it.
+    def contained():
+        with contextlib.suppress(KeyboardInterrupt):
+            action()
+        yield
+
     before, hook, sys.unraisablehook = sys.gettrace(), sys.unraisablehook, lambda _: None
     sys.settrace(trace)
     try:
-        action()
-    except KeyboardInterrupt:
-        pass
+        next(contained())
     finally:
         sys.settrace(before)
         sys.unraisablehook = hook
+    assert sys.exc_info()[1] is None
     return bool(raised)
 
 
@@ -278,6 +285,7 @@ def test_a_storm_of_signals_loses_no_message(pair):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert interrupts
+    assert sys.exc_info()[1] is None
 
 
 @pytest.mark.host

@@ -7,7 +7,7 @@ import pickle
 import subprocess
 
 import pytest
-from api_support import run_python
+from child_python import run_python
 
 import flatverbs as fv
 

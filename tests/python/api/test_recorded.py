@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from api_support import run_python
+from child_python import run_python
 
 pytestmark = pytest.mark.host
 

@@ -6,16 +6,9 @@ import os
 import weakref
 
 import pytest
+from child_python import run_python
 from pinning import is_pinned
-from verbs_rig import (
-    EVERYTHING,
-    PATIENCE,
-    QKEY,
-    make_pair,
-    open_device,
-    path_to,
-    run_python,
-)
+from verbs_rig import EVERYTHING, PATIENCE, QKEY, make_pair, open_device, path_to
 
 import flatverbs as fv
 from flatverbs import verbs

@@ -6,7 +6,8 @@ import os
 import select
 
 import pytest
-from verbs_rig import PATIENCE, Side, make_pair, path_to, run_python
+from child_python import run_python
+from verbs_rig import PATIENCE, Side, make_pair, path_to
 
 import flatverbs as fv
 from flatverbs import verbs

@@ -1,6 +1,6 @@
 import pytest
 import verbs_recorded
-from verbs_rig import run_python
+from child_python import run_python
 
 CASES = [name for name in vars(verbs_recorded) if name.startswith("case_")]
 

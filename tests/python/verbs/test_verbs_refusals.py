@@ -5,8 +5,9 @@ import mmap
 import os
 
 import pytest
+from child_python import run_python
 from pinning import is_pinned
-from verbs_rig import QKEY, Side, make_pair, open_device, path_to, run_python
+from verbs_rig import QKEY, Side, make_pair, open_device, path_to
 
 import flatverbs as fv
 from flatverbs import verbs

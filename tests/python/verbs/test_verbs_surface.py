@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from verbs_rig import run_python
+from child_python import run_python
 
 from flatverbs import cm, verbs
 from flatverbs._native import ffi, lib
@@ -151,7 +151,8 @@ def test_a_nominal_rate_is_refused_with_the_exact_ones(pd):
 def guide(root, *, rdma_cm):
     text = (root / "docs/python-verbs.md").read_text()
     before, _, after = text.partition("## rdma_cm")
-    return "".join(re.findall(r"```python\n(.*?)```", after if rdma_cm else before, re.DOTALL))
+    blocks = re.findall(r"```python\n(.*?)```", after if rdma_cm else before, re.DOTALL)
+    return f"exec({''.join(blocks)!r}, {{}})"  # without the names that run_python imports
 
 
 @pytest.mark.host

@@ -1,11 +1,8 @@
 """Objects for the tests of flatverbs.verbs, on the device that FLATVERBS_DEVICE names."""
 
 import os
-import subprocess
 import sys
-import textwrap
 from contextlib import contextmanager
-from pathlib import Path
 
 from flatverbs import verbs
 from flatverbs.verbs import Access, QPType
@@ -84,18 +81,3 @@ def at_line(count, action):
         yield lines
     finally:
         sys.settrace(previous)
-
-
-def run_python(script, **environment):
-    """Runs a script that can import this module, and returns its output. It must end quietly."""
-    here = Path(__file__).parent
-    folders = [str(here), str(here.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-    done = subprocess.run(
-        [sys.executable, "-X", "faulthandler", "-W", "error", "-c", textwrap.dedent(script)],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(folders), **environment},
-        capture_output=True,
-        text=True,
-        timeout=4 * PATIENCE,
-    )
-    assert (done.returncode, done.stderr) == (0, ""), f"status {done.returncode}: {done.stderr}"
-    return done.stdout
