@@ -78,19 +78,3 @@ fn an_extended_queue_gives_a_completion_field_by_field() {
         assert_eq!(fields, (FV_WC_SUCCESS, FV_WC_RECV, 8, b.number));
     }
 }
-
-#[test]
-#[ignore = "needs the Soft-RoCE test bed"]
-fn soft_roce_says_that_it_lacks_xrc() {
-    let rig = Rig::default();
-    let comp_mask = FV_XRCD_INIT_ATTR_FD | FV_XRCD_INIT_ATTR_OFLAGS;
-    let mut attr = fv_xrcd_init_attr {
-        comp_mask,
-        fd: -1,
-        oflags: libc::O_CREAT,
-    };
-    // SAFETY: the context is the rig's.
-    let result = unsafe { fv_open_xrcd(rig.context, &mut attr, &mut null_mut()) };
-    assert_eq!(result, -libc::EOPNOTSUPP);
-    assert!(last_error().contains("rxe0"), "{}", last_error());
-}

@@ -3,4 +3,5 @@
 mod cm;
 mod extended;
 mod transports;
+mod unsupported;
 mod windows;
