@@ -44,6 +44,9 @@ test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
 	COVERAGE=$(COUNTS_LINES) $(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(SUITES); \
 	status=$$?; \
 	[ -z "$(COUNTS_LINES)" ] || $(MAKE) --no-print-directory coverage || status=1; \
+	for name in $$(awk '$$2 == "FAILED" {print $$1}' build/stages/times); do \
+		printf '\n==== %s FAILED; build/stages/%s.log ends:\n' $$name $$name; tail -n 90 build/stages/$$name.log; \
+	done; \
 	echo; cat build/stages/times; \
 	printf '%-27s %4d s\n' 'all, two at a time' $$(($$(date +%s) - start)); \
 	exit $$status
