@@ -68,14 +68,22 @@ impl<'c, W: Work> Request<'c, W> {
 
     /// Posts it, and [waits](Operation::wait) until it has finished.
     #[inline(always)]
-    pub fn wait(mut self) -> Result<W::Output, Failure<Returned<W>>> {
-        let posted = self.submit(0);
+    pub fn wait(self) -> Result<W::Output, Failure<Returned<W>>> {
+        // Apart, the fields can stay in registers: what might be dropped must have an address.
+        let Self {
+            connection,
+            mut work,
+            flags,
+            imm,
+        } = self;
+        let borrowed = &*connection;
+        let posted = submit(borrowed, &mut work, flags, imm);
         // A success needs no `Operation`, and moving into one costs a tenth of a write. A wait with
         // no timeout cannot panic, and one that fails will fail alike when it is repeated.
-        if matches!(posted, Ok(ticket) if self.connection.wait_for(ticket, None) == 0) {
-            return Ok(W::Output::succeed(self.work.into_held()));
+        if matches!(posted, Ok(ticket) if borrowed.wait_for(ticket, None) == 0) {
+            return Ok(W::Output::succeed(work.into_held()));
         }
-        self.conclude(posted)?.wait()
+        Self::new(connection, work).conclude(posted)?.wait()
     }
 
     /// Posts it, and then [waits](Operation::wait_timeout) for at most `timeout`.
@@ -88,19 +96,12 @@ impl<'c, W: Work> Request<'c, W> {
     /// Returns the ticket. `conclude` must follow a success before anything can panic or suspend.
     #[inline(always)]
     pub(crate) fn submit(&mut self, more_flags: u32) -> Result<u64> {
-        self.connection.free_finished();
-        loop {
-            // SAFETY: `conclude` moves what the work holds into the operation with this ticket.
-            let result = unsafe {
-                self.work
-                    .post(&self.connection, self.flags | more_flags, self.imm)
-            }?;
-            match u64::try_from(result) {
-                Ok(ticket) => return Ok(ticket),
-                Err(_) if result == i64::from(INTERRUPTED) => {}
-                Err(_) => return Err(Error::last(result)),
-            }
-        }
+        submit(
+            &self.connection,
+            &mut self.work,
+            self.flags | more_flags,
+            self.imm,
+        )
     }
 
     #[inline(always)]
@@ -115,6 +116,21 @@ impl<'c, W: Work> Request<'c, W> {
                 error,
                 buffer: W::Output::fail(held),
             }),
+        }
+    }
+}
+
+/// As [`Request::submit`], with the same duty.
+#[inline(always)]
+fn submit(connection: &Connection, work: &mut impl Work, flags: u32, imm: u32) -> Result<u64> {
+    connection.free_finished();
+    loop {
+        // SAFETY: `conclude` moves what the work holds into the operation with this ticket.
+        let result = unsafe { work.post(connection, flags, imm) }?;
+        match u64::try_from(result) {
+            Ok(ticket) => return Ok(ticket),
+            Err(_) if result == i64::from(INTERRUPTED) => {}
+            Err(_) => return Err(Error::last(result)),
         }
     }
 }
