@@ -8,6 +8,7 @@
 #define FVI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define FVI_COLD                       __attribute__((cold, noinline))
+#define FVI_INLINE                     inline __attribute__((always_inline))
 #define FVI_NOINLINE                   __attribute__((noinline))
 #define FVI_PRINTF(text_at, values_at) __attribute__((format(printf, text_at, values_at)))
 

@@ -29,7 +29,7 @@ static void on_look(fvi_timer *timer)
     fvi_engine *engine = FVI_CONTAINER_OF(timer, fvi_engine, look);
 
     /* If the lock is taken, a user is at work, and waiting for it would only slow them. */
-    if (pthread_mutex_trylock(&engine->lock)) {
+    if (!fvi_lock_try(&engine->lock)) {
         look_later(engine);
         return;
     }
@@ -38,21 +38,21 @@ static void on_look(fvi_timer *timer)
         fvi_engine_arm(engine);
     else
         engine->supervised = engine->idle_looks < IDLE_LOOKS && !look_later(engine);
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
 }
 
 static void on_completion(fvi_watch *watch)
 {
     fvi_engine *engine = FVI_CONTAINER_OF(watch, fvi_engine, takeover);
 
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     if (is_abandoned(engine)) {
         fvi_engine_arm(engine);
     } else {
         fvi_watch_stop(engine->device, watch);
         engine->supervised = !look_later(engine);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
 }
 
 void fvi_engine_init_background(fvi_engine *engine)

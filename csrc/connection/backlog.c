@@ -54,9 +54,9 @@ static int await_region(fv_connection *connection, const fv_region *region)
 
     if (atomic_load(&region->state) == FVI_REGION_CLOSED)
         return fvi_fail(EBADF, "nothing was posted: the region is closed");
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     pthread_mutex_lock(&engine->device->lock);
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     pthread_mutex_unlock(&engine->device->lock);
     return 0;
 }
@@ -78,13 +78,20 @@ int fvi_backlog_make_ready(fv_connection *connection, fvi_needs needs)
     return code;
 }
 
-void fvi_backlog_tend(fv_connection *connection)
+int64_t fvi_backlog_submit(fv_connection *connection)
 {
     fvi_engine *engine = connection->engine;
+    int64_t ticket = fvi_backlog_add(connection);
 
-    fvi_engine_progress(engine, FVI_OUTGOING);
+    fvi_pump(connection);
+    if (connection->has_backlog)
+        fvi_engine_progress(engine, FVI_OUTGOING);
+    /* Someone has to finish what is still left. */
     if (connection->has_backlog && !engine->supervised)
         fvi_engine_supervise(engine);
+    fvi_engine_settle(engine);
+    fvi_engine_leave(engine);
+    return ticket;
 }
 
 void fvi_post_probe(fv_connection *connection)

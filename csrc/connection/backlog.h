@@ -34,7 +34,7 @@ static inline bool fvi_backlog_is_ready(const fv_connection *connection, fvi_nee
 int fvi_backlog_make_ready(fv_connection *connection, fvi_needs needs);
 
 /* On success the engine's lock is held, until fvi_backlog_submit() or fvi_engine_leave(). */
-static inline int fvi_backlog_admit(fv_connection *connection, fvi_needs needs)
+static FVI_INLINE int fvi_backlog_admit(fv_connection *connection, fvi_needs needs)
 {
     int code = fvi_engine_enter(connection->engine);
 
@@ -60,20 +60,13 @@ static inline fvi_op *fvi_backlog_next(fv_connection *connection, uint8_t kind, 
     return op;
 }
 
-/* Moves on a backlog that posting left, and sees that someone will finish it. */
-void fvi_backlog_tend(fv_connection *connection);
-
-/* Posts the entry, gives up the lock, and returns the ticket. */
-static inline int64_t fvi_backlog_submit(fv_connection *connection)
+/* Gives the next entry its ticket. */
+static inline int64_t fvi_backlog_add(fv_connection *connection)
 {
-    uint64_t ticket = connection->last_user_ticket = ++connection->last_ticket;
-
-    fvi_pump_new(connection);
-    if (connection->has_backlog)
-        fvi_backlog_tend(connection);
-    fvi_engine_settle(connection->engine);
-    fvi_engine_leave(connection->engine);
-    return (int64_t)ticket;
+    return (int64_t)(connection->last_user_ticket = ++connection->last_ticket);
 }
+
+/* Adds the next entry, posts what it can, gives up the lock, and returns the ticket. */
+int64_t fvi_backlog_submit(fv_connection *connection);
 
 #endif

@@ -158,10 +158,10 @@ static int connect_locked(const cm_link *self, const fv_endpoint *peer)
 {
     fv_connection *connection = self->connection;
 
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     int code = fvi_has_ended(connection) ? fvi_connection_refuse(connection)
                                          : connect_queue_pair(connection, self->handle.id, *peer);
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 
     return code;
 }

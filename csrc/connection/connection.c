@@ -77,7 +77,7 @@ static bool any_member_uses(const fvi_engine *engine, const fv_region *region)
 
 bool fvi_engine_uses(fvi_engine *engine, const fv_region *region)
 {
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     bool used = any_member_uses(engine, region);
 
     /* The work may be done, with nobody having looked. */
@@ -86,7 +86,7 @@ bool fvi_engine_uses(fvi_engine *engine, const fv_region *region)
         fvi_engine_settle(engine);
         used = any_member_uses(engine, region);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     return used;
 }
 
@@ -145,11 +145,11 @@ int fvi_connection_require_peer(fv_connection *connection)
     fvi_engine *engine = connection->engine;
 
     if (connection->state == FV_CONNECTION_NEW && connection->start && !connection->closing) {
-        pthread_mutex_unlock(&engine->lock);
+        fvi_lock_release(&engine->lock);
         pthread_mutex_lock(&engine->device->lock);
         connection->start(connection);
         pthread_mutex_unlock(&engine->device->lock);
-        pthread_mutex_lock(&engine->lock);
+        fvi_lock_take(&engine->lock);
     }
     if (connection->accepts_posts)
         return 0;

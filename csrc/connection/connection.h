@@ -216,9 +216,6 @@ void fvi_post_probe(fv_connection *connection);
 /* Posts as much of the backlog as the device has room for. */
 void fvi_pump(fv_connection *connection);
 
-/* Likewise, when the last ticket has only just been added. */
-void fvi_pump_new(fv_connection *connection);
-
 /* Whether `length` unregistered bytes would be posted whole, at once. */
 bool fvi_pump_takes_bytes(const fv_connection *connection, uint64_t length);
 

@@ -6,7 +6,7 @@
 
 int fvi_setup_begin(fv_connection *connection, fvi_link *link)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     int code = connection->state <= FV_CONNECTION_CONNECTING && !connection->link
                    ? 0
                    : fvi_connection_require_new(connection);
@@ -16,7 +16,7 @@ int fvi_setup_begin(fv_connection *connection, fvi_link *link)
         connection->state = FV_CONNECTION_CONNECTING;
         connection->accepts_posts = !connection->closing;
     }
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
     return code;
 }
 
@@ -26,7 +26,7 @@ void fvi_setup_end(fv_connection *connection, fvi_host *host, int code)
 
     if (host && host->troubled && fvi_is_shortage(-code))
         host->troubled(host, code);
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     if (code) {
         /* These three say that a wait has ended and the work goes on, which would be untrue. */
         bool misleads = code == -ETIMEDOUT || code == -EINTR || code == -EAGAIN;
@@ -40,21 +40,21 @@ void fvi_setup_end(fv_connection *connection, fvi_host *host, int code)
 
     bool established = connection->established;
 
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     if (host && host->settled)
         host->settled(host, connection, established);
 }
 
 void fvi_setup_name_peer(fv_connection *connection, const fvi_address *address)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     if (connection->group)
         snprintf(connection->peer, sizeof(connection->peer), "rank %u at %.64s", connection->rank,
                  fvi_address_text(address).text);
     else
         snprintf(connection->peer, sizeof(connection->peer), "peer %.64s",
                  fvi_address_text(address).text);
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 }
 
 int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port)
@@ -67,9 +67,9 @@ int fv_connection_dial(fv_connection *connection, const char *host, uint16_t por
         code = fvi_device_enter(engine->device);
     if (code)
         return code;
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     code = fvi_connection_require_new(connection);
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     if (!code)
         code = engine->options.setup == FV_SETUP_RDMA_CM
                    ? fvi_cm_dial(connection, &addresses)

@@ -183,14 +183,14 @@ void fvi_connection_on_timer(fvi_timer *timer)
 {
     fv_connection *connection = FVI_CONTAINER_OF(timer, fv_connection, timer);
 
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     attend(connection);
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 }
 
 void fvi_connection_lose_peer(fv_connection *connection)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     if (!connection->peer_gone) {
         connection->peer_gone = true;
         connection->accepts_posts = false;
@@ -198,7 +198,7 @@ void fvi_connection_lose_peer(fv_connection *connection)
         attend(connection);
         fvi_engine_notify(connection->engine);
     }
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 }
 
 /* ---- Closing ---- */
@@ -298,9 +298,9 @@ static int finish(const closing *set, int64_t timeout_ns)
 
 int fvi_engine_finish(fvi_engine *engine, fv_connection *only, int64_t timeout_ns)
 {
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     int code = finish(&(closing){engine, only}, timeout_ns);
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
 
     return code;
 }
@@ -309,7 +309,7 @@ void fvi_connection_abort(fv_connection *connection)
 {
     fvi_engine *engine = connection->engine;
 
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     if (!fvi_has_ended(connection))
         end(connection, FV_CONNECTION_CLOSED);
     connection->state = FV_CONNECTION_CLOSED;
@@ -321,7 +321,7 @@ void fvi_connection_abort(fv_connection *connection)
     fvi_link *link = connection->link;
 
     connection->link = NULL;
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     if (link)
         link->destroy(link);
     fvi_timer_stop(engine->device, &connection->timer);

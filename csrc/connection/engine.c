@@ -105,8 +105,7 @@ static void initialise(fvi_engine *engine, fv_device *device, const fv_connectio
 
     for (size_t i = 0; i < FVI_COUNT(lists); i++)
         fvi_list_init(lists[i]);
-    pthread_mutex_init(&engine->lock, NULL);
-    pthread_cond_init(&engine->all_awake, NULL);
+    sem_init(&engine->all_awake, 0, 0);
     engine->device = device;
     engine->options = *options;
     engine->user_fd = -1;
@@ -151,17 +150,20 @@ int fvi_engine_create(fv_device *device, const fv_connection_options *options,
 
 void fvi_engine_stop(fvi_engine *engine)
 {
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     if (!engine->stopped) {
         engine->stopped = true;
         fvi_timer_stop(engine->device, &engine->look);
         fvi_watch_stop(engine->device, &engine->takeover);
         fvi_engine_notify(engine);
-        while (engine->asleep)
-            pthread_cond_wait(&engine->all_awake, &engine->lock);
+        while (engine->asleep) {
+            fvi_lock_release(&engine->lock);
+            sem_wait(&engine->all_awake);
+            fvi_lock_take(&engine->lock);
+        }
         destroy_resources(engine);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
 }
 
 void fvi_engine_destroy(fvi_engine *engine)

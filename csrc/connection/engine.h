@@ -4,6 +4,9 @@
 #ifndef FVI_CONNECTION_ENGINE_H
 #define FVI_CONNECTION_ENGINE_H
 
+#include <semaphore.h>
+
+#include "base/lock.h"
 #include "connection/buffers.h"
 #include "device/device.h"
 
@@ -25,7 +28,7 @@ typedef struct fvi_engine_shape {
 } fvi_engine_shape;
 
 typedef struct fvi_engine {
-    pthread_mutex_t lock;
+    fvi_lock lock;
     fv_device *device;
     fv_connection_options options;
     bool stopped;
@@ -56,8 +59,8 @@ typedef struct fvi_engine {
     fvi_list faulted; /* members that fvi_engine_settle() has to end */
 
     fvi_list sleepers;
-    unsigned asleep; /* threads that are using the channel's descriptor */
-    pthread_cond_t all_awake;
+    unsigned asleep;  /* threads that are using the channel's descriptor */
+    sem_t all_awake;  /* posted by the last of them, once the engine has stopped */
     fvi_sleeper user; /* the event loop behind `user_fd` */
     int user_fd;
 
@@ -88,13 +91,13 @@ static inline int fvi_engine_enter(fvi_engine *engine)
 {
     if (fvi_device_is_inherited(engine->device))
         return fvi_device_refuse_child(engine->device);
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     return 0;
 }
 
 static inline void fvi_engine_leave(fvi_engine *engine)
 {
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
 }
 
 /* ---- progress.c ---- */

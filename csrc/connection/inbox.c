@@ -5,7 +5,7 @@
 #include "connection/connection.h"
 
 /* `connection` may be NULL only if the queue is shared. */
-static int post_buffer(fvi_engine *engine, fv_connection *connection, fvi_buffer *buffer)
+static FVI_INLINE int post_buffer(fvi_engine *engine, fv_connection *connection, fvi_buffer *buffer)
 {
     fv_sge sge = {(uintptr_t)buffer->data, buffer->home->size, buffer->home->lkey};
     fv_recv_wr wr = {.wr_id = (uintptr_t)buffer, .sg_list = &sge, .num_sge = 1};
@@ -70,7 +70,7 @@ void fvi_inbox_deliver(fvi_engine *engine, fv_connection *connection, const fv_w
     connection->unread_count++;
 }
 
-static void recycle(fvi_engine *engine, fvi_buffer *buffer)
+static FVI_INLINE void recycle(fvi_engine *engine, fvi_buffer *buffer)
 {
     fv_connection *connection = buffer->connection;
 
@@ -81,8 +81,8 @@ static void recycle(fvi_engine *engine, fvi_buffer *buffer)
         fvi_connection_fail(connection, -EIO);
 }
 
-int fvi_inbox_take(fvi_engine *engine, fvi_buffer *buffer, fv_message *message, void *data,
-                   size_t capacity)
+static FVI_INLINE int take(fvi_engine *engine, fvi_buffer *buffer, fv_message *message, void *data,
+                           size_t capacity)
 {
     size_t length = buffer->message.kind == FV_MESSAGE_SEND ? buffer->message.length : 0;
 
@@ -97,6 +97,12 @@ int fvi_inbox_take(fvi_engine *engine, fvi_buffer *buffer, fv_message *message, 
     recycle(engine, buffer);
     fvi_engine_settle(engine);
     return 0;
+}
+
+int fvi_inbox_take(fvi_engine *engine, fvi_buffer *buffer, fv_message *message, void *data,
+                   size_t capacity)
+{
+    return take(engine, buffer, message, data, capacity);
 }
 
 void fvi_inbox_discard(fv_connection *connection)
@@ -138,8 +144,8 @@ int fv_connection_recv(fv_connection *connection, fv_message *message, void *dat
     if (!connection->unread_count)
         code = await_message(connection, timeout_ns);
     if (!code)
-        code = fvi_inbox_take(engine, FVI_CONTAINER_OF(connection->unread.next, fvi_buffer, node),
-                              message, data, capacity);
+        code = take(engine, FVI_CONTAINER_OF(connection->unread.next, fvi_buffer, node), message,
+                    data, capacity);
     fvi_engine_leave(engine);
     return code;
 }

@@ -5,10 +5,11 @@
 
 #include "connection/backlog.h"
 #include "connection/checks.h"
+#include "connection/pump.h"
 
 /* Admits the operation, if it is no send that is too long for the limit agreed with the peer. */
-static inline int admit_transfer(fv_connection *connection, uint8_t kind, uint64_t length,
-                                 fvi_needs needs)
+static FVI_INLINE int admit_transfer(fv_connection *connection, uint8_t kind, uint64_t length,
+                                     fvi_needs needs)
 {
     int code = fvi_backlog_admit(connection, needs);
 
@@ -33,9 +34,58 @@ static target target_of(const fv_remote_region *remote, uint64_t offset)
     return (target){remote->address + offset, remote->rkey};
 }
 
-static inline int64_t post_region(fv_connection *connection, uint8_t kind, fv_region *region,
-                                  uint64_t offset, uint64_t length, target to, uint32_t flags,
-                                  uint32_t imm)
+/* Fills in the next entry. The caller sets what its source needs in the union. */
+static FVI_INLINE fvi_op *note_transfer(fv_connection *connection, const fvi_op *op)
+{
+    fvi_op *entry = fvi_backlog_next(connection, op->kind, op->source, op->flags);
+
+    entry->region = op->region;
+    entry->piece = op->piece;
+    entry->rkey = op->rkey;
+    entry->imm = op->imm;
+    return entry;
+}
+
+/* Whether the operation is one request that needs no buffer, no fence and no wait. Most are. */
+static FVI_INLINE bool is_simple(const fv_connection *connection, const fvi_op *op)
+{
+    uint64_t longest =
+        op->source == FVI_FROM_BYTES ? connection->max_inline : connection->engine->max_transfer;
+
+    return op->piece.length <= longest && fvi_pump_is_clear(connection) &&
+           !(fvi_reads_in_flight(connection) && fvi_needs_fence(op));
+}
+
+/* Does for a simple operation what fvi_backlog_submit() would. It reads `op` and not the entry, so
+ * that once inlined it has the kind and source as constants, and the rest in registers. */
+static FVI_INLINE int64_t submit_simple(fv_connection *connection, const fvi_op *op, fvi_op *entry)
+{
+    const bool is_bytes = op->source == FVI_FROM_BYTES;
+    fv_sge sge = {op->piece.local, (uint32_t)op->piece.length, is_bytes ? 0 : op->region->lkey};
+    bool inlines = sge.length && (is_bytes || sge.length <= fvi_inline_limit(connection, op));
+    fvi_engine *engine = connection->engine;
+    fv_send_wr *wr = engine->chain;
+    int64_t ticket = fvi_backlog_add(connection);
+    uint64_t request = entry->end = ++connection->requests_posted;
+
+    if (inlines && !is_bytes)
+        sge.addr += fvi_to_pointer(op->region);
+    fvi_fill_request(wr, request, fvi_opcodes[op->kind], sge, inlines ? FV_SEND_INLINE : 0);
+    wr->wr.rdma.remote_addr = op->piece.remote;
+    wr->wr.rdma.rkey = op->rkey;
+    if (op->kind == FVI_OP_READ)
+        connection->last_read = request;
+    fvi_mark_last(connection, op, wr);
+    connection->pumped++;
+    fvi_post_chain(connection, 1);
+    fvi_engine_settle(engine);
+    fvi_engine_leave(engine);
+    return ticket;
+}
+
+static FVI_INLINE int64_t post_region(fv_connection *connection, uint8_t kind, fv_region *region,
+                                      uint64_t offset, uint64_t length, target to, uint32_t flags,
+                                      uint32_t imm)
 {
     int code = fvi_check_flags(kind, flags);
 
@@ -43,15 +93,20 @@ static inline int64_t post_region(fv_connection *connection, uint8_t kind, fv_re
         code = fvi_check_local(connection, kind, region, offset, length);
     if (!code)
         code = admit_transfer(connection, kind, length, (fvi_needs){region, 0, flags});
-    if (code)
+    if (FVI_UNLIKELY(code))
         return code;
 
-    fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_REGION, flags);
+    const fvi_op op = {.kind = kind,
+                       .source = FVI_FROM_REGION,
+                       .flags = (uint8_t)flags,
+                       .imm = imm,
+                       .rkey = to.rkey,
+                       .region = region,
+                       .piece = {region->address + offset, to.address, length}};
+    fvi_op *entry = note_transfer(connection, &op);
 
-    op->region = region;
-    op->piece = (fvi_piece){region->address + offset, to.address, length};
-    op->rkey = to.rkey;
-    op->imm = imm;
+    if (FVI_LIKELY(is_simple(connection, &op)))
+        return submit_simple(connection, &op, entry);
     return fvi_backlog_submit(connection);
 }
 
@@ -83,48 +138,60 @@ int64_t fv_connection_read(fv_connection *connection, fv_region *region, uint64_
                               target_of(remote, remote_offset), flags, 0);
 }
 
-/* Copies bytes that cannot be posted at once. Leaves `*copy` NULL if they can. */
-static int copy_if_delayed(fv_connection *connection, const void *data, size_t length, void **copy)
+/* Has the entry point to a copy of its bytes, unless they can be posted at once. */
+static int copy_if_delayed(fv_connection *connection, fvi_op *entry)
 {
+    size_t length = entry->piece.length;
+
     if (!length || fvi_pump_takes_bytes(connection, length))
         return 0;
     /* Finished work may be all that is in the way. A failure that this finds is settled later. */
     fvi_engine_reap(connection->engine, FVI_OUTGOING);
     if (fvi_pump_takes_bytes(connection, length))
         return 0;
-    *copy = malloc(length);
-    if (!*copy)
+    entry->copy = malloc(length);
+    if (!entry->copy)
         return fvi_fail(ENOMEM, "nothing was posted: no memory to copy %s",
                         fvi_size_text(length).text);
-    memcpy(*copy, data, length);
+    memcpy(entry->copy, (const void *)(uintptr_t)entry->piece.local, length);
+    entry->piece.local = (uintptr_t)entry->copy;
     connection->copied_bytes += length;
     return 0;
 }
 
-static int64_t post_bytes(fv_connection *connection, uint8_t kind, const void *data, size_t length,
-                          target to, uint32_t flags, uint32_t imm)
+static int64_t submit_bytes(fv_connection *connection, fvi_op *entry)
 {
-    void *copy = NULL;
+    int code = copy_if_delayed(connection, entry);
+
+    if (!code)
+        return fvi_backlog_submit(connection);
+    fvi_engine_settle(connection->engine);
+    fvi_engine_leave(connection->engine);
+    return code;
+}
+
+static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, const void *data,
+                                     size_t length, target to, uint32_t flags, uint32_t imm)
+{
     int code = fvi_check_flags(kind, flags);
 
     if (!code)
         code = admit_transfer(connection, kind, length, (fvi_needs){NULL, length, flags});
-    if (code)
+    if (FVI_UNLIKELY(code))
         return code;
-    code = copy_if_delayed(connection, data, length, &copy);
-    if (code) {
-        fvi_engine_settle(connection->engine);
-        fvi_engine_leave(connection->engine);
-        return code;
-    }
 
-    fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_BYTES, flags);
+    const fvi_op op = {.kind = kind,
+                       .source = FVI_FROM_BYTES,
+                       .flags = (uint8_t)flags,
+                       .imm = imm,
+                       .rkey = to.rkey,
+                       .piece = {(uintptr_t)data, to.address, length}};
+    fvi_op *entry = note_transfer(connection, &op);
 
-    op->copy = copy;
-    op->piece = (fvi_piece){(uintptr_t)(copy ? copy : data), to.address, length};
-    op->rkey = to.rkey;
-    op->imm = imm;
-    return fvi_backlog_submit(connection);
+    entry->copy = NULL;
+    if (FVI_LIKELY(is_simple(connection, &op)))
+        return submit_simple(connection, &op, entry);
+    return submit_bytes(connection, entry);
 }
 
 int64_t fv_connection_send_bytes(fv_connection *connection, const void *data, size_t length,

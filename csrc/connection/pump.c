@@ -1,52 +1,13 @@
 /* Turning the backlog's operations into chains of work requests. */
-#include <endian.h>
-#include <string.h>
+#include "connection/pump.h"
 
-#include "connection/connection.h"
+#include <string.h>
 
 /* The chain being built. Each add_ function fills requests from `next` on, up to `limit`, and says
  * whether the operation is now posted whole. */
 typedef struct chain {
     fv_send_wr *next, *limit;
 } chain;
-
-static const uint32_t opcodes[] = {
-    [FVI_OP_SEND] = FV_WR_SEND,
-    [FVI_OP_WRITE] = FV_WR_RDMA_WRITE,
-    [FVI_OP_READ] = FV_WR_RDMA_READ,
-    [FVI_OP_FETCH_ADD] = FV_WR_ATOMIC_FETCH_AND_ADD,
-    [FVI_OP_COMPARE_SWAP] = FV_WR_ATOMIC_CMP_AND_SWP,
-    [FVI_OP_MASKED_FETCH_ADD] = FV_WR_ATOMIC_CMP_AND_SWP,
-    [FVI_OP_MASKED_COMPARE_SWAP] = FV_WR_ATOMIC_CMP_AND_SWP,
-    [FVI_OP_GRANT] = FV_WR_BIND_MW,
-    [FVI_OP_REVOKE] = FV_WR_LOCAL_INV,
-    [FVI_OP_PROBE] = FV_WR_RDMA_WRITE,
-};
-
-/* We count slots ourselves: devices grant more than is asked, and would hide a mistake. */
-static uint32_t room_of(const fv_connection *connection)
-{
-    const fvi_engine *engine = connection->engine;
-    uint32_t in_flight = (uint32_t)(connection->requests_posted - connection->requests_done);
-
-    return FVI_MIN(engine->options.send_depth - in_flight, engine->credits);
-}
-
-static bool reads_in_flight(const fv_connection *connection)
-{
-    return connection->last_read > connection->requests_done;
-}
-
-/* Whether what needs a fence has to stay in the backlog for now. */
-static bool fence_holds(const fv_connection *connection)
-{
-    return reads_in_flight(connection) && connection->engine->fences_by_waiting;
-}
-
-static bool needs_fence(const fvi_op *op)
-{
-    return op->kind != FVI_OP_READ && !(op->flags & FV_POST_NO_FENCE);
-}
 
 static bool has_buffer(const fv_connection *connection)
 {
@@ -70,49 +31,23 @@ static fvi_buffer *hold_buffer(fv_connection *connection)
 
 bool fvi_pump_takes_bytes(const fv_connection *connection, uint64_t length)
 {
-    return connection->pumps && !connection->has_backlog && room_of(connection) &&
-           !fence_holds(connection) &&
+    return fvi_pump_is_clear(connection) && !fvi_fence_holds(connection) &&
            (length <= connection->max_inline ||
             (length <= connection->engine->pool->size && has_buffer(connection)));
-}
-
-static void fill(fv_send_wr *wr, uint64_t request, uint32_t opcode, fv_sge sge, uint32_t flags)
-{
-    wr->wr_id = request;
-    *wr->sg_list = sge;
-    /* Some cards read an entry of length 0 as 2 GiB. */
-    wr->num_sge = sge.length != 0;
-    wr->opcode = opcode;
-    wr->send_flags = flags;
 }
 
 static fv_send_wr *add(fv_connection *connection, chain *to, const fvi_op *op, fv_sge sge,
                        uint32_t flags)
 {
-    fill(to->next, ++connection->requests_posted, opcodes[op->kind], sge, flags);
+    fvi_fill_request(to->next, ++connection->requests_posted, fvi_opcodes[op->kind], sge, flags);
     return to->next++;
-}
-
-/* The longest piece of a region that may go inline now. Inlining reads the bytes at once, which no
- * fence can hold back behind a read into them. */
-static uint64_t inline_limit(const fv_connection *connection, const fvi_op *op)
-{
-    bool may_inline = op->kind != FVI_OP_READ && op->region->data && !reads_in_flight(connection);
-
-    return may_inline ? connection->max_inline : 0;
-}
-
-/* What turns the device's address for a region's bytes into the processor's. */
-static uint64_t to_pointer(const fv_region *region)
-{
-    return (uintptr_t)region->data - region->address;
 }
 
 /* Whether each piece of a batch is one request, and either all or none of them go inline. */
 static bool is_uniform(const fv_connection *connection, const fvi_op *op)
 {
     const fvi_pieces *pieces = op->pieces;
-    uint64_t max_inline = inline_limit(connection, op);
+    uint64_t max_inline = fvi_inline_limit(connection, op);
 
     return pieces->shortest && pieces->longest <= connection->engine->max_transfer &&
            (pieces->shortest > max_inline || pieces->longest <= max_inline);
@@ -123,10 +58,10 @@ static bool is_uniform(const fv_connection *connection, const fvi_op *op)
 static FVI_NOINLINE bool add_uniform(fv_connection *connection, chain *to, fvi_op *op)
 {
     const fvi_pieces *pieces = op->pieces;
-    const bool inlines = pieces->longest <= inline_limit(connection, op);
-    const uint64_t here = op->piece.local + (inlines ? to_pointer(op->region) : 0);
+    const bool inlines = pieces->longest <= fvi_inline_limit(connection, op);
+    const uint64_t here = op->piece.local + (inlines ? fvi_to_pointer(op->region) : 0);
     const uint64_t there = op->piece.remote, stride = pieces->stride;
-    const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = opcodes[op->kind];
+    const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = fvi_opcodes[op->kind];
     const uint32_t lkey = op->region->lkey, rkey = op->rkey;
     const uint64_t *offsets = pieces->offsets, *remote_offsets = pieces->remote_offsets;
     const uint64_t *length = pieces->lengths + op->index * stride;
@@ -162,9 +97,10 @@ static inline fvi_piece piece_at(const fvi_op *op, uint64_t index)
 static bool add_transfers(fv_connection *connection, chain *to, fvi_op *op)
 {
     const uint64_t count = op->source == FVI_FROM_BATCH ? op->pieces->count : 1;
-    const uint64_t max_inline = inline_limit(connection, op), shift = to_pointer(op->region);
+    const uint64_t max_inline = fvi_inline_limit(connection, op),
+                   shift = fvi_to_pointer(op->region);
     const uint64_t longest = connection->engine->max_transfer;
-    const uint32_t opcode = opcodes[op->kind], lkey = op->region->lkey, rkey = op->rkey;
+    const uint32_t opcode = fvi_opcodes[op->kind], lkey = op->region->lkey, rkey = op->rkey;
     uint64_t request = connection->requests_posted, index = op->index, offset = op->offset;
     fv_send_wr *wr = to->next, *limit = to->limit;
 
@@ -182,10 +118,10 @@ static bool add_transfers(fv_connection *connection, chain *to, fvi_op *op)
             offset = 0;
         }
         if (length - 1 < max_inline)
-            fill(wr, ++request, opcode, (fv_sge){local + shift, (uint32_t)length, lkey},
-                 FV_SEND_INLINE);
+            fvi_fill_request(wr, ++request, opcode, (fv_sge){local + shift, (uint32_t)length, lkey},
+                             FV_SEND_INLINE);
         else
-            fill(wr, ++request, opcode, (fv_sge){local, (uint32_t)length, lkey}, 0);
+            fvi_fill_request(wr, ++request, opcode, (fv_sge){local, (uint32_t)length, lkey}, 0);
     }
     to->next = wr;
     connection->requests_posted = request;
@@ -279,25 +215,13 @@ static bool add_requests(fv_connection *connection, chain *to, fvi_op *op)
 /* A fence waits for every earlier read and atomic, and holds back all that follows it. */
 static void keep_order(fv_connection *connection, const fvi_op *op, fv_send_wr *first)
 {
-    if (reads_in_flight(connection) && needs_fence(op) &&
+    if (fvi_reads_in_flight(connection) && fvi_needs_fence(op) &&
         connection->last_fence <= connection->last_read) {
         first->send_flags |= FV_SEND_FENCE;
         connection->last_fence = first->wr_id;
     }
     if (op->kind == FVI_OP_READ || fvi_is_atomic(op))
         connection->last_read = connection->requests_posted;
-}
-
-/* Signalled even inside a chain: the next operation may stall, and must not hold up this ticket. */
-static void mark_last(const fv_connection *connection, const fvi_op *op, fv_send_wr *last)
-{
-    last->send_flags |= FV_SEND_SIGNALED;
-    if (!(op->flags & FV_POST_IMM))
-        return;
-    last->opcode = op->kind == FVI_OP_SEND ? FV_WR_SEND_WITH_IMM : FV_WR_RDMA_WRITE_WITH_IMM;
-    last->imm_data_invalidated_rkey_union.imm_data =
-        connection->remote.flags & FV_ENDPOINT_LITTLE_ENDIAN_IMM ? htole32(op->imm)
-                                                                 : htobe32(op->imm);
 }
 
 static bool may_post(const fv_connection *connection)
@@ -309,14 +233,14 @@ static bool may_post(const fv_connection *connection)
 static uint32_t build_chain(fv_connection *connection)
 {
     fvi_engine *engine = connection->engine;
-    uint32_t room = room_of(connection);
+    uint32_t room = fvi_send_room(connection);
     chain to = {engine->chain, engine->chain + FVI_MIN(room, engine->chain_length)};
 
     while (to.next < to.limit && may_post(connection)) {
         fvi_op *op = fvi_op_at(connection, connection->pumped + 1);
         fv_send_wr *first = to.next;
 
-        if (FVI_UNLIKELY(fence_holds(connection)) && needs_fence(op))
+        if (FVI_UNLIKELY(fvi_fence_holds(connection)) && fvi_needs_fence(op))
             break;
 
         bool whole = add_requests(connection, &to, op);
@@ -326,7 +250,7 @@ static uint32_t build_chain(fv_connection *connection)
         op->end = connection->requests_posted;
         keep_order(connection, op, first);
         if (whole) {
-            mark_last(connection, op, to.next - 1);
+            fvi_mark_last(connection, op, to.next - 1);
             connection->pumped++;
         }
     }
@@ -339,22 +263,6 @@ void fvi_note_backlog(fv_connection *connection)
 
     connection->engine->backlogs += (uint32_t)(has_backlog - connection->has_backlog);
     connection->has_backlog = has_backlog;
-}
-
-static inline void post_chain(fv_connection *connection, uint32_t count)
-{
-    fvi_engine *engine = connection->engine;
-    fv_send_wr *last = &engine->chain[count - 1];
-
-    engine->credits -= count;
-    last->next = NULL;
-    last->send_flags |= FV_SEND_SIGNALED;
-
-    int code = fv_post_send(connection->qp, engine->chain, NULL);
-
-    last->next = last + 1;
-    if (FVI_UNLIKELY(code))
-        fvi_connection_fail(connection, -EIO);
 }
 
 void fvi_pump(fv_connection *connection)
@@ -371,46 +279,7 @@ void fvi_pump(fv_connection *connection)
                 fvi_list_append(&engine->waiting, &connection->waiting);
             break;
         }
-        post_chain(connection, count);
+        fvi_post_chain(connection, count);
     }
     fvi_note_backlog(connection);
-}
-
-/* Whether a new operation is one request that needs no buffer, no fence and no wait. */
-static bool is_simple(const fv_connection *connection, const fvi_op *op)
-{
-    bool is_one_request =
-        op->source == FVI_FROM_REGION
-            ? op->piece.length <= connection->engine->max_transfer
-            : op->source == FVI_FROM_BYTES && op->piece.length <= connection->max_inline;
-
-    return is_one_request && connection->pumps && !connection->has_backlog && room_of(connection) &&
-           !(reads_in_flight(connection) && needs_fence(op));
-}
-
-/* Most operations are simple, and for those this does what fvi_pump() would. */
-void fvi_pump_new(fv_connection *connection)
-{
-    fvi_op *op = fvi_op_at(connection, connection->last_ticket);
-
-    if (!is_simple(connection, op)) {
-        fvi_pump(connection);
-        return;
-    }
-
-    fv_send_wr *wr = connection->engine->chain;
-    fv_sge sge = {op->piece.local, (uint32_t)op->piece.length, op->region ? op->region->lkey : 0};
-    bool inlines = sge.length && (!op->region || sge.length <= inline_limit(connection, op));
-
-    if (inlines && op->region)
-        sge.addr += to_pointer(op->region);
-    op->end = ++connection->requests_posted;
-    fill(wr, op->end, opcodes[op->kind], sge, inlines ? FV_SEND_INLINE : 0);
-    wr->wr.rdma.remote_addr = op->piece.remote;
-    wr->wr.rdma.rkey = op->rkey;
-    if (op->kind == FVI_OP_READ)
-        connection->last_read = op->end;
-    mark_last(connection, op, wr);
-    connection->pumped++;
-    post_chain(connection, 1);
 }

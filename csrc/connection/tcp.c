@@ -68,10 +68,10 @@ static void replace_socket(handshake *self, int fd)
 
     fvi_watch_stop(self->device, &self->watch);
     if (self->connection)
-        pthread_mutex_lock(&self->connection->engine->lock);
+        fvi_lock_take(&self->connection->engine->lock);
     self->watch.fd = fd;
     if (self->connection)
-        pthread_mutex_unlock(&self->connection->engine->lock);
+        fvi_lock_release(&self->connection->engine->lock);
     if (old >= 0) {
         /* close() alone would not end it while a forked child has a copy. */
         shutdown(old, SHUT_RDWR);
@@ -126,9 +126,9 @@ static void conclude(handshake *self, int code)
         fv_connection *connection = self->connection;
         fvi_host *host = self->host;
 
-        pthread_mutex_lock(&connection->engine->lock);
+        fvi_lock_take(&connection->engine->lock);
         connection->link = NULL;
-        pthread_mutex_unlock(&connection->engine->lock);
+        fvi_lock_release(&connection->engine->lock);
         destroy(&self->link);
         fvi_setup_end(connection, host, 0);
         return;
@@ -202,10 +202,10 @@ static int connect_queue_pair(handshake *self)
     /* A foreign endpoint holds no MTU: its decoder gave that program's default. */
     if (self->protocol->format != FV_FORMAT_NATIVE && engine->options.mtu)
         peer.mtu = engine->options.mtu;
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     int code = fvi_has_ended(connection) ? fvi_connection_refuse(connection)
                                          : fvi_queue_pair_connect(connection, &peer);
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
 
     return code;
 }

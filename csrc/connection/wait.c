@@ -52,9 +52,10 @@ static bool spin(const waiter *self, int64_t now)
 
     do {
         for (int i = 0; i < SPINS_PER_CLOCK; i++) {
-            pthread_mutex_unlock(&engine->lock);
+            fvi_lock_release(&engine->lock);
             fvi_relax();
-            pthread_mutex_lock(&engine->lock);
+            fvi_lock_give_way(&engine->lock);
+            fvi_lock_take(&engine->lock);
             if (i < SPINS_PER_CLOCK - 1 ? glance(self) : look(self))
                 return true;
         }
@@ -77,24 +78,24 @@ static int doze(const waiter *self)
         return sleeper.bell;
     fvi_list_append(&engine->sleepers, &sleeper.node);
     engine->asleep++;
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     int code = fvi_poll_until(fds, FVI_COUNT(fds), self->deadline, &self->mask);
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
 
     if (fvi_list_is_empty(&sleeper.node))
         fvi_bell_clear(sleeper.bell);
     fvi_list_remove(&sleeper.node);
     fvi_device_return_bell(engine->device, sleeper.bell);
     if (!--engine->asleep && engine->stopped)
-        pthread_cond_broadcast(&engine->all_awake);
+        sem_post(&engine->all_awake);
     return FVI_MIN(code, 0);
 }
 
 static int let_signals_in(const waiter *self)
 {
-    pthread_mutex_unlock(&self->engine->lock);
+    fvi_lock_release(&self->engine->lock);
     int code = fvi_poll_until(NULL, 0, 0, &self->mask);
-    pthread_mutex_lock(&self->engine->lock);
+    fvi_lock_take(&self->engine->lock);
 
     return code;
 }
@@ -146,9 +147,9 @@ int fvi_engine_wait(fvi_engine *engine, int queue, bool (*is_ready)(const void *
         code = wait_long(&self, changes);
         /* A handler must not run under the lock; but without it, another thread may take what we
          * have waited for. */
-        pthread_mutex_unlock(&engine->lock);
+        fvi_lock_release(&engine->lock);
         pthread_sigmask(SIG_SETMASK, &self.mask, NULL);
-        pthread_mutex_lock(&engine->lock);
+        fvi_lock_take(&engine->lock);
         if (is_ready(subject))
             return 0;
     } while (!code);
@@ -196,7 +197,7 @@ int fvi_engine_user_arm(fvi_engine *engine)
 
     if (code < 0)
         return code;
-    pthread_mutex_lock(&engine->lock);
+    fvi_lock_take(&engine->lock);
     if (fvi_list_is_empty(&engine->user.node))
         fvi_bell_clear(engine->user.bell);
     fvi_list_remove(&engine->user.node);
@@ -205,6 +206,6 @@ int fvi_engine_user_arm(fvi_engine *engine)
         fvi_engine_arm(engine);
         fvi_list_append(&engine->sleepers, &engine->user.node);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fvi_lock_release(&engine->lock);
     return 0;
 }

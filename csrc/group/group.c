@@ -52,9 +52,9 @@ static void on_trouble(fvi_host *host, int code)
     fv_group *group = FVI_CONTAINER_OF(host, fv_group, host);
 
     (void)code;
-    pthread_mutex_lock(&group->engine->lock);
+    fvi_lock_take(&group->engine->lock);
     snprintf(group->trouble, sizeof(group->trouble), "%s", fv_last_error());
-    pthread_mutex_unlock(&group->engine->lock);
+    fvi_lock_release(&group->engine->lock);
 }
 
 static void abort_group(fv_group *group)
@@ -324,9 +324,9 @@ static int dial_all(fv_group *group)
 
 static bool has_ended(fv_connection *connection)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     bool ended = fvi_has_ended(connection);
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 
     return ended;
 }

@@ -8,27 +8,27 @@
 
 static uint32_t state_of(fv_connection *connection)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     uint32_t state = connection->state;
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 
     return state;
 }
 
 static int equip(fv_connection *connection)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     int code = fvi_queue_pair_create(connection);
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 
     return code;
 }
 
 static int connect_to_self(fv_connection *connection)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     int code = fvi_queue_pair_connect(connection, &connection->local);
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
 
     if (!code)
         fvi_setup_end(connection, NULL, 0);
@@ -68,7 +68,7 @@ int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection)
     int code = 0;
 
     if (!*member) {
-        pthread_mutex_lock(&group->engine->lock);
+        fvi_lock_take(&group->engine->lock);
         code = fvi_connection_new(group->engine, member);
         if (!code) {
             (*member)->group = group;
@@ -76,7 +76,7 @@ int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection)
             (*member)->start = start;
             snprintf((*member)->peer, sizeof((*member)->peer), "rank %u", rank);
         }
-        pthread_mutex_unlock(&group->engine->lock);
+        fvi_lock_release(&group->engine->lock);
     }
     *connection = *member;
     return code;
@@ -84,11 +84,11 @@ int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection)
 
 static void give_up_dial(fv_connection *connection)
 {
-    pthread_mutex_lock(&connection->engine->lock);
+    fvi_lock_take(&connection->engine->lock);
     fvi_link *link = connection->link;
 
     connection->link = NULL;
-    pthread_mutex_unlock(&connection->engine->lock);
+    fvi_lock_release(&connection->engine->lock);
     link->destroy(link);
     connection->dialled = false;
 }
@@ -103,9 +103,9 @@ int fvi_group_admit(fvi_host *host, uint32_t rank, const fvi_address *client,
         return fvi_fail(EPROTO, "rank %u of %u has no peer of rank %u", own_rank, group->own.size,
                         rank);
 
-    pthread_mutex_lock(&group->engine->lock);
+    fvi_lock_take(&group->engine->lock);
     group->trouble[0] = '\0';
-    pthread_mutex_unlock(&group->engine->lock);
+    fvi_lock_release(&group->engine->lock);
 
     int code = fvi_group_member(group, rank, connection);
 

@@ -4,6 +4,8 @@
 
 #include "soft/queues.h"
 
+_Static_assert((int)SOFT_SLOT_DATA <= SOFT_SHORT_COPY, "soft_move_short() fills a slot");
+
 static inline bool soft_is_watched(const soft_outlet *out)
 {
     return atomic_load_explicit(&out->lane->attention, memory_order_relaxed) == SOFT_WATCHED;
@@ -17,7 +19,7 @@ static inline bool soft_has_free_slot(const soft_outlet *out)
 /* The packet in the free slot, whose body is the caller's to fill. */
 static inline soft_packet *soft_next_packet(const soft_outlet *out)
 {
-    if (!soft_is_watched(out) && out->link && out->link->bell)
+    if (FVI_UNLIKELY(!soft_is_watched(out)) && out->link && out->link->bell)
         soft_claim_line(out->link->bell->words);
     return &out->lane->slots[out->next % SOFT_SLOTS].packet;
 }
@@ -26,25 +28,21 @@ static inline soft_packet *soft_next_packet(const soft_outlet *out)
  * takes stores: AMD's processors ignore a prefetch of a line that they hold only for reading. */
 static inline void soft_claim_group(soft_slot *slots)
 {
+#pragma GCC unroll 16
     for (int i = 0; i < SOFT_GROUP; i++)
         *(volatile uint8_t *)&slots[i].packet.op = 0;
 }
 
-/* Gives that packet its header, and hands it over. */
-static SOFT_INLINE void soft_emit(soft_outlet *out, soft_receipt receipt,
-                                  const soft_request *request, soft_flight flight)
+/* Adds the lane's part to that packet, and hands it over. */
+static FVI_INLINE void soft_emit(soft_outlet *out, soft_receipt receipt, uint8_t flags,
+                                 soft_flight flight)
 {
     uint64_t index = out->next, flying = index - out->acked;
     soft_slot *slots = out->lane->slots, *slot = &slots[index % SOFT_SLOTS];
 
-    slot->packet.op = request->op;
-    slot->packet.flags = request->flags | (flying ? SOFT_FOLLOWS : 0);
+    slot->packet.flags = flags | (flying ? SOFT_FOLLOWS : 0);
     slot->packet.receipt_lane = receipt.lane;
     slot->packet.receipt_done = receipt.done;
-    slot->packet.length = request->length;
-    slot->packet.imm = request->imm;
-    slot->packet.target = request->target;
-    slot->packet.key = request->key;
     atomic_store_explicit(&slot->raw.stamp, soft_stamp(index), memory_order_release);
 
     /* In a stream only: a peer that is keeping up would have to fetch the lines back. */
@@ -55,7 +53,7 @@ static SOFT_INLINE void soft_emit(soft_outlet *out, soft_receipt receipt,
 }
 
 /* Sees to it that the peer looks at what was emitted, and that we look for its answer. */
-static SOFT_INLINE void soft_announce(soft_outlet *out)
+static FVI_INLINE void soft_announce(soft_outlet *out)
 {
     if (out->announced == out->next)
         return;

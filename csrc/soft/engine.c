@@ -20,7 +20,7 @@ soft_engine *fvi_soft_pin(void)
 {
     pthread_mutex_lock(&lifecycle);
     if (current)
-        soft_lock_take(&current->lock);
+        fvi_lock_take(&current->lock);
     return current;
 }
 
@@ -152,7 +152,7 @@ static soft_engine *start_engine(void)
 
     if (!engine)
         return NULL;
-    soft_lock_take(&engine->lock);
+    fvi_lock_take(&engine->lock);
     if ((error = fvi_soft_load_faults(engine)) || (error = open_descriptors(engine)) ||
         (error = start_thread(engine))) {
         free_engine(engine);

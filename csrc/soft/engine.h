@@ -13,8 +13,9 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "base/lock.h"
 #include "native/layout.h"
-#include "soft/lock.h"
+#include "soft/fence.h"
 #include "soft/report.h"
 #include "soft/wire.h"
 
@@ -69,7 +70,7 @@ typedef struct soft_fault_state {
 } soft_fault_state;
 
 struct soft_engine {
-    soft_lock lock;
+    fvi_lock lock;
     _Atomic uint32_t polls; /* by the program's threads */
     uint32_t idle_polls;
     uint32_t armed_cqs, armed_at; /* `polls` when the last one was armed */
@@ -124,7 +125,8 @@ FVI_COLD void fvi_soft_complain_of_fork(void);
 /* Takes the lock. False, with the error ECHILD recorded, in a forked child. */
 static inline bool soft_enter(soft_engine *engine)
 {
-    if (FVI_LIKELY(soft_lock_take(&engine->lock)))
+    fvi_lock_give_way(&engine->lock);
+    if (FVI_LIKELY(fvi_lock_take(&engine->lock)))
         return true;
     fvi_soft_complain_of_fork();
     return false;
@@ -132,7 +134,7 @@ static inline bool soft_enter(soft_engine *engine)
 
 static inline void soft_leave(soft_engine *engine)
 {
-    soft_lock_release(&engine->lock);
+    fvi_lock_release(&engine->lock);
 }
 
 static inline soft_qp *soft_find_qp(const soft_engine *engine, uint32_t qp_num)

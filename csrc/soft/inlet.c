@@ -208,7 +208,7 @@ static void allow_widening(soft_inlet *in)
 }
 
 /* Runs the packet at the cursor, unless it is held. False if that freed the inlet. */
-static SOFT_ASIDE bool run_packet(soft_inlet *in, soft_run *ran, uint32_t *bytes)
+static FVI_NOINLINE bool run_packet(soft_inlet *in, soft_run *ran, uint32_t *bytes)
 {
     soft_decoded decoded;
     soft_verdict verdict;

@@ -52,7 +52,7 @@ static bool is_ringing(const soft_bell *bell)
 }
 
 /* An inlet that has more to do queues itself again, behind the mark. */
-static SOFT_ASIDE void visit_due(soft_engine *engine)
+static FVI_NOINLINE void visit_due(soft_engine *engine)
 {
     fvi_list *mark = &engine->due_mark, *node;
 
@@ -66,7 +66,7 @@ static SOFT_ASIDE void visit_due(soft_engine *engine)
 }
 
 /* One bounded round of work. True if there was any, in which case there may be more. */
-static SOFT_INLINE bool progress(soft_engine *engine, bool will_poll_again)
+static FVI_INLINE bool progress(soft_engine *engine, bool will_poll_again)
 {
     bool worked = false;
 
@@ -107,7 +107,7 @@ void fvi_soft_catch_up(soft_engine *engine)
 }
 
 /* Does all that depends on the clock, and returns when to do it again. */
-static SOFT_ASIDE int64_t sweep(soft_engine *engine)
+static FVI_NOINLINE int64_t sweep(soft_engine *engine)
 {
     int64_t now = fvi_now();
     int64_t inlets = fvi_soft_watch_inlets(engine, now);
@@ -181,7 +181,8 @@ static bool take_over(soft_engine *engine, uint32_t polls_before)
             sweep(engine);
         soft_leave(engine);
         fvi_relax();
-        soft_lock_take(&engine->lock);
+        fvi_lock_give_way(&engine->lock);
+        fvi_lock_take(&engine->lock);
     }
 }
 
@@ -223,7 +224,7 @@ void *fvi_soft_run_thread(void *argument)
             polls = soft_polls(engine);
             continue;
         }
-        soft_lock_take(&engine->lock);
+        fvi_lock_take(&engine->lock);
         atomic_store_explicit(&engine->bell->state, SOFT_BELL_POLLED, memory_order_relaxed);
         if (ready || engine->unsettled)
             fvi_soft_serve_sockets(engine);

@@ -31,7 +31,7 @@ struct soft_cq {
 
 typedef struct soft_receive {
     uint64_t wr_id;
-    uint32_t room, count;
+    uint32_t count;
     fv_sge entries[];
 } soft_receive;
 

@@ -18,20 +18,16 @@ int fvi_soft_init_receive_queue(soft_receive_queue *rq, const fv_pd *pd, uint32_
 static inline int enqueue(soft_receive_queue *rq, const fv_recv_wr *wr)
 {
     soft_receive *receive = soft_receive_at(rq, rq->tail);
-    uint64_t room = 0;
 
     if (FVI_UNLIKELY((uint32_t)wr->num_sge > rq->max_sge))
         return soft_fail(EINVAL, "the receive has too many SGEs: %d, and its queue takes %u",
                          wr->num_sge, rq->max_sge);
     if (FVI_UNLIKELY(rq->tail - rq->head >= rq->max_wr))
         return soft_fail(ENOMEM, "the receive queue is full, with %u requests", rq->max_wr);
-    for (int i = 0; i < wr->num_sge; i++) {
+    for (int i = 0; i < wr->num_sge; i++)
         receive->entries[i] = wr->sg_list[i];
-        room += wr->sg_list[i].length;
-    }
     receive->wr_id = wr->wr_id;
     receive->count = (uint32_t)wr->num_sge;
-    receive->room = (uint32_t)FVI_MIN(room, UINT32_MAX);
     rq->tail++;
     return 0;
 }
@@ -54,11 +50,11 @@ static inline int post_list(soft_engine *engine, soft_receive_queue *rq, fv_recv
     int error = 0;
 
     /* A card would have dropped what came before this receive. */
-    if (rq->unreliable && rq->head == rq->tail)
+    if (FVI_UNLIKELY(rq->unreliable) && rq->head == rq->tail)
         fvi_soft_catch_up(engine);
     while (*wr && !(error = enqueue(rq, *wr)))
         *wr = (*wr)->next;
-    if (!fvi_list_is_empty(&rq->starved))
+    if (FVI_UNLIKELY(!fvi_list_is_empty(&rq->starved)))
         feed(engine, rq);
     return error;
 }

@@ -29,7 +29,7 @@ static inline soft_buffers buffers_of(const soft_qp *qp, const soft_request *req
 }
 
 /* Finishes the oldest request. */
-static SOFT_INLINE void complete(soft_qp *qp, uint32_t status)
+static FVI_INLINE void complete(soft_qp *qp, uint32_t status)
 {
     const soft_request *request = soft_request_at(&qp->sq, qp->sq.finished++);
     soft_cq *cq = soft_send_cq(qp);
@@ -74,7 +74,7 @@ static FVI_COLD void fail_oldest(soft_qp *qp, uint32_t status, const char *why)
     fvi_soft_stop_qp(qp);
 }
 
-static SOFT_INLINE void complete_acknowledged(soft_qp *qp, uint64_t acked)
+static FVI_INLINE void complete_acknowledged(soft_qp *qp, uint64_t acked)
 {
     soft_send_queue *sq = &qp->sq;
 
@@ -95,7 +95,7 @@ static inline uint32_t whole_lines(uint32_t size)
 
 /* A wide ring rides out a pause at either end, and its lines have left the peer's own cache by the
  * time that they are written again, which makes that four times faster. */
-static SOFT_ASIDE bool widen(soft_outlet *out)
+static FVI_NOINLINE bool widen(soft_outlet *out)
 {
     soft_engine *engine = out->qp->engine;
 
@@ -137,7 +137,7 @@ static inline uint32_t chunk_of(const soft_request *request)
 }
 
 /* Puts the request's next packet in the lane. */
-static SOFT_INLINE step send_packet(soft_qp *qp, soft_outlet *out, const soft_request *request)
+static FVI_INLINE step send_packet(soft_qp *qp, soft_outlet *out, const soft_request *request)
 {
     uint32_t offset = qp->sq.offset, size = FVI_MIN(request->length - offset, chunk_of(request)),
              at = 0;
@@ -151,7 +151,12 @@ static SOFT_INLINE step send_packet(soft_qp *qp, soft_outlet *out, const soft_re
         return FAILED;
     if (in_bulk)
         packet->body.span = (soft_span){at, size, offset, request->compare, request->swap};
-    soft_emit(out, qp->receipt, request,
+    packet->op = request->op;
+    packet->length = request->length;
+    packet->imm = request->imm;
+    packet->target = request->target;
+    packet->key = request->key;
+    soft_emit(out, qp->receipt, request->flags,
               (soft_flight){out->bulk_head, returns ? size : 0, qp->sq.sent, offset});
     out->returning += returns && size;
     qp->sq.offset += size;
@@ -164,7 +169,7 @@ static FVI_COLD step halt(soft_request *request, uint32_t status)
     return FAILED;
 }
 
-static SOFT_INLINE step send_packets(soft_qp *qp, soft_outlet *out, soft_request *request)
+static FVI_INLINE step send_packets(soft_qp *qp, soft_outlet *out, soft_request *request)
 {
     /* A lone entry that is read from is checked by its first copy. */
     if (!qp->sq.offset && (request->count > 1 || brings_data_back(request)) &&
@@ -206,7 +211,7 @@ static const char *reason_to_drop(soft_qp *qp, const soft_request *request)
 }
 
 /* UC and UD requests are complete once they have left, whether they arrive or not. */
-static SOFT_ASIDE step send_unreliably(soft_qp *qp, soft_request *request)
+static FVI_NOINLINE step send_unreliably(soft_qp *qp, soft_request *request)
 {
     const char *dropped;
 
@@ -250,7 +255,7 @@ static inline step send_reliably(soft_qp *qp, soft_request *request)
     return result;
 }
 
-static SOFT_ASIDE step run_locally(soft_qp *qp, soft_request *request)
+static FVI_NOINLINE step run_locally(soft_qp *qp, soft_request *request)
 {
     soft_bind bind;
     bool worked;

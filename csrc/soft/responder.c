@@ -67,6 +67,15 @@ static inline const soft_receive *next_receive(const soft_qp *qp)
     return qp->rq->head != qp->rq->tail ? soft_receive_at(qp->rq, qp->rq->head) : NULL;
 }
 
+static inline uint64_t room_of(const soft_receive *receive)
+{
+    uint64_t room = 0;
+
+    for (uint32_t i = 0; i < receive->count; i++)
+        room += receive->entries[i].length;
+    return room;
+}
+
 /* Takes next_receive() off its queue. Its memory stays good until the lock is released. */
 static inline void consume_receive(soft_qp *qp)
 {
@@ -104,9 +113,9 @@ static FVI_COLD soft_verdict violate(const arrival *a, const violation *kind,
 }
 
 /* Completes the receive in `entry`, which is reserved. */
-static SOFT_INLINE void deliver(const soft_inlet *in, const soft_packet *packet,
-                                const soft_receive *receive, soft_completion *entry,
-                                uint32_t opcode, uint32_t header)
+static FVI_INLINE void deliver(const soft_inlet *in, const soft_packet *packet,
+                               const soft_receive *receive, soft_completion *entry, uint32_t opcode,
+                               uint32_t header)
 {
     soft_qp *qp = in->qp;
 
@@ -164,9 +173,9 @@ static inline soft_verdict run_send(const arrival *a)
 
     if (FVI_UNLIKELY(!receive))
         return lack_receive(a);
-    if (FVI_UNLIKELY(packet->length > receive->room)) {
-        *a->why = fvi_soft_reason("receive %#" PRIx64 " has room for only %u bytes", receive->wr_id,
-                                  receive->room);
+    if (FVI_UNLIKELY(packet->length > room_of(receive))) {
+        *a->why = fvi_soft_reason("receive %#" PRIx64 " has room for only %" PRIu64 " bytes",
+                                  receive->wr_id, room_of(receive));
         return violate(a, &short_receive, receive);
     }
     if (FVI_UNLIKELY(!scatter(a, receive, a->decoded->offset, a->decoded->data, a->decoded->size)))
@@ -192,10 +201,10 @@ static soft_verdict run_datagram(const arrival *a)
     }
     if (!receive)
         return lack_receive(a);
-    if (sizeof grh + packet->length > receive->room) {
-        *a->why = fvi_soft_reason("receive %#" PRIx64 " has room for only %u bytes, and the first "
-                                  "%zu are for the GRH",
-                                  receive->wr_id, receive->room, sizeof grh);
+    if (sizeof grh + packet->length > room_of(receive)) {
+        *a->why = fvi_soft_reason("receive %#" PRIx64 " has room for only %" PRIu64
+                                  " bytes, and the first %zu are for the GRH",
+                                  receive->wr_id, room_of(receive), sizeof grh);
         return drop(a);
     }
     if (!scatter(a, receive, 0, (unsigned char *)&grh, sizeof grh) ||
@@ -288,7 +297,7 @@ static soft_verdict run_atomic(const arrival *a)
 }
 
 /* Whether a card would take notice of a message that starts with this packet. */
-static SOFT_INLINE bool is_listening(const arrival *a)
+static FVI_INLINE bool is_listening(const arrival *a)
 {
     const soft_terms *terms = &a->in->terms;
     const soft_qp *qp = a->qp;
@@ -416,8 +425,11 @@ soft_run fvi_soft_run_short_sends(soft_inlet *in, uint64_t end)
 
         if (!memory || !soft_cq_has_room(cq))
             break;
-        soft_move(memory, data, packet.length, NULL);
-        deliver(in, &packet, receive, soft_cq_reserve(cq), FV_WC_RECV, 0);
+
+        soft_completion *entry = soft_cq_reserve(cq);
+
+        soft_move_short(memory, data, packet.length);
+        deliver(in, &packet, receive, entry, FV_WC_RECV, 0);
         ran = (soft_run){.count = ran.count + 1,
                          .follows = packet.flags & SOFT_FOLLOWS,
                          .receipt = {packet.receipt_lane, packet.receipt_done}};

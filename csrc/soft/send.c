@@ -41,7 +41,7 @@ static inline bool has_room(const soft_qp *qp)
 
 static inline bool is_signaled(const soft_qp *qp, const fv_send_wr *wr)
 {
-    return qp->signals_all || wr->send_flags & FV_SEND_SIGNALED;
+    return wr->send_flags & FV_SEND_SIGNALED || qp->signals_all;
 }
 
 static inline int check_room(const soft_qp *qp, const fv_send_wr *wr)
@@ -157,7 +157,7 @@ static int keep_bind(soft_request *request, const fv_send_wr_bind_mw *wr, uint32
     return 0;
 }
 
-static SOFT_INLINE int keep_transfer(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
+static FVI_INLINE int keep_transfer(const soft_qp *qp, soft_request *request, const fv_send_wr *wr)
 {
     int error = keep_data(qp, request, wr);
 
@@ -183,7 +183,7 @@ static inline soft_request *next_request(soft_send_queue *sq)
     return soft_request_at(sq, sq->posted);
 }
 
-static SOFT_INLINE int enqueue(soft_qp *qp, const fv_send_wr *wr, uint32_t window_type)
+static FVI_INLINE int enqueue(soft_qp *qp, const fv_send_wr *wr, uint32_t window_type)
 {
     int error = check_room(qp, wr);
     soft_request *request;
@@ -251,36 +251,38 @@ static inline const void *short_data(const soft_qp *qp, const fv_send_wr *wr)
 
 /* A short cut: a short request goes straight into the lane, and the queue keeps only what its
  * completion needs. False, with nothing done, for one that must wait, or fail, or is not short. */
-static SOFT_INLINE bool send_at_once(soft_qp *qp, const fv_send_wr *wr)
+static FVI_INLINE bool send_at_once(soft_qp *qp, const fv_send_wr *wr)
 {
     const void *data = short_data(qp, wr);
     soft_outlet *out = qp->outlet;
     soft_send_queue *sq = &qp->sq;
 
-    if (!data || !has_room(qp) || !soft_has_free_slot(out))
+    if (FVI_UNLIKELY(!data || !has_room(qp) || !soft_has_free_slot(out)))
         return false;
 
+    const uint8_t op = opcodes[wr->opcode].op;
+    const uint8_t flags =
+        opcodes[wr->opcode].flags | (wr->send_flags & FV_SEND_SOLICITED ? SOFT_SOLICITED : 0);
+    const uint32_t length = wr->sg_list->length;
     soft_request *kept = next_request(sq);
-    soft_request request = {.op = opcodes[wr->opcode].op,
-                            .flags = opcodes[wr->opcode].flags |
-                                     (wr->send_flags & FV_SEND_SOLICITED ? SOFT_SOLICITED : 0),
-                            .length = wr->sg_list->length};
 
-    if (request.flags & SOFT_WITH_IMM)
-        request.imm = wr->imm_data_invalidated_rkey_union.imm_data;
-    if (request.op == SOFT_OP_WRITE) {
-        request.target.address = wr->wr.rdma.remote_addr;
-        request.key = wr->wr.rdma.rkey;
-    }
-    soft_move(soft_next_packet(out)->body.data, data, request.length, NULL);
-    soft_emit(out, qp->receipt, &request, (soft_flight){.bulk_end = out->bulk_head});
     kept->wr_id = wr->wr_id;
-    kept->end = out->next;
-    kept->length = request.length;
-    kept->op = request.op;
+    kept->end = out->next + 1;
+    kept->length = length;
+    kept->op = op;
     kept->signaled = is_signaled(qp, wr);
     sq->sent = ++sq->posted;
     qp->attr.sq_psn = soft_next_psn(qp->attr.sq_psn, 0, 0);
+
+    soft_packet *packet = soft_next_packet(out);
+
+    packet->op = op;
+    packet->length = length;
+    packet->imm = flags & SOFT_WITH_IMM ? wr->imm_data_invalidated_rkey_union.imm_data : 0;
+    packet->target.address = op == SOFT_OP_WRITE ? wr->wr.rdma.remote_addr : 0;
+    packet->key = op == SOFT_OP_WRITE ? wr->wr.rdma.rkey : 0;
+    soft_move_short(packet->body.data, data, length);
+    soft_emit(out, qp->receipt, flags, (soft_flight){.bulk_end = out->bulk_head});
     return true;
 }
 
@@ -292,7 +294,7 @@ static int refuse(fv_send_wr **bad_wr, fv_send_wr *wr, int error)
 }
 
 /* Posts the list through the queue, and leaves the engine. */
-static SOFT_ASIDE int post_list(soft_qp *qp, fv_send_wr *wr, fv_send_wr **bad_wr)
+static FVI_NOINLINE int post_list(soft_qp *qp, fv_send_wr *wr, fv_send_wr **bad_wr)
 {
     uint32_t first = qp->sq.posted;
     int error = 0;
@@ -309,11 +311,11 @@ int fvi_soft_post_send(fv_qp *handle, fv_send_wr *wr, fv_send_wr **bad_wr)
 
     if (!soft_enter(qp->engine))
         return refuse(bad_wr, wr, ECHILD);
-    if (!may_send_at_once(qp))
+    if (FVI_UNLIKELY(!may_send_at_once(qp)))
         return post_list(qp, wr, bad_wr);
     while (wr && send_at_once(qp, wr))
         wr = wr->next;
-    if (wr)
+    if (FVI_UNLIKELY(wr))
         return post_list(qp, wr, bad_wr);
     soft_announce(qp->outlet);
     soft_leave(qp->engine);

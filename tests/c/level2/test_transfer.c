@@ -7,7 +7,7 @@
 
 TEST(sends_of_every_size_arrive_whole)
 {
-    static const uint32_t sizes[] = {0, 1, 63, 128, 129, 1000, 4096};
+    static const uint32_t sizes[] = {0, 1, 2, 3, 4, 7, 8, 16, 17, 32, 33, 63, 128, 129, 1000, 4096};
     pair ends = pair_by_endpoints(NULL);
     uint8_t data[4096];
     fv_message message;
