@@ -45,13 +45,27 @@ void fvi_connection_fault(fv_connection *connection, int queue, const fv_wc *wc)
         halt(connection);
 }
 
+static bool is_idle(const fv_connection *connection)
+{
+    return connection->succeeded == connection->last_ticket;
+}
+
+/* Closing discards messages, but a shared receive queue that lives on must get its buffers back. */
+static bool needs_completions(const fv_connection *connection)
+{
+    return connection->state != FV_CONNECTION_CLOSED || !is_idle(connection) ||
+           (connection->engine->srq && !connection->engine->stopping);
+}
+
 /* Only a destroyed queue pair is sure to touch no more memory. Destroying it may also purge its
- * completions, so the messages and successes among them are taken first. */
+ * completions, so it is stopped and they are taken first. But only where they are needed: once
+ * stopped, Soft-RoCE withholds the acknowledgement of a message that it has just delivered. */
 static void destroy_queue_pair(fv_connection *connection)
 {
     fvi_engine *engine = connection->engine;
 
-    fv_modify_qp(connection->qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE);
+    if (needs_completions(connection))
+        fv_modify_qp(connection->qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE);
     fvi_engine_reap_all(engine);
     /* A bound window holds its queue pair. */
     FVI_LIST_FOR_EACH (node, &connection->windows) {
@@ -133,11 +147,6 @@ int fvi_connection_refuse(fv_connection *connection)
 }
 
 /* ---- The peer's going, and keepalive ---- */
-
-static bool is_idle(const fv_connection *connection)
-{
-    return connection->succeeded == connection->last_ticket;
-}
 
 static void mourn(fv_connection *connection)
 {

@@ -31,6 +31,7 @@ typedef struct fvi_engine {
     fvi_lock lock;
     fv_device *device;
     fv_connection_options options;
+    bool stopping; /* all its members are being closed */
     bool stopped;
 
     fv_cq *cq[FVI_QUEUES];

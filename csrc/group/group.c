@@ -62,6 +62,9 @@ static void abort_group(fv_group *group)
     if (group->acceptor)
         group->acceptor->close(group->acceptor);
     group->acceptor = NULL;
+    fvi_lock_take(&group->engine->lock);
+    group->engine->stopping = true;
+    fvi_lock_release(&group->engine->lock);
     FVI_LIST_FOR_EACH (node, &group->engine->members)
         fvi_connection_abort(FVI_CONTAINER_OF(node, fv_connection, member));
     fvi_engine_stop(group->engine);

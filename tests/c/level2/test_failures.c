@@ -100,7 +100,7 @@ TEST(a_peers_close_is_seen_after_its_messages)
 TEST(closing_on_the_last_message_does_not_fail_its_sender)
 {
     for (int round = 0; round < 10; round++) {
-        pair ends = pair_by_dialling("127.0.0.1", NULL);
+        pair ends = round % 2 ? pair_by_endpoints(NULL) : pair_by_dialling("127.0.0.1", NULL);
 
         assert_ok(send_text(ends.a.connection, "last"));
         expect_text(ends.b.connection, "last");
