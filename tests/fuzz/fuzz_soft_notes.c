@@ -140,6 +140,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memset(lane, 0, offsetof(soft_lane, slots));
     lane->slots[0].raw.stamp = soft_stamp(0);
     post_receive(&e, 0, SIZE);
+    e.attr.timeout = 1; /* so that a peer that is gone is reported in microseconds */
     e.peer.qp_num = peer.qp_num = (uint32_t)peer_node << SOFT_INDEX_BITS;
     for (int i = 0; i < STEPS_MAX && from.left; i++) {
         enum step step = take(&from, 1) % STEPS;
