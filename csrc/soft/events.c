@@ -55,14 +55,10 @@ static bool await_event(fv_context *context, int fd, const fvi_list *queue)
     }
 }
 
-static void acknowledge(fv_context *context, soft_tally *tally, unsigned count)
+/* Takes no lock: the thread that waits for this may free the object and the engine at once. */
+static void acknowledge(soft_tally *tally, unsigned count)
 {
-    soft_engine *engine = soft_engine_of(context);
-
-    if (!soft_enter(engine))
-        return;
-    tally->acknowledged += count;
-    soft_leave(engine);
+    atomic_fetch_add(&tally->acknowledged, count);
 }
 
 void fvi_soft_await_acks(fv_context *context, const soft_tally *tally, const char *what)
@@ -151,7 +147,7 @@ int fvi_soft_get_cq_event(fv_comp_channel *handle, fv_cq **out, void **cq_contex
 
 void fvi_soft_ack_cq_events(fv_cq *cq, unsigned int count)
 {
-    acknowledge(cq->context, &((soft_cq *)cq)->tally, count);
+    acknowledge(&((soft_cq *)cq)->tally, count);
 }
 
 void fvi_soft_raise(fv_context *context, uint32_t type, void *object)
@@ -186,20 +182,17 @@ void fvi_soft_withdraw_events(fv_context *context, const void *object)
 }
 
 /* NULL for an event of the port. */
-static soft_tally *tally_of(const fv_async_event *event, fv_context **context)
+static soft_tally *tally_of(const fv_async_event *event)
 {
     switch (event->event_type) {
     case FV_EVENT_PORT_ACTIVE:
     case FV_EVENT_PORT_ERR:
         return NULL;
     case FV_EVENT_CQ_ERR:
-        *context = event->element.cq->context;
         return &((soft_cq *)event->element.cq)->tally;
     case FV_EVENT_SRQ_LIMIT_REACHED:
-        *context = event->element.srq->context;
         return &((soft_srq *)event->element.srq)->tally;
     default:
-        *context = event->element.qp->context;
         return &((soft_qp *)event->element.qp)->tally;
     }
 }
@@ -215,7 +208,7 @@ int fvi_soft_get_async_event(fv_context *context, fv_async_event *event)
     queued = FVI_CONTAINER_OF(events->next, queued_event, in_context);
     fvi_list_remove(&queued->in_context);
     *event = queued->event;
-    if ((tally = tally_of(event, &context)))
+    if ((tally = tally_of(event)))
         tally->taken++;
     soft_leave(soft_engine_of(context));
     free(queued);
@@ -224,9 +217,8 @@ int fvi_soft_get_async_event(fv_context *context, fv_async_event *event)
 
 void fvi_soft_ack_async_event(fv_async_event *event)
 {
-    fv_context *context;
-    soft_tally *tally = tally_of(event, &context);
+    soft_tally *tally = tally_of(event);
 
     if (tally)
-        acknowledge(context, tally, 1);
+        acknowledge(tally, 1);
 }

@@ -128,7 +128,8 @@ typedef struct soft_channel {
 
 /* Counts the events of one object that the program has taken and has acknowledged. */
 typedef struct soft_tally {
-    unsigned taken, acknowledged;
+    unsigned taken;
+    _Atomic unsigned acknowledged; /* changed without the lock */
 } soft_tally;
 
 typedef struct soft_cq soft_cq;

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "pair.h"
+#include "soft/queues.h"
 
 enum { THREADS = 4, ROUNDS = 2000 };
 
@@ -72,11 +73,31 @@ TEST(threads_open_use_and_close_the_device_at_once)
     in_threads(come_and_go);
 }
 
+/* It lets another thread's destroy return, which may then close the device and free the lock. */
+TEST(acknowledging_an_event_does_not_use_the_devices_lock)
+{
+    fv_cq *cq;
+
+    make_connected_pair(FV_QPT_RC);
+    post_receive(&b, 0, 8);
+    assert_ok(fv_req_notify_cq(b.receives, 0));
+    post(&a, request(&a, FV_WR_SEND, 0, 8));
+    await_readable(fv_comp_channel_fd(b.channel));
+    assert_ok(fv_get_cq_event(b.channel, &cq, NULL));
+
+    soft_engine *engine = fvi_soft_pin();
+
+    fv_ack_cq_events(cq, 1);
+    fvi_soft_unpin(engine);
+    assert_int_equal(((soft_cq *)cq)->tally.acknowledged, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         PAIR_TEST(threads_share_a_qp_and_its_cq),
         cmocka_unit_test(threads_open_use_and_close_the_device_at_once),
+        PAIR_TEST(acknowledging_an_event_does_not_use_the_devices_lock),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
