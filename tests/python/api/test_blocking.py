@@ -1,25 +1,31 @@
 """Timeouts, signals and threads around the calls that block."""
 
+import gc
+import itertools
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from api_support import PATIENCE, eventually, stall
 from child_python import run_python
 
 import flatverbs as fv
+from flatverbs._waiting import persist
 from flatverbs.testing import connected_pair
 
 CALLS = ["recv", "wait", "drain", "close", "post", "accept", "dial", "group.recv", "connect_all"]
 
 
 @pytest.fixture(params=CALLS)
-def block(request, dev):
-    """Each call that blocks, as a function of its timeout, arranged so that it never finishes."""
+def prepare(request, dev):
+    """Gives, for a timeout, each call that blocks, arranged so that it never finishes."""
 
     def stalled(**options):
         left, right = connected_pair(dev, recv_depth=1, **options)
@@ -29,54 +35,76 @@ def block(request, dev):
 
     def post(timeout):
         left = stalled(backlog=4, post_timeout=timeout)
-        while True:
-            left.send(b"")
+
+        def keep_posting():
+            while True:
+                left.send(b"")
+
+        return keep_posting
 
     def connect_all(timeout):
+        port = mute.getsockname()[1]
         group, absent = dev.group(0, 2), dev.group(1, 2, host="127.0.0.1", port=port)
         group.join([group.address, absent.address])
         absent.close()
-        with socket.create_server(("127.0.0.1", port)):
-            group.connect_all(timeout)
+        mute.listen()
+        return partial(group.connect_all, timeout)
+
+    def dial(timeout):
+        mute.listen()
+        return partial(dev.dial, *mute.getsockname(), timeout)
 
     kept = []
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with socket.create_server(("127.0.0.1", 0)) as mute:
+    with socket.socket() as mute:
+        # Until it listens it only keeps the port, which a listener that names it may use.
+        mute.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        mute.bind(("127.0.0.1", 0))
         yield {
-            "recv": lambda timeout: stalled().recv(timeout),
-            "wait": lambda timeout: stalled().send(b"").wait(timeout),
-            "drain": lambda timeout: stalled().drain(timeout),
-            "close": lambda timeout: stalled().close(timeout),
+            "recv": lambda timeout: partial(stalled().recv, timeout),
+            "wait": lambda timeout: partial(stalled().send(b"").wait, timeout),
+            "drain": lambda timeout: partial(stalled().drain, timeout),
+            "close": lambda timeout: partial(stalled().close, timeout),
             "post": post,
-            "accept": lambda timeout: dev.listen("127.0.0.1").accept(timeout),
-            "dial": lambda timeout: dev.dial(*mute.getsockname(), timeout),
-            "group.recv": lambda timeout: dev.group(0, 1).recv(timeout),
+            "accept": lambda timeout: partial(dev.listen("127.0.0.1").accept, timeout),
+            "dial": dial,
+            "group.recv": lambda timeout: partial(dev.group(0, 1).recv, timeout),
             "connect_all": connect_all,
         }[request.param]
 
 
-def test_a_timeout_ends_the_call_and_not_early(block):
+def test_a_timeout_ends_the_call_and_not_early(prepare):
+    block = prepare(0.12)
     start = time.monotonic()
     with pytest.raises(TimeoutError, match="waited") as caught:
-        block(0.12)
+        block()
     assert isinstance(caught.value, fv.Timeout)
     assert 0.11 <= time.monotonic() - start < 5
 
 
-def test_ctrl_c_on_another_thread_ends_the_call(block):
-    # The timer's thread takes the signal, so nothing wakes the sleeper. It also needs the GIL.
-    timer = threading.Timer(0.15, signal.raise_signal, [signal.SIGINT])
+def test_ctrl_c_on_another_thread_ends_the_call(prepare):
+    def is_waiting():
+        stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
+        return any(frame.f_code is persist.__code__ for frame, _ in stack)
+
+    def interrupt():
+        # This thread takes the signal, so nothing wakes the sleeper. It also needs the GIL.
+        eventually(is_waiting)
+        time.sleep(0.02)  # it may be anywhere in its wait, but is best caught asleep
+        sent = time.monotonic()
+        signal.raise_signal(signal.SIGINT)
+        return sent
+
+    block = prepare(None)
+    gc.collect()  # so that no finalizer of another test's objects takes the signal
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    start = time.monotonic()
-    timer.start()
     try:
-        with pytest.raises(KeyboardInterrupt):
-            block(None)
+        with ThreadPoolExecutor(1) as pool:
+            sent = pool.submit(interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                block()
     finally:
-        timer.cancel()
         signal.signal(signal.SIGINT, before)
-    assert time.monotonic() - start < 5
+    assert time.monotonic() - sent.result() < 5
 
 
 @pytest.mark.host
@@ -107,11 +135,10 @@ def test_a_timeout_or_ctrl_c_ends_a_dial_whose_name_server_is_silent(tmp_path):
 
 def test_a_signal_whose_handler_returns_does_not_end_a_wait(pair):
     left, right = pair
-    ticks = []
+    ticks = itertools.count(1)
 
     def tick(*_):
-        ticks.append(None)
-        if len(ticks) == 5:
+        if next(ticks) == 5:  # in one step, since the next signal may interrupt this handler
             left.send(b"after five signals")
 
     before = signal.signal(signal.SIGALRM, tick)
