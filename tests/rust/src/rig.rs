@@ -362,13 +362,13 @@ impl Side {
         ok(unsafe { fv_post_recv(self.qp, &mut wr, null_mut()) });
     }
 
-    /// Posts a request on the first `length` bytes of its page, and returns the next completion.
+    /// Posts a request on the first `length` bytes of its page.
     ///
     /// # Safety
     ///
     /// Each pointer in `wr` must be null or the rig's.
     #[track_caller]
-    pub unsafe fn run(self, wr: fv_send_wr, length: usize) -> fv_wc {
+    pub unsafe fn post(self, wr: fv_send_wr, length: usize) {
         let sg_list = &mut self.memory.sge(length);
         let mut wr = fv_send_wr {
             sg_list,
@@ -377,6 +377,17 @@ impl Side {
         };
         // SAFETY: the caller vouches for the request.
         ok(unsafe { fv_post_send(self.qp, &mut wr, null_mut()) });
+    }
+
+    /// Posts a request, and returns the next completion.
+    ///
+    /// # Safety
+    ///
+    /// As for [`post`](Self::post).
+    #[track_caller]
+    pub unsafe fn run(self, wr: fv_send_wr, length: usize) -> fv_wc {
+        // SAFETY: the caller vouches for the request.
+        unsafe { self.post(wr, length) };
         self.completion()
     }
 

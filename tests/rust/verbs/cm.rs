@@ -337,7 +337,9 @@ fn rping_gets_its_text_back_from_our_server() {
     let sink = exchange(side, &[0; OFFER_SIZE]);
     side.memory.set(&text);
     succeeded(serve(sink, FV_WR_RDMA_WRITE), FV_WC_RDMA_WRITE);
-    side.send(&[0; OFFER_SIZE]);
+    // rping disconnects as soon as it has this answer, and Soft-RoCE may then never acknowledge it.
+    // SAFETY: the request has no pointer.
+    unsafe { side.post(request(FV_WR_SEND), OFFER_SIZE) };
     server.expect(FV_CM_EVENT_DISCONNECTED, |_| ());
     // SAFETY: the id is the rig's.
     ok(unsafe { fv_cm_disconnect(server.0) });
