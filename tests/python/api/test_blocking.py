@@ -88,20 +88,27 @@ def test_ctrl_c_on_another_thread_ends_the_call(prepare):
 
     def interrupt():
         # This thread takes the signal, so nothing wakes the sleeper. It also needs the GIL.
-        eventually(is_waiting)
-        time.sleep(0.02)  # it may be anywhere in its wait, but is best caught asleep
-        sent = time.monotonic()
-        signal.raise_signal(signal.SIGINT)
+        try:
+            eventually(lambda: ended.is_set() or is_waiting())
+        finally:  # a call that waits somewhere else must end too
+            ended.wait(0.02)  # it may be anywhere in its wait, but is best caught asleep
+            sent = time.monotonic()
+            if not ended.is_set():
+                signal.raise_signal(signal.SIGINT)
         return sent
 
+    ended = threading.Event()
     block = prepare(None)
     gc.collect()  # so that no finalizer of another test's objects takes the signal
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with ThreadPoolExecutor(1) as pool:
             sent = pool.submit(interrupt)
-            with pytest.raises(KeyboardInterrupt):
-                block()
+            try:
+                with pytest.raises(KeyboardInterrupt):
+                    block()
+            finally:
+                ended.set()
     finally:
         signal.signal(signal.SIGINT, before)
     assert time.monotonic() - sent.result() < 5
