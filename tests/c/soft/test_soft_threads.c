@@ -73,7 +73,8 @@ TEST(threads_open_use_and_close_the_device_at_once)
     in_threads(come_and_go);
 }
 
-/* It lets another thread's destroy return, which may then close the device and free the lock. */
+/* An acknowledgement lets another thread's destroy return, which may then close the device and free
+ * the lock. This test holds the lock, so it fails by hanging. */
 TEST(acknowledging_an_event_does_not_use_the_devices_lock)
 {
     fv_cq *cq;
