@@ -97,10 +97,8 @@ $(LINTS): tools
 format: tools ## rewrites the sources as the formatters want them
 	$(compute) scripts/lint --fix
 
-test-tsan-all: RUST_VERSION = $(word 2,$(shell rustc --version))
 test-tsan-all: build-c build-tsan build-python ## not in `make test`: C, Rust and Python's threaded tests under TSan
-	@scripts/setup rust-src "$(CACHE)" $(RUST_VERSION)
-	$(stage) env FLATVERBS_RUST_SRC="$(CACHE)/rust-src-$(RUST_VERSION)" scripts/suite tsan
+	$(stage) scripts/suite tsan "$(CACHE)"
 
 test-install-all: tools ## not in `make test`: every way to install, on old and new toolchains
 	@scripts/setup packages tests/install/debian-packages.txt
