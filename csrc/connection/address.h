@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/error.h"
-#include "device/port.h"
+#include "select/port.h"
 
 #define FVI_ADDRESSES_MAX 8
 

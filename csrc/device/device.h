@@ -12,8 +12,8 @@
 
 #include "base/compiler.h"
 #include "base/list.h"
-#include "device/port.h"
 #include "device/service.h"
+#include "select/port.h"
 
 #define FVI_SPARE_BELLS 8
 #define FVI_REMOTE_ALL  (FV_REMOTE_READ | FV_REMOTE_WRITE | FV_REMOTE_ATOMIC)

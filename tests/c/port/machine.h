@@ -3,7 +3,7 @@
 #define TESTS_PORT_MACHINE_H
 
 #include "check.h"
-#include "device/port.h"
+#include "select/port.h"
 
 /* GIDs, and the indexes of network devices, as the recording library's statements take them. */
 #define LL     " fe80::1 "

@@ -1,8 +1,8 @@
 /* The same text as a list of devices, and as the choice of a GID. */
 #include <stdio.h>
 
-#include "device/wishes.h"
 #include "parsers.h"
+#include "select/wishes.h"
 
 static bool read_wishes(const char *name, const char *gid, fvi_wishes *wishes)
 {

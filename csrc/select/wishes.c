@@ -1,4 +1,4 @@
-#include "device/wishes.h"
+#include "select/wishes.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "device/unlisted.h"
+#include "select/unlisted.h"
 
 #include <dirent.h>
 #include <limits.h>

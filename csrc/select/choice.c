@@ -1,4 +1,4 @@
-#include "device/choice.h"
+#include "select/choice.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,11 +1,11 @@
-#include "device/inventory.h"
+#include "select/inventory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/descriptor.h"
-#include "device/unlisted.h"
+#include "select/unlisted.h"
 
 static int out_of_memory(void)
 {

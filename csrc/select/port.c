@@ -1,11 +1,11 @@
 /* A port that has been chosen. choice.c does the choosing. */
-#include "device/port.h"
+#include "select/port.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "device/gid_table.h"
 #include "endpoint/gid.h"
+#include "select/gid_table.h"
 
 #define LINKS (FV_ENDPOINT_INFINIBAND | FV_ENDPOINT_ETHERNET | FV_ENDPOINT_SOFT)
 

@@ -1,6 +1,6 @@
 /* What the user asks of a port, by argument or else by environment variable. */
-#ifndef FVI_DEVICE_WISHES_H
-#define FVI_DEVICE_WISHES_H
+#ifndef FVI_SELECT_WISHES_H
+#define FVI_SELECT_WISHES_H
 
 #include <stdbool.h>
 

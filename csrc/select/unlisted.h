@@ -1,6 +1,6 @@
 /* RDMA hardware that the machine has and libibverbs does not list. */
-#ifndef FVI_DEVICE_UNLISTED_H
-#define FVI_DEVICE_UNLISTED_H
+#ifndef FVI_SELECT_UNLISTED_H
+#define FVI_SELECT_UNLISTED_H
 
 #include <flatverbs/verbs.h>
 

@@ -1,10 +1,10 @@
 /* The machine's ports as candidates for a device, each with what stands in its way. */
-#ifndef FVI_DEVICE_INVENTORY_H
-#define FVI_DEVICE_INVENTORY_H
+#ifndef FVI_SELECT_INVENTORY_H
+#define FVI_SELECT_INVENTORY_H
 
-#include "device/gid_table.h"
-#include "device/port.h"
-#include "device/wishes.h"
+#include "select/gid_table.h"
+#include "select/port.h"
+#include "select/wishes.h"
 
 typedef struct fvi_candidate {
     fvi_port port;               /* its number is 0 if the device was not opened */

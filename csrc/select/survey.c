@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/sized.h"
-#include "device/choice.h"
 #include "endpoint/formats.h"
+#include "select/choice.h"
 
 static const fvi_inventory *inventory_of(const fv_survey *survey)
 {

@@ -1,8 +1,8 @@
 /* Which port of an inventory is the best, and why. */
-#ifndef FVI_DEVICE_CHOICE_H
-#define FVI_DEVICE_CHOICE_H
+#ifndef FVI_SELECT_CHOICE_H
+#define FVI_SELECT_CHOICE_H
 
-#include "device/inventory.h"
+#include "select/inventory.h"
 
 /* The place of the best port, or -1 if there is none or it cannot be told. */
 int fvi_choice_best(const fvi_inventory *inventory);

@@ -1,8 +1,8 @@
 /* A port's GID table, and the choice of one entry. */
-#ifndef FVI_DEVICE_GID_TABLE_H
-#define FVI_DEVICE_GID_TABLE_H
+#ifndef FVI_SELECT_GID_TABLE_H
+#define FVI_SELECT_GID_TABLE_H
 
-#include "device/wishes.h"
+#include "select/wishes.h"
 
 /* A path has eight bits for the index, so later entries are of no use. */
 #define FVI_GIDS_MAX 256

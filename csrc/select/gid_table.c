@@ -1,4 +1,4 @@
-#include "device/gid_table.h"
+#include "select/gid_table.h"
 
 #include <net/if.h>
 #include <stdio.h>

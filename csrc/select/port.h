@@ -1,6 +1,6 @@
 /* The port that a level 2 device uses: which one, which GID, and the path from it to a peer. */
-#ifndef FVI_DEVICE_PORT_H
-#define FVI_DEVICE_PORT_H
+#ifndef FVI_SELECT_PORT_H
+#define FVI_SELECT_PORT_H
 
 #include <stdbool.h>
 
