@@ -1,17 +1,19 @@
 """The constants of rdma_cm, named as in C without their prefixes."""
 
+# Written by python/generate_enums.py from the C headers. Run that rather than edit this.
+
 from .._errors import text_of
 from .._native import lib
-from ..verbs._enums import Constant
+from ..verbs._constant import Constant
 
 
 class PortSpace(Constant):
     """The service of an id: `TCP` is connected, `UDP` is datagrams and multicast."""
 
-    IPOIB = 0x2
-    TCP = 0x106
-    UDP = 0x111
-    IB = 0x13F
+    IPOIB = 2
+    TCP = 262
+    UDP = 273
+    IB = 319
 
 
 class EventType(Constant):

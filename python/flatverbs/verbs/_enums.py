@@ -1,32 +1,10 @@
 """The constants of verbs, named as in C without their prefixes."""
 
-import enum
-from typing import Any
+# Written by python/generate_enums.py from the C headers. Run that rather than edit this.
 
 from .._errors import text_of
 from .._native import lib
-
-
-class Constant(enum.IntEnum):
-    """One of a set of values. A value that a newer device reports gets a name made for it."""
-
-    @classmethod
-    def _missing_(cls, value: object) -> Any:
-        if not isinstance(value, int):
-            return None
-        unnamed = int.__new__(cls, value)
-        unnamed._name_, unnamed._value_ = f"UNNAMED_{value}", value
-        return unnamed
-
-    def __str__(self) -> str:
-        return self.name
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}.{self.name}"
-
-
-class Flags(enum.IntFlag):
-    """A set of bits, joined with `|`."""
+from ._constant import Constant, Flags
 
 
 class NodeType(Constant):

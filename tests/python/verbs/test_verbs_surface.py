@@ -3,6 +3,7 @@
 import enum
 import inspect
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -32,45 +33,6 @@ UNUSED = {
     "init_qp_attr gives the same GIDs and key": "cm_id_ibaddr",
 }
 
-PREFIXES = {
-    verbs.Access: "ACCESS",
-    verbs.Advice: "ADVISE_MR_ADVICE",
-    verbs.AtomicCap: "ATOMIC",
-    verbs.CQFlags: "CREATE_CQ_ATTR",
-    verbs.CounterKind: "COUNTER",
-    verbs.DeviceCap: "DEVICE",
-    verbs.EventType: "EVENT",
-    verbs.FlowFlags: "FLOW_ATTR_FLAGS",
-    verbs.FlowType: "FLOW_ATTR",
-    verbs.ForkStatus: "FORK",
-    verbs.GidType: "GID_TYPE",
-    verbs.HashFields: "RX_HASH",
-    verbs.LinkLayer: "LINK_LAYER",
-    verbs.MigrationState: "MIG",
-    verbs.NodeType: "NODE",
-    verbs.OdpGeneralCap: "ODP",
-    verbs.OdpOps: "ODP_SUPPORT",
-    verbs.Placement: "FLUSH",
-    verbs.PortCap: "PORT",
-    verbs.PortState: "PORT",
-    verbs.QPFlags: "QP_CREATE",
-    verbs.QPState: "QPS",
-    verbs.QPType: "QPT",
-    verbs.RawPacketCap: "RAW_PACKET_CAP",
-    verbs.SendOps: "QP_EX_WITH",
-    verbs.TransportType: "TRANSPORT",
-    verbs.WCFields: "WC_EX_WITH",
-    verbs.WCFlags: "WC",
-    verbs.WCOpcode: "WC",
-    verbs.WCStatus: "WC",
-    verbs.WQFlags: "WQ_FLAGS",
-    verbs.WQState: "WQS",
-    verbs.WROpcode: "WR",
-    cm.EventType: "CM_EVENT",
-    cm.PortSpace: "CM_PS",
-}
-SPELLED_OTHERWISE = {"FV_WC_EX_WITH_STANDARD": "FV_WC_STANDARD_FLAGS"}
-
 
 @pytest.fixture(scope="module")
 def headers(root):
@@ -93,16 +55,19 @@ def test_every_level_1_function_is_used_or_has_a_reason(headers):
 
 
 @pytest.mark.host
-def test_every_enum_is_one_block_of_c_constants(headers):
-    enums = {kind for kind in exported() if isinstance(kind, enum.EnumMeta)}
-    assert enums == PREFIXES.keys()
-    blocks = [re.findall(r"^#define (\w+)", text, re.MULTILINE) for text in headers.split("\n\n")]
-    for kind, prefix in PREFIXES.items():
-        names = {f"FV_{prefix}_{name}": value for name, value in kind.__members__.items()}
-        ours = {SPELLED_OTHERWISE.get(name, name): value for name, value in names.items()}
-        ours.pop("FV_ACCESS_NONE", None)
-        block = next(block for block in blocks if next(iter(ours)) in block)
-        assert ours == {name: getattr(lib, name) for name in block}
+def test_the_enums_are_those_that_the_headers_give(root):
+    generator = runpy.run_path(str(root / "python/generate_enums.py"))
+    for path, source in generator["modules"]().items():
+        assert path.read_text() == source, "run python/generate_enums.py"
+    in_c = {name: getattr(lib, name) for name in dir(lib) if name.startswith("FV_")}
+    renamed = {ours: theirs for theirs, ours in generator["RENAMED"].items()}
+    in_c["FV_ACCESS_NONE"] = 0
+    table = {getattr(verbs, row.name): row.prefix for row in generator["VERBS"]}
+    table |= {getattr(cm, row.name): row.prefix for row in generator["CM"]}
+    assert table.keys() == {kind for kind in exported() if isinstance(kind, enum.EnumMeta)}
+    for kind, prefix in table.items():
+        for name, value in kind.__members__.items():
+            assert value == in_c[renamed.get(name, prefix + name)]
 
 
 @pytest.mark.host
