@@ -14,6 +14,7 @@ typedef struct span {
     fv_region *region;
     const fv_remote_region *remote;
     unsigned long long offset, length;
+    char shortened; /* the slice that made it reached past an end */
 } span;
 
 extern PyTypeObject *span_type;

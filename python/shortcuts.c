@@ -143,6 +143,7 @@ static bool take_arguments(int which, call made, request *into)
     return made.count == (which == SEND ? 1 : 2) &&
            take_local(made.values[0], which != READ, into) &&
            (which == SEND || take_remote(made.values[1], into)) &&
+           (which != READ || !((span *)made.values[0])->shortened) &&
            (!made.names || (which != READ && take_imm(made, into)));
 }
 

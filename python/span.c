@@ -2,6 +2,7 @@
 #include "fast.h"
 
 PyTypeObject *span_type;
+static PyObject *stop_name;
 
 /* A slice of a Region is a RegionSlice: in general, of the class that derives from Span itself. */
 static PyTypeObject *type_of_slices(PyTypeObject *type)
@@ -17,10 +18,21 @@ static PyTypeObject *type_of_slices(PyTypeObject *type)
 static int ask_for_bounds(span *whole, PyObject *key, span *part)
 {
     PyObject *bounds = PyObject_CallMethod(&whole->base, "_bounds", "(O)", key);
-    int answered = bounds && PyArg_ParseTuple(bounds, "KK", &part->offset, &part->length);
+    int answered =
+        bounds && PyArg_ParseTuple(bounds, "KKb", &part->offset, &part->length, &part->shortened);
 
     Py_XDECREF(bounds);
     return answered;
+}
+
+/* PySlice_Unpack gives the same for no stop as for a huge one. */
+static int has_no_stop(PyObject *key)
+{
+    PyObject *stop = PyObject_GetAttr(key, stop_name);
+    int is_none = stop == Py_None;
+
+    Py_XDECREF(stop);
+    return is_none;
 }
 
 static int set_bounds(span *whole, PyObject *key, span *part)
@@ -31,7 +43,16 @@ static int set_bounds(span *whole, PyObject *key, span *part)
         return 0;
     if (step != 1 || whole->length > PY_SSIZE_T_MAX)
         return ask_for_bounds(whole, key, part);
-    part->length = (size_t)PySlice_AdjustIndices((Py_ssize_t)whole->length, &start, &stop, step);
+
+    Py_ssize_t length = (Py_ssize_t)whole->length;
+
+    if (start > length || start < -length || stop < -length)
+        part->shortened = 1;
+    else if (stop == PY_SSIZE_T_MAX && has_no_stop(key))
+        part->shortened = whole->shortened;
+    else
+        part->shortened = (char)(stop > length);
+    part->length = (size_t)PySlice_AdjustIndices(length, &start, &stop, step);
     part->offset = whole->offset + (size_t)start;
     return 1;
 }
@@ -93,6 +114,7 @@ static PyMemberDef members[] = {
     {"_owner", T_OBJECT_EX, offsetof(span, owner), READONLY, NULL},
     {"_offset", T_ULONGLONG, offsetof(span, offset), READONLY, NULL},
     {"_length", T_ULONGLONG, offsetof(span, length), READONLY, NULL},
+    {"_shortened", T_BOOL, offsetof(span, shortened), READONLY, NULL},
     {0},
 };
 
@@ -113,5 +135,6 @@ static PyType_Spec spec = {
 
 int add_span(PyObject *module)
 {
-    return add_type(module, &spec, &span_type);
+    stop_name = PyUnicode_InternFromString("stop");
+    return stop_name ? add_type(module, &spec, &span_type) : -1;
 }

@@ -13,6 +13,20 @@ def _no_integer(name: str, value: object) -> TypeError:
     return TypeError(f"{name} must be an integer, not {type(value).__name__}")
 
 
+def integer(name: str, value: SupportsIndex) -> int:
+    """Returns an offset or a size. A truth value is none, or a mask would pass for offsets."""
+    if type(value) is int:
+        return value
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise _no_integer(name, value) from None
+    # NumPy's and torch's scalars tell their type by `item`.
+    if number in (0, 1) and isinstance(value.item() if hasattr(value, "item") else value, bool):
+        raise _no_integer(name, value)
+    return number
+
+
 def unsigned(name: str, value: SupportsIndex, bits: int) -> int:
     """Returns `value` if it is an integer that fits in `bits` bits."""
     try:
@@ -39,7 +53,7 @@ def encoded(name: str, text: str) -> bytes:
     """Returns `text` for a C function that also takes its length."""
     if not isinstance(text, str):
         raise TypeError(f"{name} must be a str, not {type(text).__name__}")
-    return text.encode(errors="backslashreplace")
+    return str.encode(text, errors="backslashreplace")
 
 
 def c_string(name: str, text: str | None) -> Any:

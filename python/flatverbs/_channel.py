@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
-from ._arguments import unsigned, word
+from ._arguments import integer, unsigned, word
 from ._endpoint import RemoteRegion
 from ._enums import Access, access_of
 from ._errors import Error, InvalidArgument, OutOfBounds, failure
 from ._fast import Poster, with_shortcut
 from ._info import connection_info, query_connection
-from ._memory import copy_of, words_of
+from ._memory import bytes_of, short_destination, words_of
 from ._native import ffi, lib
 from ._operation import Cells, Operation, Yielding
 from ._region import RegionSlice
@@ -65,9 +65,10 @@ def _require_remote(verb: str, remote: object) -> None:
         )
 
 
-def _unregistered(verb: str, data: Any) -> bytes:
+def _unregistered(verb: str, data: Any) -> memoryview:
+    """Returns a view for C, which copies it only once it has accepted its length."""
     try:
-        return copy_of(data)
+        return bytes_of(data)
     except TypeError:
         raise TypeError(
             f"{verb} needs a Region, a slice of one, or bytes, not {type(data).__name__}"
@@ -81,7 +82,7 @@ def _batch(offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any) ->
     if len(there) != count:
         raise InvalidArgument(f"the batch has {count} offsets, but {len(there)} remote_offsets")
     if isinstance(sizes, int) or not hasattr(sizes, "__iter__") or getattr(sizes, "ndim", 1) == 0:
-        lengths, length = ffi.NULL, unsigned("sizes", sizes, 64)
+        lengths, length = ffi.NULL, unsigned("sizes", integer("sizes", sizes), 64)
     else:
         lengths, length = words_of("sizes", sizes), 0
         if len(lengths) != count:
@@ -161,8 +162,9 @@ class Channel(Poster):
         tail = _flags_and_imm(fence, imm)
         if isinstance(data, RegionSlice):
             return self._post_from(Operation(), lib.fv_connection_send, data, *tail)
-        copy = _unregistered("send", data)
-        return self._post(Operation(), None, lib.fv_connection_send_bytes, copy, len(copy), *tail)
+        with _unregistered("send", data) as view, ffi.from_buffer(view) as start:
+            post = lib.fv_connection_send_bytes
+            return self._post(Operation(), None, post, start, len(view), *tail)
 
     @with_shortcut
     def write(
@@ -181,18 +183,24 @@ class Channel(Poster):
         tail = _flags_and_imm(fence, imm)
         if isinstance(local, RegionSlice):
             return self._transfer("write", lib.fv_connection_write, local, remote, *tail)
-        copy = _unregistered("write", local)
-        self._require_room("write", len(copy), remote)
-        target = remote._owner, remote._offset
-        post = lib.fv_connection_write_bytes
-        return self._post(Operation(), None, post, copy, len(copy), *target, *tail)
+        with _unregistered("write", local) as view, ffi.from_buffer(view) as start:
+            self._require_room("write", len(view), remote)
+            target = remote._owner, remote._offset
+            post = lib.fv_connection_write_bytes
+            return self._post(Operation(), None, post, start, len(view), *target, *tail)
 
     @with_shortcut
     def read(
         self, local: RegionSlice, remote: RemoteRegion, *, fence: bool = True
     ) -> Operation[None]:
-        """Fills all of `local` from the start of `remote`. Any length is allowed."""
+        """Fills all of `local` from the start of `remote`. Any length is allowed.
+
+        A `local` slice that reached past its region's end must still be as long as `remote`.
+        """
         _require_local("read", local)
+        _require_remote("read", remote)
+        if local._shortened and local._length < remote._length:
+            raise short_destination(local._length, remote._length)
         return self._transfer("read", lib.fv_connection_read, local, remote, _flags(fence))
 
     def _transfer(

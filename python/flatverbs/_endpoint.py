@@ -10,7 +10,7 @@ from ._arguments import c_string, encoded, unsigned
 from ._enums import Access, EndpointFlags, access_of, letters_of
 from ._errors import DecodeError, InvalidArgument, check, text_of
 from ._fast import Span
-from ._memory import bounds_of_slice, copy_of
+from ._memory import bounds_of_slice, bytes_of
 from ._native import ffi, lib
 
 if TYPE_CHECKING:
@@ -34,9 +34,10 @@ def _to_bytes(write: Callable[..., int], *arguments: Any) -> bytes:
     return data
 
 
-def _decode(ctype: str, read: Callable[..., int], data: bytes, *arguments: Any) -> Any:
+def _decode(ctype: str, read: Callable[..., int], data: Buffer, *arguments: Any) -> Any:
     struct = ffi.new(f"{ctype} *")
-    check(read(data, len(data), *arguments, struct))
+    with bytes_of(data) as view, ffi.from_buffer(view) as start:
+        check(read(start, len(view), *arguments, struct))
     return struct
 
 
@@ -58,7 +59,7 @@ class Gid(bytes):
         """Takes the 16 bytes, or their text."""
         if isinstance(value, str):
             return cls.parse(value)
-        raw = copy_of(value)
+        raw = bytes_of(value)
         if len(raw) != 16:
             raise InvalidArgument(f"a GID has 16 bytes, not {len(raw)}")
         return super().__new__(cls, raw)
@@ -69,9 +70,7 @@ class Gid(bytes):
         return cls(ffi.buffer(_decode("fv_gid", lib.fv_gid_parse, _raw_text(text))))
 
     def __str__(self) -> str:
-        struct = ffi.new("fv_gid *")
-        ffi.memmove(struct, self, len(self))
-        return _to_text(lib.fv_gid_to_text, struct)
+        return _to_text(lib.fv_gid_to_text, ffi.new("fv_gid *", {"raw": self}))
 
     def __repr__(self) -> str:
         return f"Gid({str(self)!r})"
@@ -208,7 +207,7 @@ class Endpoint(_Value):
     def from_bytes(cls, data: Buffer, format: str = "native") -> Endpoint:
         """Reads the format `"native"`, `"async-rdma"`, `"pingpong"` or `"py-ibverbs"`."""
         code = _format_code(format)
-        return cls._of(_decode("fv_endpoint", lib.fv_endpoint_from_bytes, copy_of(data), code)[0])
+        return cls._of(_decode("fv_endpoint", lib.fv_endpoint_from_bytes, data, code)[0])
 
     def to_bytes(self, format: str = "native") -> bytes:
         """Writes a format, unless that would drop something that the peer needs."""
@@ -223,8 +222,9 @@ class Endpoint(_Value):
         return _to_text(lib.fv_endpoint_to_text, self._struct)
 
     def __repr__(self) -> str:
-        fields = (f"{name}={value!r}" for name, value in self.to_dict().items())
-        return f"Endpoint({', '.join(fields)})"
+        shown = {name: repr(value) for name, value in self.to_dict().items()}
+        shown["qp_num"] = hex(self.qp_num)
+        return f"Endpoint({', '.join(map('='.join, shown.items()))})"
 
     @property
     def qp_num(self) -> int:
@@ -275,7 +275,8 @@ class Endpoint(_Value):
 class RemoteRegion(Span, _Value):
     """Registered memory as its peers see it. Slices count bytes.
 
-    The key is a password: it opens the whole region, even when it comes with a slice.
+    The key is a password: it opens the whole region, even when it comes with a slice. `repr`
+    leaves it out, while `str` is the text to give to a peer.
     """
 
     # `_owner` is the `fv_remote_region` of the whole, which its slices share.
@@ -308,7 +309,7 @@ class RemoteRegion(Span, _Value):
     @classmethod
     def from_bytes(cls, data: Buffer) -> RemoteRegion:
         """Reads what `to_bytes` gives, in any of the three languages."""
-        return cls._of(_decode("fv_remote_region", lib.fv_remote_region_from_bytes, copy_of(data)))
+        return cls._of(_decode("fv_remote_region", lib.fv_remote_region_from_bytes, data))
 
     def to_bytes(self) -> bytes:
         """Returns a fixed number of bytes, with a checksum."""
@@ -324,8 +325,8 @@ class RemoteRegion(Span, _Value):
 
     def __repr__(self) -> str:
         return (
-            f"RemoteRegion(address={self.address:#x}, length={self._length}, "
-            f"rkey={self.rkey:#x}, access={letters_of(self.access)!r})"
+            f"<flatverbs.RemoteRegion of {self._length} bytes at {self.address:#x}, "
+            f"access={letters_of(self.access)!r}>"
         )
 
     def __len__(self) -> int:

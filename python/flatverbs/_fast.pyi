@@ -11,6 +11,7 @@ class Span:
     _owner: Any
     _offset: Final[int]
     _length: Final[int]
+    _shortened: Final[bool]
     def _cover_region(self, owner: object, address: int, /) -> None:
         """Becomes the whole of the `fv_region` at `address`."""
     def _cover_remote(self, owner: object, address: int, /) -> None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import operator
+import sys
 import weakref
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
-from ._errors import BadMemory, InvalidArgument
+from ._arguments import integer
+from ._errors import BadMemory, InvalidArgument, OutOfBounds
 from ._fast import Span
 from ._native import ffi
+from ._torch import hold_storage, is_torch_tensor
 
 _WORDS = ffi.typeof("uint64_t[]")
 _WORD_FORMATS = frozenset("lLqQnN")
@@ -40,6 +44,17 @@ def scattered(shape: Sequence[int], strides: Sequence[int] | None) -> BadMemory:
     )
 
 
+def _require_unmasked(source: object) -> None:
+    """A masked array exports the values that its mask hides, and not the mask."""
+    masked = sys.modules.get("numpy.ma")
+    if masked is not None and isinstance(source, masked.MaskedArray):
+        from numpy.ma import flatten_mask, getmask
+
+        mask = getmask(source)
+        if (flatten_mask(mask.ravel()) if mask.dtype.names else mask).any():
+            raise BadMemory("the array has masked values; use its .filled() or its .data")
+
+
 def _view_of(source: Any) -> memoryview:
     try:
         return memoryview(source)
@@ -54,13 +69,19 @@ def _view_of(source: Any) -> memoryview:
         return memoryview(source.view(f"V{source.itemsize}"))
 
 
-def bytes_of(source: Any) -> memoryview:
-    """Returns a flat view of a contiguous buffer, in the order that it has in memory."""
+def _plain_view_of(source: Any) -> memoryview:
+    """Returns a view of a buffer that has no gaps, and whose bytes are its values."""
+    _require_unmasked(source)
     view = _view_of(source)
     if not view.contiguous:
         raise scattered(view.shape or (), view.strides)
     if "O" in "".join(view.format.split(":")[::2]):
         raise BadMemory(_HOLDS_OBJECTS)
+    return view
+
+
+def _flattened(view: memoryview) -> memoryview:
+    """Returns the bytes in the order that they have in memory."""
     if view.c_contiguous and view.nbytes:
         return view.cast("B")
     from pickle import PickleBuffer
@@ -68,8 +89,19 @@ def bytes_of(source: Any) -> memoryview:
     return PickleBuffer(view).raw()
 
 
+def bytes_of(source: Any) -> memoryview:
+    """Returns a flat view of a buffer whose memory has the order of its `tobytes()`."""
+    view = _plain_view_of(source)
+    if not view.c_contiguous:
+        raise BadMemory(
+            f"the array is transposed or in Fortran order: it has shape {view.shape} and strides "
+            f"{view.strides}; use .tobytes() for its rows in order, or .T for its memory as it is"
+        )
+    return _flattened(view)
+
+
 def copy_of(source: Any) -> bytes:
-    """Returns the bytes of a contiguous buffer."""
+    """Returns a copy of what `bytes_of` views."""
     return source if type(source) is bytes else bytes_of(source).tobytes()
 
 
@@ -92,6 +124,8 @@ def resize_guards(source: Any) -> list[object]:
         try:
             view = _view_of(source)
         except TypeError:
+            if is_torch_tensor(source):
+                guards.append(hold_storage(source))
             break
         guards.append(view)
         source = None if view.obj is source else view.obj
@@ -99,8 +133,8 @@ def resize_guards(source: Any) -> list[object]:
 
 
 def _pin_buffer(source: Any) -> Pin:
+    view = _flattened(_plain_view_of(source))
     guards = resize_guards(source)
-    view = bytes_of(source)
     address = int(ffi.cast("uintptr_t", ffi.from_buffer(view)))
     return Pin(address, len(view), view.readonly, guards, view)
 
@@ -116,17 +150,14 @@ def pin_memory(source: object) -> Pin:
     return pin_tensor(source)
 
 
-def _listed(source: Any) -> list[Any] | tuple[Any, ...]:
-    """Refuses what CFFI would misread: a lone number as a count of zeros, a mask as 0 and 1."""
-    if isinstance(source, (list, tuple)):
-        values = source
-    elif isinstance(source, (Set, Mapping)):
+def _listed(name: str, source: Any) -> list[int]:
+    """Returns the integers in a list of our own, which no element's `__index__` can change."""
+    if isinstance(source, (Set, Mapping)):
         raise TypeError
-    else:
-        values = source.tolist() if hasattr(source, "tolist") else [*source]
-    if not isinstance(values, (list, tuple)) or (values and isinstance(values[0], bool)):
-        raise TypeError
-    return values
+    values = [*(source.tolist() if hasattr(source, "tolist") else source)]
+    if operator.countOf(map(type, values), int) == len(values):
+        return values
+    return [integer(name, value) for value in values]
 
 
 def words_of(name: str, values: Iterable[int]) -> Any:
@@ -135,6 +166,7 @@ def words_of(name: str, values: Iterable[int]) -> Any:
     A negative value in an array reads as a huge one, which no bounds check lets through.
     """
     source: Any = values
+    _require_unmasked(source)
     try:
         view = memoryview(source)
     except (TypeError, ValueError):
@@ -145,26 +177,39 @@ def words_of(name: str, values: Iterable[int]) -> Any:
         if view.ndim == 1 and hasattr(source, "astype") and source.dtype.kind in "iu":
             return ffi.from_buffer(_WORDS, source.astype("=i8").tobytes())
     try:
-        return ffi.new(_WORDS, _listed(source))
+        return ffi.new(_WORDS, _listed(name, source))
     except OverflowError:
         raise InvalidArgument(f"each of {name} must be from 0 to 2**64 - 1") from None
     except TypeError:
         raise TypeError(f"{name} must be a flat sequence or array of integers") from None
 
 
-def span(key: slice, length: int) -> tuple[int, int]:
-    """Returns where a slice starts and stops, by Python's usual rules."""
+def bounds(key: slice, length: int, shortened: bool) -> tuple[int, int, bool]:
+    """Returns a slice's offset and length by Python's usual rules, and whether they shortened it.
+
+    One that runs to the end of a `shortened` range is shortened too.
+    """
     if not isinstance(key, slice):
         raise TypeError(f"a region takes a slice of bytes such as [0:8], not {key!r}")
-    start, stop, step = key.indices(length)
+    first, last = (None if end is None else operator.index(end) for end in (key.start, key.stop))
+    start, stop, step = slice(first, last, key.step).indices(length)
     if step != 1:
         raise InvalidArgument(
             f"a slice with step {step} is not contiguous; use write_many or read_many"
         )
-    return start, max(start, stop)
+    beyond = abs(first or 0) > length or abs(last or 0) > length
+    return start, max(0, stop - start), beyond or (shortened and last is None)
 
 
-def bounds_of_slice(whole: Span, key: slice) -> tuple[int, int]:
-    """Returns a slice's offset and length, in the rare cases that span.c leaves to Python."""
-    start, stop = span(key, whole._length)
-    return whole._offset + start, stop - start
+def bounds_of_slice(whole: Span, key: slice) -> tuple[int, int, bool]:
+    """As `bounds`, in the rare cases that span.c leaves to Python."""
+    offset, length, shortened = bounds(key, whole._length, whole._shortened)
+    return whole._offset + offset, length, shortened
+
+
+def short_destination(local: int, remote: int) -> OutOfBounds:
+    """Returns the refusal of a read that would leave part of its source behind."""
+    return OutOfBounds(
+        f"cannot read {remote} bytes: the local slice reaches out of bounds, and has only {local}; "
+        "slice both sides to the same length"
+    )

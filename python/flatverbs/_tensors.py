@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import math
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from ._errors import BadMemory, Unsupported
 from ._lifetime import tie
 from ._memory import Pin, resize_guards, scattered
 from ._native import ffi
+from ._torch import detached, is_torch_tensor
 
 _HOST_DEVICES = {1, 3, 11}  # DLDeviceType: the processor's, also when pinned by CUDA or ROCm
 _GPU_DEVICES = {2, 10, 13, 14}  # CUDA, ROCm, CUDA's managed memory, oneAPI
@@ -95,37 +94,29 @@ def _open(capsule: object) -> tuple[_Tensor, int]:
     return managed.tensor, managed.flags
 
 
-def _steady(source: Any) -> Any:
-    """Returns a torch tensor without its gradient, and stops `resize_` from moving its memory."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(source, torch.Tensor):
-        return source
-    if source.device.type == "cpu":
-        # Sharing a storage with NumPy is the only way that torch offers to fix its size.
-        with suppress(RuntimeError):
-            torch.empty(0, dtype=torch.uint8, device="cpu").set_(source.untyped_storage()).numpy()
-    return source.detach()
-
-
 def _pin_dlpack(source: Any) -> Pin:
-    capsule = _export(_steady(source))
+    capsule = _export(detached(source) if is_torch_tensor(source) else source)
     tensor, flags = _open(capsule)
     strides = tensor.strides[: tensor.ndim] if tensor.strides else None
     count = _count_dense(tensor.shape[: tensor.ndim] if tensor.ndim else (), strides, 1)
     length = (count * tensor.bits * tensor.lanes + 7) // 8
     address = tensor.data + tensor.byte_offset
     read_only = bool(flags & _READ_ONLY)
-    if tensor.device_type in _GPU_DEVICES:
-        return Pin(address, length, read_only, capsule, None)
-    if tensor.device_type not in _HOST_DEVICES:
+    if tensor.device_type not in _HOST_DEVICES | _GPU_DEVICES:
         raise Unsupported(f"memory of DLPack's device type {tensor.device_type} has no address")
-    view = memoryview(ffi.buffer(tie(ffi.cast("char *", address), capsule), length))
-    view = view.toreadonly() if read_only else view
-    return Pin(address, length, read_only, resize_guards(source), view)
+    if length and not tensor.data:
+        raise BadMemory(f"the {type(source).__name__} has no memory of its own")
+    kept = capsule, resize_guards(source)
+    if tensor.device_type in _GPU_DEVICES:
+        return Pin(address, length, read_only, kept, None)
+    view = memoryview(ffi.buffer(tie(ffi.cast("char *", address), kept), length))
+    return Pin(address, length, read_only, None, view.toreadonly() if read_only else view)
 
 
 def _pin_cuda(source: Any) -> Pin:
     interface = source.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise BadMemory(f"the {type(source).__name__} has a mask; use a plain array")
     address, read_only = interface["data"]
     item_size = int(interface["typestr"][2:].partition("[")[0])
     count = _count_dense(interface["shape"], interface.get("strides"), item_size)

@@ -95,3 +95,6 @@ class Destination:
     ah: AH
     qp_num: int
     qkey: int
+
+    def __repr__(self) -> str:
+        return f"Destination(ah={self.ah!r}, qp_num={self.qp_num:#x}, qkey={self.qkey:#x})"

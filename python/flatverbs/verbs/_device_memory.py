@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._arguments import integer
 from .._errors import OutOfBounds
 from .._memory import bytes_of
 from .._native import ffi, lib
@@ -11,6 +12,7 @@ from ._structs import new
 
 
 def require_within(start: int, length: int, size: int, what: str) -> None:
+    start, length = integer("offset", start), integer("length", length)
     if not 0 <= start <= start + length <= size:
         raise OutOfBounds(f"bytes {start} to {start + length} lie outside {what} of {size} bytes")
 

@@ -26,7 +26,7 @@ _ledgers: weakref.WeakValueDictionary[int, Ledger] = weakref.WeakValueDictionary
 class Posted:
     """One request, from when it is built until the device is done with it."""
 
-    __slots__ = ("kept", "on_refusal", "on_success", "scratch", "wr_id")
+    __slots__ = ("__weakref__", "kept", "on_refusal", "on_success", "scratch", "wr_id")
 
     def __init__(self, wr_id: object) -> None:
         self.wr_id = wr_id

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._arguments import unsigned
+from .._arguments import integer, unsigned
 from .._endpoint import RemoteRegion
-from .._errors import AccessDenied, BadMemory, InvalidArgument, Unsupported
-from .._memory import Pin, pin_memory
-from .._memory import span as bounds
+from .._errors import AccessDenied, BadMemory, Busy, InvalidArgument, Unsupported
+from .._memory import Pin, bounds, pin_memory
 from .._native import ffi, lib
 from ._anchor import Anchor
 from ._device_memory import DM, require_within
 from ._domains import PD
 from ._enums import Access, Advice
+from ._ledger import Posted
 from ._resource import Owned, pointer_of, require
 from ._structs import mask_of, new
 
@@ -58,12 +59,14 @@ def _first_address(address: int, iova: int | None, access: int) -> int:
 class Sge:
     """A range of a region, made by slicing it. Slices count bytes, and end where it ends."""
 
-    __slots__ = ("_length", "_memory", "_offset", "_region")
+    __slots__ = ("_length", "_memory", "_offset", "_region", "_shortened")
 
     def __init__(self, region: MR, offset: int, length: int) -> None:
+        offset, length = integer("offset", offset), integer("length", length)
         require_within(offset, length, require(region, MR, "region")._sliced().length, "a region")
         self._region, self._offset, self._length = region, offset, length
         self._memory: Pin | None = None
+        self._shortened = False
 
     @property
     def region(self) -> MR:
@@ -80,8 +83,8 @@ class Sge:
         return self._length
 
     def __getitem__(self, part: slice) -> Sge:
-        start, stop = bounds(part, self._length)
-        return _piece(self._region, self._offset + start, stop - start, self._memory)
+        offset, length, shortened = bounds(part, self._length, self._shortened)
+        return _piece(self._region, self._offset + offset, length, shortened, self._memory)
 
     def __repr__(self) -> str:
         return f"{self._region!r}[{self._offset}:{self._offset + self._length}]"
@@ -92,6 +95,16 @@ class Sge:
         if self._offset + self._length > span.length:
             require_within(self._offset, self._length, span.length, "a region")
         return span, span.address + self._offset
+
+    def _locate_for(self, request: Posted) -> tuple[Span, int]:
+        """As `_locate`. The request keeps this memory, and `rereg` cannot swap it meanwhile."""
+        request.kept.append(self)
+        self._region._requests.add(request)
+        if self._region._swapping:
+            raise Busy("cannot post on a region while rereg gives it another buffer")
+        span, address = self._locate()
+        request.kept.append(span)
+        return span, address
 
     def _read(self) -> bytes:
         """Returns the bytes, for an inline request."""
@@ -106,9 +119,10 @@ class Sge:
         return memory.view[start : start + self._length].tobytes()
 
 
-def _piece(region: MR, offset: int, length: int, memory: Pin | None = None) -> Sge:
+def _piece(region: MR, offset: int, length: int, shortened: bool, memory: Pin | None = None) -> Sge:
     piece = object.__new__(Sge)
     piece._region, piece._offset, piece._length, piece._memory = region, offset, length, memory
+    piece._shortened = shortened
     return piece
 
 
@@ -132,6 +146,7 @@ class MR(Owned):
 
     _span: Span | None = None
     _implicit = False
+    _swapping = False
 
     def __init__(
         self, pd: PD, buffer: object, access: Access | None = None, *, iova: int | None = None
@@ -245,6 +260,7 @@ class MR(Owned):
         self.pd = require(pd, PD, "pd")
         self._anchor = Anchor()
         self._changing = threading.Lock()
+        self._requests: weakref.WeakSet[Posted] = weakref.WeakSet()
 
         def create(out: Any) -> int:
             self._anchor.add(span, root=span.owner is not None)
@@ -311,14 +327,13 @@ class MR(Owned):
         return self[:].remote
 
     def __getitem__(self, part: slice) -> Sge:
-        start, stop = bounds(part, self._sliced().length)
-        return _piece(self, start, stop - start)
+        return _piece(self, *bounds(part, self._sliced().length, False))
 
     def sge(self, view: object) -> Sge:
         """Returns the range that a part of the registered buffer takes up, such as `array[3]`."""
         inner, outer = pin_memory(view), self._current().memory
         if self._implicit:
-            return _piece(self, inner.address, inner.length, inner)
+            return _piece(self, inner.address, inner.length, False, inner)
         if outer is None:
             raise InvalidArgument("this region was not made from a buffer; slice it instead")
         return Sge(self, inner.address - outer.address, inner.length)
@@ -326,10 +341,26 @@ class MR(Owned):
     def rereg(
         self, *, buffer: object = None, pd: PD | None = None, access: Access | None = None
     ) -> None:
-        """Changes what is given. The keys may change. After a failure, close the region."""
+        """Changes what is given. The keys may change. After a failure, close the region.
+
+        Another `buffer` is refused with `Busy` while a request or a window uses the present one.
+        """
         self._sliced()
         with self._changing:
-            self._use(self._change, None if buffer is None else pin_memory(buffer), pd, access)
+            try:
+                self._swapping = buffer is not None
+                if self._swapping:
+                    self._require_unused()
+                self._use(self._change, None if buffer is None else pin_memory(buffer), pd, access)
+            finally:
+                self._swapping = False
+
+    def _require_unused(self) -> None:
+        if self._dependants() or any(request.kept for request in self._requests):
+            raise Busy(
+                "cannot give the region another buffer while a request or a window uses it; "
+                "poll the request's completion, or invalidate the window, first"
+            )
 
     def _change(self, mr: Any, memory: Pin | None, pd: PD | None, access: int | None) -> None:
         span = self._current()

@@ -51,8 +51,6 @@ class QP(Receiver):
     it through its states. `send_ops` names the requests that `post_batch` will be given.
     """
 
-    _shown = ("qp_num", "qp_type", "state")
-
     qp_num: int
     """The number by which peers know it."""
 
@@ -159,7 +157,9 @@ class QP(Receiver):
         manager: Manager | None = None,
         *parents: Resource | None,
     ) -> None:
-        self.domain, self.qp_type = domain, qp_type
+        if hasattr(self, "_qp_type"):
+            raise InvalidArgument("this QP has been made already")
+        self.domain, self._qp_type = domain, qp_type
         self._sends = Ledger("fv_send_wr", ordered=True)
         self._receives = Ledger("fv_recv_wr", ordered=False)
         groups: list[tuple[Any, int]] = []
@@ -177,6 +177,17 @@ class QP(Receiver):
     def _let_go(self) -> None:
         self._sends.clear()
         self._receives.clear()
+
+    def __repr__(self) -> str:
+        if self.closed:
+            return super().__repr__()
+        fields = f"qp_num={self.qp_num:#x} qp_type={self.qp_type!r} state={self.state!r}"
+        return f"<{type(self).__name__} {fields}>"
+
+    @property
+    def qp_type(self) -> QPType:
+        """Its transport."""
+        return self._qp_type
 
     @property
     def state(self) -> QPState:

@@ -6,13 +6,13 @@ import functools
 import socket
 import sys
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from .._arguments import unsigned, word
 from .._endpoint import RemoteRegion
 from .._errors import AccessDenied, InvalidArgument, MessageTooLong, OutOfBounds, Unsupported, check
-from .._memory import copy_of
+from .._memory import bytes_of, short_destination
 from .._native import ffi, lib
 from ._address import AH, Destination
 from ._enums import Access, Placement, QPType, SendOps, WROpcode
@@ -51,7 +51,7 @@ def _gather(memory: Memory, wr: Any, posted: Posted, *, written: bool = False) -
     """Gives `wr` its scatter/gather list, and returns the number of bytes in it."""
     entries, total = [], 0
     for piece in _pieces(memory):
-        span, address = piece._locate()
+        span, address = piece._locate_for(posted)
         if written and not span.access & lib.FV_ACCESS_LOCAL_WRITE:
             raise AccessDenied(f"{piece!r} is read-only: a destination needs Access.LOCAL_WRITE")
         if written and piece._memory is not None and piece._memory.read_only:
@@ -59,7 +59,6 @@ def _gather(memory: Memory, wr: Any, posted: Posted, *, written: bool = False) -
         # To some devices, an entry of 0 bytes means 2 GiB.
         if piece._length:
             entries.append((address, piece._length, span.lkey))
-            posted.kept += piece, span
             total += piece._length
     wr.sg_list = sg_list = ffi.new(_SGE_LIST, entries)
     wr.num_sge = len(entries)
@@ -70,13 +69,14 @@ def _gather(memory: Memory, wr: Any, posted: Posted, *, written: bool = False) -
 def _copy(data: Data, wr: Any, posted: Posted, qp: QP) -> int:
     """Gives `wr` a copy of the bytes as its inline data, so that only memory of ours is read."""
     pieces = () if isinstance(data, _UNREGISTERED) else _pieces(data)
-    size = memoryview(data).nbytes if isinstance(data, _UNREGISTERED) else sum(map(len, pieces))
+    view = memoryview(data if isinstance(data, _UNREGISTERED) else b"")
+    size = view.nbytes + sum(piece._length for piece in pieces)
     if size > qp.cap.max_inline_data:
         raise MessageTooLong(
             f"cannot send {size} bytes inline: this QP's max_inline_data is "
             f"{qp.cap.max_inline_data}; ask for more, or send from a registered MR"
         )
-    copy = bytes(data) if isinstance(data, _UNREGISTERED) else b"".join(p._read() for p in pieces)
+    copy = view.tobytes() + b"".join(piece._read() for piece in pieces)
     if copy:
         pointer = ffi.from_buffer(copy)
         sg_list = ffi.new(_SGE_LIST, [(int(ffi.cast("uintptr_t", pointer)), len(copy), 0)])
@@ -178,7 +178,7 @@ class Send(_Outgoing):
     data: Data = ()
     _: KW_ONLY
     imm: int | None = None
-    invalidate: int | None = None
+    invalidate: int | None = field(default=None, repr=False)
     to: Destination | None = None
 
     _datagram: ClassVar[bool] = True
@@ -219,11 +219,12 @@ class Tso(_Outgoing):
     def _describe(self, wr: Any, posted: Posted, qp: QP) -> Any:
         if not qp.max_tso_header:
             raise Unsupported("TSO is not supported by a QP that was made without max_tso_header")
-        header = ffi.from_buffer(copy_of(self.header))
-        if len(header) > qp.max_tso_header:
+        view = bytes_of(self.header)
+        if len(view) > qp.max_tso_header:
             raise MessageTooLong(
-                f"a header of {len(header)} bytes exceeds max_tso_header, {qp.max_tso_header}"
+                f"a header of {len(view)} bytes exceeds max_tso_header, {qp.max_tso_header}"
             )
+        header = ffi.from_buffer(view.tobytes())
         self._load(self.data, wr, posted, qp)
         _address(self.to, wr, posted, qp)
         posted.kept.append(header)
@@ -266,7 +267,10 @@ class Read(SendRequest):
     remote: RemoteRegion
 
     def _describe(self, wr: Any, posted: Posted, qp: QP) -> Any:
-        _aim(wr.wr.rdma, self.remote, _gather(self.data, wr, posted, written=True))
+        length = _gather(self.data, wr, posted, written=True)
+        _aim(wr.wr.rdma, self.remote, length)
+        if length < self.remote.length and any(piece._shortened for piece in _pieces(self.data)):
+            raise short_destination(length, self.remote.length)
         return lib.FV_WR_RDMA_READ
 
     def _begin(self, qp: Any, wr: Any) -> Any:
@@ -368,12 +372,12 @@ class Bind(SendRequest):
     def _describe(self, wr: Any, posted: Posted, qp: QP) -> Any:
         window, (piece,) = require(self.window, MW, "window"), _pieces(self.memory)
         posted.scratch += Hold(window, qp.context), Hold(piece.region, qp.context)
-        span, address = piece._locate()
+        _, address = piece._locate_for(posted)
         start = 0 if self.access & Access.ZERO_BASED else address
         key = window._latest_key
         binding = Binding(start, len(piece), lib.fv_inc_rkey(key), self.access, key)
         replaced = [*window._bindings] if len(piece) else [*window._bindings, binding]
-        posted.kept += window, piece, span
+        posted.kept.append(window)
         posted.on_refusal = functools.partial(window._take_back, binding)
         posted.on_success = functools.partial(window._unbind, replaced)
         window._bind(binding, *([piece.region, qp] if window.type == 2 else [piece.region]))
@@ -391,7 +395,7 @@ class Bind(SendRequest):
 class Invalidate(SendRequest):
     """Withdraws the key of a type 2 window, given as the window or as the key itself."""
 
-    key: MW | int
+    key: MW | int = field(repr=False)
 
     def _describe(self, wr: Any, posted: Posted, qp: QP) -> Any:
         rkey = self.key.rkey if isinstance(self.key, MW) else self.key

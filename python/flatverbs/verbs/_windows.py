@@ -13,7 +13,7 @@ from ._memory import remote_region
 from ._resource import Owned, Resource, require
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Binding:
     """A range that a window may be bound to, until a completion proves that it is not."""
 
@@ -32,7 +32,7 @@ class MW(Owned):
     same goes for the queue pair that bound it.
     """
 
-    _shown = ("type", "rkey")
+    _shown = ("type",)
 
     def __init__(self, pd: PD, type: int = 2) -> None:
         self.pd = require(pd, PD, "pd")

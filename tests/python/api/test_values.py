@@ -36,7 +36,9 @@ def test_bytes_text_and_json_are_the_golden_ones(kind, vector):
 @each_golden
 def test_copies_are_equal_and_hash_alike(kind, vector):
     value = kind(**vector["fields"])
-    copies = pickle.loads(pickle.dumps(value)), copy.deepcopy(value), eval(repr(value), vars(fv))
+    copies = [pickle.loads(pickle.dumps(value)), copy.deepcopy(value)]
+    if kind is not fv.RemoteRegion:  # whose repr leaves out its key
+        copies.append(eval(repr(value), vars(fv)))
     assert {value, *copies} == {value}
     assert b"flatverbs._" not in pickle.dumps(value)
 

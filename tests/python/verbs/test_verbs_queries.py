@@ -77,7 +77,7 @@ def test_a_completion_queue_can_grow(context):
 
 def test_reprs_say_what_matters(pair):
     a, b = pair
-    assert repr(a.qp) == f"<QP qp_num={a.qp.qp_num} qp_type=QPType.RC state=QPState.RTS>"
+    assert repr(a.qp) == f"<QP qp_num={a.qp.qp_num:#x} qp_type=QPType.RC state=QPState.RTS>"
     done = a.run(verbs.Write(b"x", b.mr.remote))
     assert repr(done).startswith("WC(wr_id=0, status=WCStatus.SUCCESS, qp_num=")
     a.mr.close()

@@ -320,11 +320,14 @@ def case_reregistration_holds_what_the_device_may_use(pd, cq):
     qp, region = QP(pd, cq), MR(pd, old)
     stale = region[32:]
     qp.post_send(Send(stale))
+    with raises(fv.Busy, "a request or a window uses it"):
+        region.rereg(buffer=new)
+    assert (is_pinned(old), is_pinned(new), len(cq.poll())) == (True, False, 1)
     region.rereg(buffer=new, access=Access.REMOTE_READ)
     arrived("rereg_mr", mr=region, flags=5, addr=address_of(new), length=8, access=4)
     with raises(fv.OutOfBounds, "8 bytes"):
         qp.post_send(Send(stale))
-    assert (is_pinned(old), len(cq.poll()), is_pinned(old)) == (True, 1, False)
+    assert not is_pinned(old)
     os.environ["RECORDING_CONFIG"] = "fail rereg_mr 5"
     with raises(fv.Error, "rec0"):
         region.rereg(buffer=refused)
