@@ -81,7 +81,9 @@ def _batch(offsets: Iterable[int], remote_offsets: Iterable[int], sizes: Any) ->
     count = len(here)
     if len(there) != count:
         raise InvalidArgument(f"the batch has {count} offsets, but {len(there)} remote_offsets")
-    if isinstance(sizes, int) or not hasattr(sizes, "__iter__") or getattr(sizes, "ndim", 1) == 0:
+    if type(sizes) is int and 0 <= sizes < 1 << 64:
+        lengths, length = ffi.NULL, sizes
+    elif not hasattr(sizes, "__iter__") or getattr(sizes, "ndim", 1) == 0:
         lengths, length = ffi.NULL, unsigned("sizes", integer("sizes", sizes), 64)
     else:
         lengths, length = words_of("sizes", sizes), 0

@@ -13,7 +13,6 @@ from ._arguments import integer
 from ._errors import BadMemory, InvalidArgument, OutOfBounds
 from ._fast import Span
 from ._native import ffi
-from ._torch import hold_storage, is_torch_tensor
 
 _WORDS = ffi.typeof("uint64_t[]")
 _WORD_FORMATS = frozenset("lLqQnN")
@@ -23,7 +22,7 @@ _HOLDS_OBJECTS = "the array holds pointers, as to Python objects; use a dtype of
 class Pin:
     """Memory that stays where it is for as long as this object lives."""
 
-    __slots__ = ("address", "kept", "length", "read_only", "view")
+    __slots__ = ("__weakref__", "address", "kept", "length", "read_only", "view")
 
     def __init__(
         self, address: int, length: int, read_only: bool, kept: object, view: memoryview | None
@@ -44,14 +43,17 @@ def scattered(shape: Sequence[int], strides: Sequence[int] | None) -> BadMemory:
     )
 
 
+def is_torch_tensor(source: object) -> bool:
+    """Tells without importing torch."""
+    return isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def _require_unmasked(source: object) -> None:
     """A masked array exports the values that its mask hides, and not the mask."""
     masked = sys.modules.get("numpy.ma")
     if masked is not None and isinstance(source, masked.MaskedArray):
-        from numpy.ma import flatten_mask, getmask
-
-        mask = getmask(source)
-        if (flatten_mask(mask.ravel()) if mask.dtype.names else mask).any():
+        mask = masked.getmask(source)
+        if (masked.flatten_mask(mask.ravel()) if mask.dtype.names else mask).any():
             raise BadMemory("the array has masked values; use its .filled() or its .data")
 
 
@@ -71,11 +73,12 @@ def _view_of(source: Any) -> memoryview:
 
 def _plain_view_of(source: Any) -> memoryview:
     """Returns a view of a buffer that has no gaps, and whose bytes are its values."""
-    _require_unmasked(source)
+    if hasattr(source, "mask"):
+        _require_unmasked(source)
     view = _view_of(source)
     if not view.contiguous:
         raise scattered(view.shape or (), view.strides)
-    if "O" in "".join(view.format.split(":")[::2]):
+    if "O" in view.format and "O" in "".join(view.format.split(":")[::2]):
         raise BadMemory(_HOLDS_OBJECTS)
     return view
 
@@ -125,6 +128,8 @@ def resize_guards(source: Any) -> list[object]:
             view = _view_of(source)
         except TypeError:
             if is_torch_tensor(source):
+                from ._torch import hold_storage
+
                 guards.append(hold_storage(source))
             break
         guards.append(view)
@@ -166,7 +171,8 @@ def words_of(name: str, values: Iterable[int]) -> Any:
     A negative value in an array reads as a huge one, which no bounds check lets through.
     """
     source: Any = values
-    _require_unmasked(source)
+    if hasattr(source, "mask"):
+        _require_unmasked(source)
     try:
         view = memoryview(source)
     except (TypeError, ValueError):
@@ -176,8 +182,10 @@ def words_of(name: str, values: Iterable[int]) -> Any:
             return ffi.from_buffer(_WORDS, view.tobytes())
         if view.ndim == 1 and hasattr(source, "astype") and source.dtype.kind in "iu":
             return ffi.from_buffer(_WORDS, source.astype("=i8").tobytes())
+    from array import array
+
     try:
-        return ffi.new(_WORDS, _listed(name, source))
+        return ffi.from_buffer(_WORDS, array("Q", _listed(name, source)))
     except OverflowError:
         raise InvalidArgument(f"each of {name} must be from 0 to 2**64 - 1") from None
     except TypeError:

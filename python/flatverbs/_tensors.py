@@ -9,9 +9,9 @@ from typing import Any
 
 from ._errors import BadMemory, Unsupported
 from ._lifetime import tie
-from ._memory import Pin, resize_guards, scattered
+from ._memory import Pin, is_torch_tensor, resize_guards, scattered
 from ._native import ffi
-from ._torch import detached, is_torch_tensor
+from ._torch import detached
 
 _HOST_DEVICES = {1, 3, 11}  # DLDeviceType: the processor's, also when pinned by CUDA or ROCm
 _GPU_DEVICES = {2, 10, 13, 14}  # CUDA, ROCm, CUDA's managed memory, oneAPI

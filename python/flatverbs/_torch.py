@@ -12,11 +12,6 @@ from ._errors import BadMemory, Busy, Unsupported
 _SHARING = {"file_descriptor": "_share_fd_cpu_", "file_system": "_share_filename_cpu_"}
 
 
-def is_torch_tensor(source: object) -> bool:
-    """Tells without importing torch."""
-    return isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
 def _why_not_plain(tensor: Any) -> str | None:
     torch = sys.modules["torch"]
     if tensor.is_neg():

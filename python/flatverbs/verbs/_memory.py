@@ -59,13 +59,14 @@ def _first_address(address: int, iova: int | None, access: int) -> int:
 class Sge:
     """A range of a region, made by slicing it. Slices count bytes, and end where it ends."""
 
-    __slots__ = ("_length", "_memory", "_offset", "_region", "_shortened")
+    __slots__ = ("_length", "_memory", "_offset", "_part_of", "_region", "_shortened")
 
     def __init__(self, region: MR, offset: int, length: int) -> None:
         offset, length = integer("offset", offset), integer("length", length)
         require_within(offset, length, require(region, MR, "region")._sliced().length, "a region")
         self._region, self._offset, self._length = region, offset, length
         self._memory: Pin | None = None
+        self._part_of: weakref.ref[Pin] | None = None
         self._shortened = False
 
     @property
@@ -84,7 +85,9 @@ class Sge:
 
     def __getitem__(self, part: slice) -> Sge:
         offset, length, shortened = bounds(part, self._length, self._shortened)
-        return _piece(self._region, self._offset + offset, length, shortened, self._memory)
+        piece = _piece(self._region, self._offset + offset, length, shortened, self._memory)
+        piece._part_of = self._part_of
+        return piece
 
     def __repr__(self) -> str:
         return f"{self._region!r}[{self._offset}:{self._offset + self._length}]"
@@ -92,6 +95,8 @@ class Sge:
     def _locate(self) -> tuple[Span, int]:
         """Returns the region's span, which `rereg` may have changed, and the device's address."""
         span = self._region._current()
+        if self._part_of is not None and self._part_of() is not span.memory:
+            raise InvalidArgument("this sge is of the buffer that its region had before rereg")
         if self._offset + self._length > span.length:
             require_within(self._offset, self._length, span.length, "a region")
         return span, span.address + self._offset
@@ -122,7 +127,7 @@ class Sge:
 def _piece(region: MR, offset: int, length: int, shortened: bool, memory: Pin | None = None) -> Sge:
     piece = object.__new__(Sge)
     piece._region, piece._offset, piece._length, piece._memory = region, offset, length, memory
-    piece._shortened = shortened
+    piece._shortened, piece._part_of = shortened, None
     return piece
 
 
@@ -336,7 +341,9 @@ class MR(Owned):
             return _piece(self, inner.address, inner.length, False, inner)
         if outer is None:
             raise InvalidArgument("this region was not made from a buffer; slice it instead")
-        return Sge(self, inner.address - outer.address, inner.length)
+        piece = Sge(self, inner.address - outer.address, inner.length)
+        piece._part_of = weakref.ref(outer)
+        return piece
 
     def rereg(
         self, *, buffer: object = None, pd: PD | None = None, access: Access | None = None

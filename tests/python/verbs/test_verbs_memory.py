@@ -39,6 +39,17 @@ def test_a_region_keeps_its_buffer_while_a_window_is_bound(pd, pair):
     assert region.length == 4
 
 
+@pytest.mark.host
+def test_a_part_of_one_buffer_never_stands_for_a_part_of_the_next(pd, pair):
+    old = np.zeros((2, 8), "u1")
+    region = MR(pd, old)
+    row = region.sge(old[1])
+    region.rereg(buffer=np.ones((2, 8), "u1"))
+    for stale in row, row[:4]:
+        with pytest.raises(fv.InvalidArgument, match="before rereg"):
+            pair[0].qp.post_send(Send(stale))
+
+
 def test_a_read_is_refused_if_its_destination_was_shortened_below_its_source(pd, pair):
     a, b = pair
     target = bytearray(6)
