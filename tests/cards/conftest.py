@@ -1,4 +1,4 @@
-"""The vendor suite, which `scripts/suite cards` runs on each vendor, link and rdma-core."""
+"""The vendor suite, which `scripts/suite vendors` runs on each vendor, link and rdma-core."""
 
 import os
 
