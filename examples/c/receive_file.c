@@ -2,11 +2,14 @@
 #define PROGRAM "receive_file"
 #include "transfer.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <stdbool.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static char partial_path[PATH_MAX + 32];
+static char partial_path[PATH_MAX + 64];
 
 /* Runs at exit, and finds nothing to remove if the file has got its final name. */
 static void remove_partial_file(void)
@@ -14,19 +17,44 @@ static void remove_partial_file(void)
     unlink(partial_path);
 }
 
-static FILE *create_partial_file(const char *path)
+static bool output_exists(const char *path)
 {
     struct stat old;
 
-    /* Renaming would replace a link or a device, such as /dev/null, instead of writing to it. */
-    if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode))
-        fail("cannot replace %s: it is not a regular file", path);
-    snprintf(partial_path, sizeof(partial_path), "%s.%d.part", path, getpid());
-    FILE *file = fopen(partial_path, "wbx");
+    if (lstat(path, &old) != 0 && errno == ENOENT)
+        return false;
+    if (access(path, W_OK) != 0 || stat(path, &old) != 0)
+        fail("cannot write %s: %s", path, strerror(errno));
+    if (!S_ISREG(old.st_mode))
+        fail("cannot write %s: it is not a regular file", path);
+    return true;
+}
+
+static FILE *create_partial_file(const char *path, bool exists)
+{
+    const char *slash = strrchr(path, '/');
+
+    snprintf(partial_path, sizeof(partial_path), "%.*s%d.%.0f.part",
+             slash ? (int)(slash + 1 - path) : 0, path, getpid(), now() * 1e9);
+    int fd = open(partial_path, O_RDWR | O_CREAT | O_EXCL, exists ? 0600 : 0666);
+    if (fd >= 0)
+        atexit(remove_partial_file);
+    /* An old file may be in a folder that takes no new one. */
+    FILE *file = fd >= 0 ? fdopen(fd, "w+b") : exists ? tmpfile() : NULL;
     if (!file)
-        fail("cannot create %s: %s", partial_path, strerror(errno));
-    atexit(remove_partial_file);
+        fail("cannot write %s: %s", path, strerror(errno));
     return file;
+}
+
+/* Renaming over an old file would lose its mode, its owner and its links. */
+static bool overwrite(const char *path, FILE *file)
+{
+    int fd = fflush(file) == 0 ? open(path, O_WRONLY | O_TRUNC) : -1;
+    ssize_t copied = fd >= 0 ? 1 : -1;
+
+    for (off_t offset = 0; copied > 0;)
+        copied = sendfile(fd, fileno(file), &offset, INT_MAX);
+    return copied == 0 && close(fd) == 0;
 }
 
 static fv_connection *accept_sender(fv_device *device, const char *host, uint16_t port)
@@ -54,7 +82,7 @@ static void send_ring(fv_connection *connection, const fv_region *ring)
 
 /* Returns the file's checksum, which is the sender's too. */
 static uint32_t receive_pieces(fv_connection *connection, fv_region *ring, FILE *file,
-                               uint64_t *size)
+                               const char *path, uint64_t *size)
 {
     fv_message message;
     uint32_t crc = 0;
@@ -69,7 +97,7 @@ static uint32_t receive_pieces(fv_connection *connection, fv_region *ring, FILE 
         if (message.imm == 0 || message.imm > SLOT_SIZE)
             fail("the sender announced a piece of %" PRIu32 " bytes", message.imm);
         if (fwrite(piece, 1, message.imm, file) != message.imm)
-            fail("cannot write %s: %s", partial_path, strerror(errno));
+            fail("cannot write %s: %s", path, strerror(errno));
         crc = crc32_update(crc, piece, message.imm);
         *size += message.imm;
         check(fv_connection_send_bytes(connection, "", 0, 0, 0));
@@ -88,14 +116,16 @@ int main(int argc, char **argv)
     fv_region *ring;
     uint64_t size = 0;
 
-    FILE *file = create_partial_file(path);
+    bool exists = output_exists(path);
+    FILE *file = create_partial_file(path, exists);
     check(fv_device_open(NULL, NULL, &device));
     check(fv_region_alloc(device, SLOTS * SLOT_SIZE, FV_REMOTE_WRITE, &ring));
     fv_connection *connection = accept_sender(device, host, port);
 
     double start = now();
-    uint32_t crc = receive_pieces(connection, ring, file, &size);
-    if (fclose(file) != 0 || rename(partial_path, path) != 0)
+    uint32_t crc = receive_pieces(connection, ring, file, path, &size);
+    if ((exists && !overwrite(path, file)) || fclose(file) != 0 ||
+        (!exists && rename(partial_path, path) != 0))
         fail("cannot write %s: %s", path, strerror(errno));
     /* The file is safe, so it is no failure if the sender leaves without acknowledging this. */
     fv_connection_send_bytes(connection, "", 0, 0, 0);

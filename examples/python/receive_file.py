@@ -3,10 +3,13 @@
 import contextlib
 import itertools
 import os
+import shutil
 import stat
 import sys
+import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -39,23 +42,51 @@ def receive_pieces(device: fv.Device, conn: fv.Connection, file: BinaryIO) -> tu
     return size, crc
 
 
-def receive_file(host: str, port: int, path: str) -> None:
-    # Renaming would replace a link or a device, such as /dev/null, instead of writing to it.
-    if os.path.lexists(path) and not stat.S_ISREG(os.lstat(path).st_mode):
-        raise ValueError(f"cannot replace {path}: it is not a regular file")
-    partial = Path(f"{path}.{os.getpid()}.part")
-    with contextlib.ExitStack() as stack:
-        file = stack.enter_context(partial.open("xb"))
-        stack.callback(partial.unlink, missing_ok=True)
-        device = stack.enter_context(fv.open())
-        with device.listen(host, port) as listener:
-            print(f"listening on port {listener.port}", flush=True)
-            conn = listener.accept()
-
-        start = time.perf_counter()
-        size, crc = receive_pieces(device, conn, file)
-        file.close()
+@contextlib.contextmanager
+def new_file(path: str) -> Iterator[BinaryIO]:
+    """A file that gets its name if the block succeeds."""
+    partial = Path(os.path.dirname(path), f"{os.getpid()}.{time.monotonic_ns()}.part")
+    file = partial.open("xb")
+    try:
+        with file:
+            yield file
         partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_contents(path: str) -> Iterator[BinaryIO]:
+    """Renaming over an old file would lose its mode, its owner and its links, so this copies."""
+    folder = os.path.dirname(path) or "."
+    with (
+        open(path, "ab") as old,
+        tempfile.TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as file,
+    ):
+        yield file
+        file.seek(0)
+        old.truncate(0)
+        shutil.copyfileobj(file, old)
+
+
+def open_output(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return new_file(path)
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise ValueError(f"cannot write {path}: it is not a regular file")
+    return new_contents(path)
+
+
+def receive_file(host: str, port: int, path: str) -> None:
+    with fv.open() as device:
+        with open_output(path) as file:
+            with device.listen(host, port) as listener:
+                print(f"listening on port {listener.port}", flush=True)
+                conn = listener.accept()
+            start = time.perf_counter()
+            size, crc = receive_pieces(device, conn, file)
         # The file is safe, so it is no failure if the sender leaves without acknowledging this.
         with contextlib.suppress(fv.Error):
             conn.send(b"").wait()
@@ -72,7 +103,9 @@ if __name__ == "__main__":
         sys.exit(2)
     try:
         receive_file(sys.argv[1], int(sys.argv[2]), sys.argv[3])
-    except (fv.Error, OSError, ValueError) as error:
+    except (fv.Error, ValueError) as error:
         sys.exit(f"receive_file: {error}")
+    except OSError as error:
+        sys.exit(f"receive_file: cannot write {sys.argv[3]}: {error.strerror}")
     except KeyboardInterrupt:
         sys.exit(130)

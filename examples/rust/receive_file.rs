@@ -2,36 +2,65 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, ExitCode};
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use flatverbs::{Access, ConnectionOptions, Device, MessageKind};
 
 const SLOTS: usize = 4;
 const SLOT_SIZE: usize = 256 * 1024;
 
-/// A file that is removed unless it has been renamed.
-struct Partial(PathBuf);
+/// What has arrived so far, in a temporary file, which is removed unless it has been renamed.
+struct Partial {
+    file: File,
+    path: PathBuf,
+    old: Option<File>,
+}
+
+impl Partial {
+    fn create(output: &Path) -> io::Result<Self> {
+        let old = match fs::symlink_metadata(output) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            _ if fs::metadata(output)?.is_file() => Some(File::options().write(true).open(output)?),
+            _ => return Err(io::Error::other("it is not a regular file")),
+        };
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let name = format!("{}.{now}.part", process::id());
+        let mut options = File::options();
+        options.read(true).write(true).create_new(true);
+        options.mode(if old.is_some() { 0o600 } else { 0o666 });
+        let create = |path: PathBuf| options.open(&path).map(|file| (file, path));
+        let (file, path) = match create(output.with_file_name(&name)) {
+            // An old file may be in a folder that takes no new one.
+            Err(_) if old.is_some() => create(std::env::temp_dir().join(name))?,
+            created => created?,
+        };
+        Ok(Self { file, path, old })
+    }
+
+    fn finish(mut self, output: &Path) -> io::Result<()> {
+        let Some(old) = &mut self.old else {
+            return fs::rename(&self.path, output);
+        };
+        // Renaming over an old file would lose its mode, its owner and its links.
+        self.file.rewind()?;
+        old.set_len(0)?;
+        io::copy(&mut self.file, old).map(drop)
+    }
+}
 
 impl Drop for Partial {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
+        let _ = fs::remove_file(&self.path);
     }
 }
 
 fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
     let unwritable = |error: io::Error| format!("cannot write {output:?}: {error}");
-    // Renaming would replace a link or a device, such as /dev/null, instead of writing to it.
-    if fs::symlink_metadata(output).is_ok_and(|old| !old.is_file()) {
-        return Err(format!("cannot replace {output:?}: it is not a regular file").into());
-    }
-    let mut name = output.as_os_str().to_owned();
-    name.push(format!(".{}.part", process::id()));
-    let mut file = File::create_new(&name).map_err(unwritable)?;
-    let partial = Partial(name.into());
-
+    let mut partial = Partial::create(output).map_err(unwritable)?;
     let device = Device::open()?;
     let ring = device.alloc_exposed(SLOTS * SLOT_SIZE, Access::REMOTE_WRITE)?;
     let listener = device.listen(host, port, &ConnectionOptions::new())?;
@@ -39,7 +68,7 @@ fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
     let connection = listener.accept(None)?;
     drop(listener);
     let (started, peer) = (Instant::now(), connection.info()?.peer);
-    connection.send_bytes(&ring.remote()?.to_bytes()).post()?;
+    connection.send_bytes(&ring.remote()?.to_bytes()).wait()?;
 
     let mut piece = vec![0; SLOT_SIZE];
     let mut checksum = crc32fast::Hasher::new();
@@ -59,9 +88,9 @@ fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
         // The peer could write the ring at any moment, so it lends no reference: take a copy.
         let piece = &mut piece[..length];
         ring.copy_out(slot * SLOT_SIZE, piece);
-        file.write_all(piece).map_err(unwritable)?;
+        partial.file.write_all(piece).map_err(unwritable)?;
         checksum.update(piece);
-        connection.send_bytes(&[]).post()?;
+        connection.send_bytes(&[]).wait()?;
         (slot, total) = ((slot + 1) % SLOTS, total + length);
     };
 
@@ -72,7 +101,7 @@ fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
         )
         .into());
     }
-    fs::rename(&partial.0, output).map_err(unwritable)?;
+    partial.finish(output).map_err(unwritable)?;
     // The file is safe now, whatever becomes of this answer.
     let _ = connection.send_bytes(&[]).wait();
     let (name, seconds) = (device.info()?.name, started.elapsed().as_secs_f64());

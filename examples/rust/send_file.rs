@@ -48,7 +48,7 @@ fn send(host: &str, port: u16, path: &Path) -> Result<(), Box<dyn Error>> {
     }
 
     let checksum = checksum.finalize();
-    connection.send_bytes(&[]).imm(checksum).post()?;
+    connection.send_bytes(&[]).imm(checksum).wait()?;
     for _ in 0..=unanswered.len() {
         connection.recv(None)?;
     }

@@ -1,27 +1,30 @@
 """Starts the example senders and receivers, and reads what they print."""
 
+import contextlib
 import os
 import re
 import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 LANGUAGES = ["c", "python", "rust"]
 MIB = 1 << 20
 PATIENCE = 120
+PRIVILEGES = "-ipc_lock,-dac_override"
 REPORT = re.compile(
     r"(sent|received) (\d+) bytes over (\S+) "
     r"in \d+\.\d{3} s \(\d+\.\d MB/s\), crc32 ([0-9a-f]{8})\n"
 )
 
 
-def with_locked_memory(limit):
-    """The start of a command line that makes `limit` bind, as it otherwise would not for root."""
+def without_privileges(limit):
+    """The start of a command line that makes a locked-memory limit and files' modes bind root."""
     hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
     command = ["prlimit", f"--memlock={limit if hard < 0 else min(limit, hard)}"]
     if os.geteuid() == 0:
-        command += ["setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock"]
+        command += ["setpriv", f"--bounding-set={PRIVILEGES}", f"--inh-caps={PRIVILEGES}"]
     return command
 
 
@@ -39,7 +42,7 @@ class Example:
         self.name = path.stem
         interpreter = [sys.executable] if path.suffix == ".py" else []
         self.process = subprocess.Popen(
-            [*with_locked_memory(locked_memory), *interpreter, path, *arguments],
+            [*without_privileges(locked_memory), *interpreter, path, *arguments],
             env={**os.environ, **dict(environment)},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -73,6 +76,15 @@ class Example:
     def peak_resident_bytes(self):
         with open(f"/proc/{self.process.pid}/status") as status:
             return int(re.search(r"VmHWM:\s*(\d+) kB", status.read())[1]) * 1024
+
+    def open_files(self, folder):
+        """The status of each file in `folder` that it has open, with a name or without."""
+        found = []
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if link.readlink().parent == folder:
+                    found.append(link.stat())
+        return found
 
     def stop(self):
         with self.process:

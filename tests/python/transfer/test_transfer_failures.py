@@ -33,8 +33,7 @@ def link(path):
 def start_endless_transfer(start, source, target, output):
     receiver = start(target, "receive_file", 0, output)
     sender = start(source, "send_file", receiver.port(), "/dev/zero")
-    partial = output.with_name(f"{output.name}.{receiver.process.pid}.part")
-    wait_until(lambda: partial.stat().st_size > MIB)
+    wait_until(lambda: any(file.st_size > MIB for file in receiver.open_files(output.parent)))
     return sender, receiver
 
 
@@ -82,7 +81,9 @@ class TestBadInput:
         assert str(tmp_path / "absent/copy") in error
         assert "No such file" in error
 
-    @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, link], ids=["folder", "pipe", "link"])
+    @pytest.mark.parametrize(
+        "make", [os.mkdir, os.mkfifo, link], ids=["folder", "pipe", "dangling link"]
+    )
     def test_an_output_that_is_no_regular_file_is_left_alone(self, start, output, language, make):
         make(output)
         before = output.lstat().st_ino
