@@ -4,7 +4,7 @@
 #include <netdb.h>
 #include <string.h>
 
-#include "select/wishes.h"
+#include "base/environment.h"
 
 enum merit { UNUSABLE, INWARD, IPV6, IPV4, OF_GID };
 

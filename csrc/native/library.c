@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 
 static pthread_mutex_t no_forks = PTHREAD_MUTEX_INITIALIZER;
@@ -81,8 +82,14 @@ static void record_failure(fvi_library *library, const fvi_library_spec *spec, c
 
 void fvi_library_load(fvi_library *library, const fvi_library_spec *spec, void *table)
 {
-    const char *value = secure_getenv(spec->variable);
-    const char *chosen = value && *value ? value : NULL;
+    char value[PATH_MAX];
+    int length = fvi_variable_read(spec->variable, value, sizeof(value));
+    const char *chosen = length ? value : NULL;
+
+    if (length < 0) {
+        record_failure(library, spec, chosen, "", fvi_errno_text(ENAMETOOLONG).text);
+        return;
+    }
     const char *file = chosen ? chosen : spec->soname;
     void *handle = open_whole(file);
 

@@ -3,7 +3,7 @@
  * soft0 is the only device that a program sees, so every handle here is one of its own. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "native/refusal.h"
@@ -125,15 +125,15 @@ int ibv_query_gid_type(fv_context *context, uint8_t port_num, unsigned int index
     return 0;
 }
 
-/* A program that knows only libibverbs cannot ask why, and would report a bare errno. Faults are
- * set on purpose, so a mistake in them is worth a line even while the trace is off. */
+/* A program that knows only libibverbs cannot ask why, and would report a bare errno. Variables
+ * are set on purpose, so a mistake in one is worth a line even while the trace is off. */
 fv_context *ibv_open_device(fv_verbs_device *device)
 {
     fv_context *context = fvi_soft_driver.open_device(device);
     int error = errno;
     const char *why = context ? NULL : fvi_take_refusal();
 
-    if (why && getenv("FLATVERBS_SOFT_FAULTS"))
+    if (why && strstr(why, "FLATVERBS_"))
         dprintf(STDERR_FILENO, "cannot open soft0: %s\n", why);
     errno = error;
     return context;

@@ -66,7 +66,7 @@ static const char *merit_over(const fvi_candidate *a, const fvi_candidate *b)
 static bool is_wanted(const fvi_inventory *inventory, const fvi_candidate *candidate)
 {
     if (candidate->port.link == FV_ENDPOINT_SOFT && fvi_inventory_has_hardware(inventory) &&
-        !fvi_device_wish_names_some(&inventory->wishes.devices))
+        !fvi_device_filter_names_some(&inventory->settings.devices))
         return false;
     return candidate->place >= 0;
 }
@@ -122,14 +122,15 @@ static void append(listing *list, const char *separator, const fvi_port *port, c
 
 static int refuse_names(const fvi_inventory *inventory)
 {
-    const fvi_device_wish *wish = &inventory->wishes.devices;
+    const fvi_device_filter *filter = &inventory->settings.devices;
     listing all = {0};
 
     for (size_t i = 0; i < inventory->count; i++)
         append(&all, ", ", &inventory->candidates[i]->port, "");
-    return fvi_fail(ENODEV, "cannot open a device: %s %s; this machine has %s%s", wish->source.text,
-                    wish->excludes ? "excludes every port" : "matches no device or port", all.text,
-                    all.cut ? " and more" : "");
+    return fvi_fail(ENODEV, "cannot open a device: %s %s; this machine has %s%s",
+                    filter->source.text,
+                    filter->excludes ? "excludes every port" : "matches no device or port",
+                    all.text, all.cut ? " and more" : "");
 }
 
 int fvi_choice_refuse(const fvi_inventory *inventory)
@@ -156,7 +157,7 @@ int fvi_choice_refuse(const fvi_inventory *inventory)
     if (!error)
         return refuse_names(inventory);
     bool offer_soft = fvi_inventory_has_hardware(inventory) &&
-                      !fvi_device_wish_names_some(&inventory->wishes.devices);
+                      !fvi_device_filter_names_some(&inventory->settings.devices);
 
     return fvi_fail(-error, "cannot open a device: %s%s%s", problems.text,
                     problems.cut ? ". `flatverbs devices` shows the other ports" : "",
@@ -177,7 +178,7 @@ static const char *why_best(const fvi_inventory *inventory, const fvi_candidate 
 
 void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reason)
 {
-    const fvi_device_wish *wish = &inventory->wishes.devices;
+    const fvi_device_filter *filter = &inventory->settings.devices;
     const fvi_candidate *candidate = inventory->candidates[place];
     const fvi_candidate *unexamined = find_unexamined(inventory);
     int best = fvi_choice_best(inventory);
@@ -185,7 +186,7 @@ void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reas
     if (candidate->error) {
         snprintf(reason, FV_REASON_MAX, "it %.500s", candidate->problem);
     } else if (candidate->place < 0) {
-        snprintf(reason, FV_REASON_MAX, "%s leaves it out", wish->source.text);
+        snprintf(reason, FV_REASON_MAX, "%s leaves it out", filter->source.text);
     } else if (unexamined && is_wanted(inventory, candidate)) {
         snprintf(reason, FV_REASON_MAX,
                  "%s may be better, and there was too little memory or too few descriptors to tell",
@@ -198,8 +199,8 @@ void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reas
         snprintf(reason, FV_REASON_MAX, "%s %s",
                  fvi_port_text(&inventory->candidates[best]->port).text,
                  merit ? merit : "is as good, and comes first by name");
-    } else if (wish->count) {
-        snprintf(reason, FV_REASON_MAX, "%s allows it, and %s%s", wish->source.text,
+    } else if (filter->count) {
+        snprintf(reason, FV_REASON_MAX, "%s allows it, and %s%s", filter->source.text,
                  why_best(inventory, candidate),
                  fvi_inventory_has_hardware(inventory) ? " of those allowed" : "");
     } else {

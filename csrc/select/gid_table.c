@@ -84,21 +84,21 @@ static bool in_subnet(const fv_gid *gid, const fv_gid *subnet, uint32_t bits)
            (spare == 8 || gid->raw[whole] >> spare == subnet->raw[whole] >> spare);
 }
 
-static bool meets(const fvi_gid_row *row, const fvi_gid_wish *wish)
+static bool meets(const fvi_gid_row *row, const fvi_gid_filter *filter)
 {
-    switch (wish->kind) {
+    switch (filter->kind) {
     case FVI_GID_INDEX:
-        return row->index == wish->index;
+        return row->index == filter->index;
     case FVI_GID_NETDEV:
-        return !strcmp(row->netdev, wish->netdev);
+        return !strcmp(row->netdev, filter->netdev);
     case FVI_GID_SUBNET:
-        return in_subnet(&row->gid, &wish->subnet, wish->prefix_bits);
+        return in_subnet(&row->gid, &filter->subnet, filter->prefix_bits);
     default:
         return true;
     }
 }
 
-static int refuse_wish(const fvi_gid_table *table, const fvi_gid_wish *wish)
+static int refuse_filter(const fvi_gid_table *table, const fvi_gid_filter *filter)
 {
     char list[FV_REASON_MAX - 200] = "";
     size_t used = 0, listed = 0;
@@ -111,11 +111,11 @@ static int refuse_wish(const fvi_gid_table *table, const fvi_gid_wish *wish)
                                  row->type == FV_GID_TYPE_ROCE_V1 ? " v1" : "",
                                  row->netdev[0] ? " on " : "", row->netdev);
     }
-    return fvi_fail(ENODEV, "has no GID for %s; its usable indexes are %s%s", wish->source.text,
+    return fvi_fail(ENODEV, "has no GID for %s; its usable indexes are %s%s", filter->source.text,
                     list, listed < table->count ? " and more: see `flatverbs devices`" : "");
 }
 
-int fvi_gid_table_choose(const fvi_gid_table *table, const fvi_gid_wish *wish)
+int fvi_gid_table_choose(const fvi_gid_table *table, const fvi_gid_filter *filter)
 {
     const fvi_gid_row *best = NULL;
 
@@ -123,7 +123,7 @@ int fvi_gid_table_choose(const fvi_gid_table *table, const fvi_gid_wish *wish)
         return fvi_fail(ENODEV, "has an empty GID table; bring its network device up with an IP "
                                 "address, and in a container make that device visible");
     for (const fvi_gid_row *row = table->rows; row < table->rows + table->count; row++)
-        if (meets(row, wish) && (!best || fvi_gid_row_rank(row) > fvi_gid_row_rank(best)))
+        if (meets(row, filter) && (!best || fvi_gid_row_rank(row) > fvi_gid_row_rank(best)))
             best = row;
-    return best ? (int)(best - table->rows) : refuse_wish(table, wish);
+    return best ? (int)(best - table->rows) : refuse_filter(table, filter);
 }

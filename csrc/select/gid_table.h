@@ -2,7 +2,7 @@
 #ifndef FVI_SELECT_GID_TABLE_H
 #define FVI_SELECT_GID_TABLE_H
 
-#include "select/wishes.h"
+#include "select/settings.h"
 
 /* A path has eight bits for the index, so later entries are of no use. */
 #define FVI_GIDS_MAX 256
@@ -30,9 +30,9 @@ int fvi_gid_table_read(fv_context *context, uint8_t port, const fv_port_attr *at
 /* The higher, the likelier that peers can reach it. */
 int fvi_gid_row_rank(const fvi_gid_row *row);
 
-/* Returns the place of the best row that meets the wish, or fails with -ENODEV and a reason that
+/* Returns the place of the best row that meets the filter, or fails with -ENODEV and a reason that
  * is to follow the port's name. */
-int fvi_gid_table_choose(const fvi_gid_table *table, const fvi_gid_wish *wish);
+int fvi_gid_table_choose(const fvi_gid_table *table, const fvi_gid_filter *filter);
 
 /* "RoCE v2, routable IPv4, on eth0" */
 fvi_text fvi_gid_row_text(const fvi_gid_row *row);

@@ -25,8 +25,8 @@ static fvi_candidate *add(fvi_inventory *inventory, const fvi_port *port)
     if (!candidate)
         return NULL;
     candidate->port = *port;
-    candidate->place = fvi_device_wish_place(&inventory->wishes.devices, port->name, port->number,
-                                             port->link == FV_ENDPOINT_SOFT);
+    candidate->place = fvi_device_filter_place(&inventory->settings.devices, port->name,
+                                               port->number, port->link == FV_ENDPOINT_SOFT);
     return grown[inventory->count++] = candidate;
 }
 
@@ -58,7 +58,7 @@ static void adopt_gid(fvi_candidate *candidate, const fvi_gid_row *row)
     memcpy(candidate->port.netdev, row->netdev, sizeof(row->netdev));
 }
 
-static void examine(fvi_candidate *candidate, const fvi_gid_wish *wish)
+static void examine(fvi_candidate *candidate, const fvi_gid_filter *filter)
 {
     fvi_port *port = &candidate->port;
     int result = fv_query_port(port->context, port->number, &port->attr, sizeof(port->attr));
@@ -72,13 +72,13 @@ static void examine(fvi_candidate *candidate, const fvi_gid_wish *wish)
     if (port->link != FV_ENDPOINT_SOFT)
         port->link = port->attr.link_layer == FV_LINK_LAYER_ETHERNET ? FV_ENDPOINT_ETHERNET
                                                                      : FV_ENDPOINT_INFINIBAND;
-    result = fvi_gid_table_choose(&candidate->gids, wish);
+    result = fvi_gid_table_choose(&candidate->gids, filter);
     if (result >= 0)
         adopt_gid(candidate, &candidate->gids.rows[result]);
     /* Down comes first: it also empties the GID table. Other transports route without GIDs. */
     if (!fvi_port_state_is_up(port->attr.state))
         rule_out(candidate, -ENETDOWN, "", fvi_port_down_text(port, port->attr.state).text);
-    else if (result < 0 && (port->transport == FV_TRANSPORT_IB || wish->kind != FVI_GID_BEST))
+    else if (result < 0 && (port->transport == FV_TRANSPORT_IB || filter->kind != FVI_GID_BEST))
         rule_out(candidate, result, "", fv_last_error());
 }
 
@@ -106,7 +106,7 @@ static int add_ports(fvi_inventory *inventory, fvi_port port)
                 fvi_port_close(&port);
             return out_of_memory();
         }
-        examine(candidate, &inventory->wishes.gid);
+        examine(candidate, &inventory->settings.gid);
     }
     return 0;
 }
@@ -116,8 +116,8 @@ static int add_device(fvi_inventory *inventory, fv_verbs_device *device, bool wa
     fvi_port port = {
         .link = fv_verbs_device_is_embedded(device) ? FV_ENDPOINT_SOFT : 0,
         .transport = fv_verbs_device_transport_type(device),
-        .traffic_class = inventory->wishes.traffic_class,
-        .service_level = inventory->wishes.service_level,
+        .traffic_class = inventory->settings.traffic_class,
+        .service_level = inventory->settings.service_level,
     };
 
     snprintf(port.name, sizeof(port.name), "%s", fv_get_device_name(device));
@@ -136,12 +136,12 @@ static int add_device(fvi_inventory *inventory, fv_verbs_device *device, bool wa
 /* Opening a device costs milliseconds, and soft0 is of no interest beside hardware. */
 static bool worth_opening(const fvi_inventory *inventory, fv_verbs_device *device)
 {
-    const fvi_device_wish *wish = &inventory->wishes.devices;
+    const fvi_device_filter *filter = &inventory->settings.devices;
     bool embedded = fv_verbs_device_is_embedded(device);
 
-    if (embedded && inventory->count && !fvi_device_wish_names_some(wish))
+    if (embedded && inventory->count && !fvi_device_filter_names_some(filter))
         return false;
-    return fvi_device_wish_place(wish, fv_get_device_name(device), 0, embedded) >= 0;
+    return fvi_device_filter_place(filter, fv_get_device_name(device), 0, embedded) >= 0;
 }
 
 /* A libibverbs that is there and cannot list has not shown that there is no hardware. */
@@ -161,7 +161,7 @@ static int add_listing_failure(fvi_inventory *inventory)
 static int add_devices(fvi_inventory *inventory, fv_verbs_device **list, bool everything)
 {
     for (size_t i = 0; list[i]; i++)
-        fvi_device_wish_meet(&inventory->wishes.devices, fv_get_device_name(list[i]));
+        fvi_device_filter_note(&inventory->settings.devices, fv_get_device_name(list[i]));
     int result = fvi_unlisted_find(list, add_unlisted, inventory);
 
     if (result == 0 && !inventory->count && fv_verbs_device_is_embedded(list[0]))
@@ -190,7 +190,7 @@ int fvi_inventory_take(const char *name, const fv_device_options *options, bool 
 
     if (!taken)
         return out_of_memory();
-    int result = fvi_wishes_read(name, options, &taken->wishes);
+    int result = fvi_port_settings_read(name, options, &taken->settings);
 
     if (result == 0)
         result = fv_get_device_list(&list);

@@ -4,11 +4,11 @@
 
 #include "select/gid_table.h"
 #include "select/port.h"
-#include "select/wishes.h"
+#include "select/settings.h"
 
 typedef struct fvi_candidate {
     fvi_port port;               /* its number is 0 if the device was not opened */
-    int place;                   /* as fvi_device_wish_place() gives it */
+    int place;                   /* as fvi_device_filter_place() gives it */
     int error;                   /* 0 if it can be used */
     char problem[FV_REASON_MAX]; /* why not, to follow its name */
     fvi_gid_table gids;
@@ -16,12 +16,12 @@ typedef struct fvi_candidate {
 } fvi_candidate;
 
 typedef struct fvi_inventory {
-    fvi_wishes wishes;
+    fvi_port_settings settings;
     size_t count;
     fvi_candidate **candidates; /* by name and number, with soft0 last */
 } fvi_inventory;
 
-/* Lists all devices. Opens and examines those that are wished for, or `everything`. */
+/* Lists all devices. Opens and examines those that are filtered for, or `everything`. */
 int fvi_inventory_take(const char *name, const fv_device_options *options, bool everything,
                        fvi_inventory **inventory);
 

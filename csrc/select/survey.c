@@ -80,13 +80,13 @@ static fvi_text describe_gid(const fvi_port *port, const fvi_gid_row *row)
     return fvi_gid_row_text(row);
 }
 
-static void explain_gid(const fvi_gid_wish *wish, fvi_text description, fv_gid_report *report)
+static void explain_gid(const fvi_gid_filter *filter, fvi_text description, fv_gid_report *report)
 {
-    bool wished = report->chosen && wish->kind != FVI_GID_BEST;
-    const char *verdict = wished ? "; the best for " : "; the best in the table";
+    bool filtered = report->chosen && filter->kind != FVI_GID_BEST;
+    const char *verdict = filtered ? "; the best for " : "; the best in the table";
 
     snprintf(report->reason, sizeof(report->reason), "%s%s%s", description.text,
-             report->chosen ? verdict : "", wished ? wish->source.text : "");
+             report->chosen ? verdict : "", filtered ? filter->source.text : "");
 }
 
 int fv_survey_gid(const fv_survey *survey, size_t port_place, size_t place, fv_gid_report *report,
@@ -105,7 +105,7 @@ int fv_survey_gid(const fv_survey *survey, size_t port_place, size_t place, fv_g
         .gid = row->gid, .index = row->index, .type = row->type, .chosen = row == candidate->gid};
 
     memcpy(ours.netdev, row->netdev, sizeof(ours.netdev));
-    explain_gid(&inventory->wishes.gid, describe_gid(&candidate->port, row), &ours);
+    explain_gid(&inventory->settings.gid, describe_gid(&candidate->port, row), &ours);
     fvi_sized_write(report, size, &ours, sizeof(ours));
     return 0;
 }

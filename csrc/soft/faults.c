@@ -1,6 +1,5 @@
 /* Injected faults: setting them, and applying them to requests. */
-#include <stdlib.h>
-
+#include "base/environment.h"
 #include "base/sized.h"
 #include "soft/queues.h"
 
@@ -39,11 +38,13 @@ static void apply(soft_engine *engine, const fv_soft_faults *faults)
 
 int fvi_soft_load_faults(soft_engine *engine)
 {
-    const char *text = getenv("FLATVERBS_SOFT_FAULTS");
+    char text[1024];
     fv_soft_faults faults = chosen;
 
     faults.size = sizeof faults;
-    if (!was_set && text && fv_soft_parse_faults(text, &faults))
+    if (!was_set && fvi_variable_read("FLATVERBS_SOFT_FAULTS", text, sizeof text) < 0)
+        return soft_fail(EINVAL, "%s", fv_last_error());
+    if (!was_set && fv_soft_parse_faults(text, &faults))
         return soft_fail(EINVAL, "in FLATVERBS_SOFT_FAULTS, %s", fv_last_error());
     apply(engine, &faults);
     return 0;

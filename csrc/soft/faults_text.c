@@ -5,6 +5,7 @@
 #include <flatverbs/soft.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/sized.h"
 #include "soft/report.h"
 
@@ -14,9 +15,9 @@ typedef struct word {
 
 static word trimmed(const char *at, const char *end)
 {
-    while (at < end && strchr(" \t\n", *at))
+    while (at < end && strchr(" \t\r\n", *at))
         at++;
-    while (at < end && strchr(" \t\n", end[-1]))
+    while (at < end && strchr(" \t\r\n", end[-1]))
         end--;
     return (word){at, end};
 }
@@ -79,8 +80,11 @@ static bool read_seed(word text, fv_soft_faults *faults)
 
 static bool read_port_down(word text, fv_soft_faults *faults)
 {
-    faults->port_down = is(text, "1");
-    return faults->port_down || is(text, "0");
+    bool down = false;
+    bool is_read = fvi_switch_read((fvi_span){text.at, (size_t)(text.end - text.at)}, &down);
+
+    faults->port_down = down;
+    return is_read;
 }
 
 static bool read_status(word text, fv_soft_faults *faults)
@@ -132,7 +136,7 @@ static const struct setting {
 } settings[] = {
     {"fail_request", "a request's number, from 1", read_fail_request},
     {"fail_status", "a failure's status, such as REM_ACCESS_ERR", read_status},
-    {"port_down", "0 or 1", read_port_down},
+    {"port_down", FVI_SWITCH_WORDS, read_port_down},
     {"port_down_at", "a request's number, from 1", read_port_down_at},
     {"delay", "a time in ns, us, ms or s, such as 5ms", read_delay},
     {"lose_ud", "a share from 0 to 1, such as 0.1", read_loss},

@@ -2,14 +2,13 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include <flatverbs/soft.h>
 #include <flatverbs/verbs.h>
 
 #include "base/cancel.h"
+#include "base/environment.h"
 #include "native/refusal.h"
 #include "soft/wire.h"
 
@@ -17,15 +16,27 @@ enum { ASK_ENVIRONMENT = -1 };
 
 static _Atomic int tracing = ASK_ENVIRONMENT;
 
+#define TRACE_VARIABLE "FLATVERBS_SOFT_TRACE"
+
 static bool is_tracing(void)
 {
     int setting = tracing;
-    const char *text;
+    bool on;
 
     if (setting != ASK_ENVIRONMENT)
         return setting;
-    text = getenv("FLATVERBS_SOFT_TRACE");
-    return text && *text && strcmp(text, "0") != 0;
+    return fvi_switch_read(fvi_variable(TRACE_VARIABLE), &on) && on;
+}
+
+int fvi_soft_check_trace_variable(void)
+{
+    fvi_span text = fvi_variable(TRACE_VARIABLE);
+    bool on;
+
+    if (tracing != ASK_ENVIRONMENT || !text.length || fvi_switch_read(text, &on))
+        return 0;
+    return soft_fail(EINVAL, TRACE_VARIABLE " is %s; write " FVI_SWITCH_WORDS,
+                     fvi_quoted(text.start, text.length).text);
 }
 
 int fv_soft_set_trace(int on)

@@ -15,6 +15,9 @@ FVI_COLD FVI_PRINTF(2, 3) void fvi_soft_complain(int errnum, const char *format,
 
 FVI_COLD FVI_PRINTF(1, 2) void fvi_soft_trace(const char *format, ...);
 
+/* Returns 0, or EINVAL if FLATVERBS_SOFT_TRACE says neither on nor off. */
+int fvi_soft_check_trace_variable(void);
+
 typedef struct soft_reason {
     char text[256];
 } soft_reason;

@@ -87,9 +87,9 @@ static void the_best_gid_of_each_table_is_chosen(void **state)
 static void a_gid_is_named_by_index_network_device_or_subnet(void **state)
 {
     static const struct {
-        const char *wish;
+        const char *filter;
         uint32_t index;
-    } wishes[] = {
+    } filters[] = {
         {"2", 2},
         {" \"9\"\r\n", 9},
         {"-1", 3},
@@ -107,11 +107,11 @@ static void a_gid_is_named_by_index_network_device_or_subnet(void **state)
 
     (void)state;
     machine_has(TWO_NETWORKS);
-    for (size_t i = 0; i < COUNT(wishes); i++) {
+    for (size_t i = 0; i < COUNT(filters); i++) {
         unsetenv("FLATVERBS_GID");
-        assert_int_equal(chosen_gid(wishes[i].wish), wishes[i].index);
-        setenv("FLATVERBS_GID", wishes[i].wish, 1);
-        assert_int_equal(chosen_gid(NULL), wishes[i].index);
+        assert_int_equal(chosen_gid(filters[i].filter), filters[i].index);
+        setenv("FLATVERBS_GID", filters[i].filter, 1);
+        assert_int_equal(chosen_gid(NULL), filters[i].index);
         assert_int_equal(chosen_gid("5"), 5);
     }
 }
@@ -128,7 +128,7 @@ static void a_gid_that_is_not_there_gets_a_list_of_those_that_are(void **state)
     assert_refuses(NULL, "-1", ENODEV, "empty GID table");
 }
 
-static void wishes_that_make_no_sense_are_refused_by_name(void **state)
+static void settings_that_make_no_sense_are_refused_by_name(void **state)
 {
     static const char *const gids[] = {"256",
                                        "-2",
@@ -362,7 +362,7 @@ int main(void)
         machine_test(the_best_gid_of_each_table_is_chosen),
         machine_test(a_gid_is_named_by_index_network_device_or_subnet),
         machine_test(a_gid_that_is_not_there_gets_a_list_of_those_that_are),
-        machine_test(wishes_that_make_no_sense_are_refused_by_name),
+        machine_test(settings_that_make_no_sense_are_refused_by_name),
         machine_test(device_lists_are_read_as_nccl_users_write_them),
         machine_test(a_name_never_stands_for_another_device),
         machine_test(the_better_port_wins_and_the_other_is_told_why),

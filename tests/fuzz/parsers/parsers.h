@@ -13,6 +13,6 @@ void fuzz_remote_region(const uint8_t *data, size_t size);
 void fuzz_endpoint_text(const uint8_t *data, size_t size);
 void fuzz_gid_text(const uint8_t *data, size_t size);
 void fuzz_soft_faults(const uint8_t *data, size_t size);
-void fuzz_wishes(const uint8_t *data, size_t size);
+void fuzz_settings(const uint8_t *data, size_t size);
 
 #endif
