@@ -1,6 +1,7 @@
 /* Making and ending connections, and joining multicast groups. */
 #include "cm/call.h"
 #include "verbs/events.h"
+#include "verbs/ranges.h"
 
 /* The private data that InfiniBand's connection messages hold, after rdma_cm's own header. */
 #define REQUEST_ROOM    56
@@ -26,9 +27,16 @@ static int answered(fv_cm_id *id, int result, const char *action, size_t length,
                        fv_cm_get_peer_addr(id));
 }
 
+static bool param_fits(const fv_cm_id *id, const fv_cm_conn_param *param)
+{
+    return fvi_fits("rnr_retry_count", param->rnr_retry_count, FVI_RETRY_BITS) &&
+           fvi_fits("flow_control", param->flow_control, 1) &&
+           (id->qp || fvi_fits("qp_num", param->qp_num, FVI_QPN_BITS));
+}
+
 static bool can_connect(const fv_cm_id *id, const fv_cm_conn_param *param)
 {
-    if (!fvi_cm_has_device(id))
+    if ((param && !param_fits(id, param)) || !fvi_cm_has_device(id))
         return false;
     if (!param && !id->qp)
         fvi_refuse(EINVAL, "the id has no queue pair, so `param` must name one");
@@ -49,7 +57,10 @@ int fv_cm_get_request(fv_cm_id *listen_id, fv_cm_id **id)
 
 int fv_cm_connect(fv_cm_id *id, fv_cm_conn_param *param)
 {
-    return answered(id, can_connect(id, param) ? FVI_CM_CALL(connect, id, param) : EINVAL,
+    /* Accepting ignores this one. */
+    bool fits = !param || fvi_fits("retry_count", param->retry_count, FVI_RETRY_BITS);
+
+    return answered(id, fits && can_connect(id, param) ? FVI_CM_CALL(connect, id, param) : EINVAL,
                     "connect to", param ? param->private_data_len : 0, REQUEST_ROOM);
 }
 
@@ -97,7 +108,8 @@ int fv_cm_disconnect(fv_cm_id *id)
 
 int fv_cm_set_local_ece(fv_cm_id *id, fv_ece *ece)
 {
-    int result = has_no_qp(id) && fvi_mask_is_known(ece->comp_mask, 0)
+    int result = has_no_qp(id) && fvi_mask_is_known(ece->comp_mask, 0) &&
+                         fvi_fits("vendor_id", ece->vendor_id, FVI_VENDOR_BITS)
                      ? FVI_CM_CALL(set_local_ece, id, ece)
                      : EINVAL;
 

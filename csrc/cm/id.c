@@ -5,6 +5,7 @@
 #include "cm/call.h"
 #include "verbs/events.h"
 #include "verbs/qp.h"
+#include "verbs/ranges.h"
 
 int fv_cm_get_devices(fv_context ***list)
 {
@@ -40,7 +41,12 @@ int fv_cm_migrate_id(fv_cm_id *id, fv_cm_event_channel *channel)
 
 int fv_cm_set_option(fv_cm_id *id, int level, int optname, const void *optval, size_t optlen)
 {
-    return fvi_cm_done(id, FVI_CM_CALL(set_option, id, level, optname, optval, optlen),
+    bool is_timeout = level == FV_CM_OPTION_ID && optname == FV_CM_OPTION_ID_ACK_TIMEOUT &&
+                      optval && optlen == sizeof(uint8_t);
+    bool fits = !is_timeout || fvi_fits("ACK_TIMEOUT", *(const uint8_t *)optval, FVI_TIMER_BITS);
+
+    return fvi_cm_done(id,
+                       fits ? FVI_CM_CALL(set_option, id, level, optname, optval, optlen) : EINVAL,
                        "set an option", NULL);
 }
 

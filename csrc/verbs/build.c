@@ -10,7 +10,7 @@
 FVI_COLD static int lacks(const fv_qp_ex *qp, const char *op)
 {
     fvi_refuse(EOPNOTSUPP, "unsupported by its type or its provider, or not in its send_ops_flags");
-    return fvi_failed(qp->qp_base.context, EOPNOTSUPP, "call fv_%s for queue pair %u", op,
+    return fvi_failed(qp->qp_base.context, EOPNOTSUPP, "call fv_%s for queue pair %#x", op,
                       qp->qp_base.qp_num);
 }
 
@@ -64,7 +64,7 @@ FVI_COLD static int list_refused(const fv_qp_ex *qp)
                "unsupported by Soft-RoCE before rdma-core 64, which would send the wrong "
                "number of bytes; give one piece, or post the list with fv_post_send");
     return fvi_failed(qp->qp_base.context, EOPNOTSUPP,
-                      "build a request from a list for queue pair %u", qp->qp_base.qp_num);
+                      "build a request from a list for queue pair %#x", qp->qp_base.qp_num);
 }
 
 int fv_qp_to_qp_ex(fv_qp *qp, fv_qp_ex **qp_ex)
@@ -75,7 +75,7 @@ int fv_qp_to_qp_ex(fv_qp *qp, fv_qp_ex **qp_ex)
     if (!fvi_has_refusal())
         fvi_refuse(EOPNOTSUPP, "unsupported unless it is created with send_ops_flags and "
                                "FV_QP_INIT_ATTR_SEND_OPS_FLAGS");
-    return fvi_failed(qp->context, EOPNOTSUPP, "extend queue pair %u", qp->qp_num);
+    return fvi_failed(qp->context, EOPNOTSUPP, "extend queue pair %#x", qp->qp_num);
 }
 
 void fv_wr_start(fv_qp_ex *qp)
@@ -90,7 +90,8 @@ FVI_COLD static int batch_failed(const fv_qp *qp, int result)
     if (!fvi_has_refusal() && (errnum == ENOMEM || errnum == ENOSPC))
         fvi_refuse(errnum, "the send queue is full, or a request exceeds max_send_sge or "
                            "max_inline_data; none was posted");
-    return fvi_failed(qp->context, errnum, "post the requests built for queue pair %u", qp->qp_num);
+    return fvi_failed(qp->context, errnum, "post the requests built for queue pair %#x",
+                      qp->qp_num);
 }
 
 int fv_wr_complete(fv_qp_ex *qp)

@@ -1,6 +1,5 @@
 #include "verbs/explain.h"
 
-#include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -202,31 +201,6 @@ int fvi_explain_port(fv_context *context, int result, uint32_t port_num)
         (port_num < 1 || port_num > device.orig_attr.phys_port_cnt))
         return fvi_refuse(EINVAL, "there is no port %u; its ports are 1 to %u", port_num,
                           device.orig_attr.phys_port_cnt);
-    return errnum;
-}
-
-int fvi_explain_address(fv_context *context, int result, const fv_ah_attr *attr)
-{
-    int errnum = fvi_explain_port(context, result, attr->port_num);
-    char peer[INET6_ADDRSTRLEN];
-    fv_port_attr port;
-    fv_gid_entry source;
-
-    if (fvi_has_refusal() || fv_query_port(context, attr->port_num, &port, sizeof(port)))
-        return errnum;
-    if (!attr->is_global)
-        return port.link_layer == FV_LINK_LAYER_ETHERNET
-                   ? fvi_refuse(errnum, "RoCE addresses by GID; set is_global and grh")
-                   : errnum;
-    if (fv_query_gid_ex(context, attr->port_num, attr->grh.sgid_index, &source, 0, sizeof(source)))
-        return fvi_refuse(errnum, "port %u has no GID at sgid_index %u", attr->port_num,
-                          attr->grh.sgid_index);
-    if (errnum == ETIMEDOUT || errnum == ENETUNREACH || errnum == EHOSTUNREACH || errnum == ENODEV)
-        return fvi_refuse(errnum,
-                          "the GID %s cannot be reached from sgid_index %u (%s); check "
-                          "that both are on one network",
-                          inet_ntop(AF_INET6, attr->grh.dgid.raw, peer, sizeof(peer)),
-                          attr->grh.sgid_index, fvi_errno_text(errnum).text);
     return errnum;
 }
 

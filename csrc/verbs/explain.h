@@ -14,7 +14,6 @@ FVI_COLD int fvi_explain_cq(fv_context *context, int result, const fv_cq_init_at
 FVI_COLD int fvi_explain_srq(fv_context *context, int result, const fv_srq_attr *attr);
 FVI_COLD int fvi_explain_qp(fv_context *context, int result, const fv_qp_init *init);
 FVI_COLD int fvi_explain_port(fv_context *context, int result, uint32_t port_num);
-FVI_COLD int fvi_explain_address(fv_context *context, int result, const fv_ah_attr *attr);
 FVI_COLD int fvi_explain_transition(fv_qp *qp, int result, const fv_qp_attr *attr, uint32_t mask);
 
 /* Records a poll's failure and returns its negative errno. */

@@ -69,7 +69,7 @@ int fv_rereg_mr(fv_mr *mr, uint32_t flags, fv_pd *pd, void *addr, size_t length,
         mr->context, errno, flags & FV_REREG_MR_CHANGE_TRANSLATION ? length : mr->length,
         flags & FV_REREG_MR_CHANGE_ACCESS ? access : 0);
 
-    return fvi_failed(mr->context, errnum, "re-register the region with lkey %#x", mr->lkey);
+    return fvi_failed(mr->context, errnum, "re-register the region at %p", mr->addr);
 }
 
 int fv_dereg_mr(fv_mr *mr)

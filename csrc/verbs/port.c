@@ -1,4 +1,4 @@
-/* Ports, partition keys and address handles. */
+/* A port's attributes and partition keys. */
 #include <endian.h>
 #include <string.h>
 
@@ -43,40 +43,4 @@ int fv_get_pkey_index(fv_context *context, uint8_t port_num, uint16_t pkey)
         return index;
     return fvi_failed(context, fvi_explain_port(context, index, port_num),
                       "find partition key %#06x on port %u", be16toh(pkey), port_num);
-}
-
-int fv_create_ah(fv_pd *pd, fv_ah_attr *attr, fv_ah **ah)
-{
-    *ah = FVI_MAKE(pd->context, create_ah, pd, attr);
-    if (*ah)
-        return 0;
-    return fvi_failed(pd->context, fvi_explain_address(pd->context, errno, attr),
-                      "create an address handle");
-}
-
-int fv_create_ah_from_wc(fv_pd *pd, fv_wc *wc, fv_grh *grh, uint8_t port_num, fv_ah **ah)
-{
-    *ah = FVI_MAKE(pd->context, create_ah_from_wc, pd, wc, grh, port_num);
-    return fvi_made(pd->context, *ah, "create an address handle for a message's sender");
-}
-
-int fv_init_ah_from_wc(fv_context *context, uint8_t port_num, fv_wc *wc, fv_grh *grh,
-                       fv_ah_attr *attr)
-{
-    memset(attr, 0, sizeof(*attr));
-    return fvi_done(context, FVI_CALL(context, init_ah_from_wc, context, port_num, wc, grh, attr),
-                    "find the address of a message's sender");
-}
-
-int fv_destroy_ah(fv_ah *ah)
-{
-    fv_context *context = ah->context;
-
-    return fvi_done(context, FVI_CALL(context, destroy_ah, ah), "destroy an address handle");
-}
-
-/* Folds the label's 20 bits into the 14 that the range of dynamic ports has. */
-uint16_t fv_flow_label_to_udp_sport(uint32_t flow_label)
-{
-    return (uint16_t)(0xc000 | ((flow_label & 0x3fff) ^ (flow_label >> 14 & 0x3f)));
 }

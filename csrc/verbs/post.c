@@ -55,7 +55,7 @@ static fvi_text name_of(const fv_qp *qp)
 {
     fvi_text name;
 
-    snprintf(name.text, sizeof(name.text), "%s queue pair %u", fvi_qp_type_name(qp->qp_type),
+    snprintf(name.text, sizeof(name.text), "%s queue pair %#x", fvi_qp_type_name(qp->qp_type),
              qp->qp_num);
     return name;
 }

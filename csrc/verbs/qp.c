@@ -6,6 +6,7 @@
 #include "verbs/call.h"
 #include "verbs/events.h"
 #include "verbs/explain.h"
+#include "verbs/ranges.h"
 
 /* Providers follow these pointers without looking. */
 static const char *missing_object(const fv_qp_init *init, uint32_t mask)
@@ -29,6 +30,9 @@ static fv_qp *create(fv_context *context, fv_qp_init *init)
     const char *missing = missing_object(init, mask);
 
     if (!fvi_mask_is_known(mask, FVI_KNOWN_QP_INIT_MASK))
+        return NULL;
+    if (mask & FV_QP_INIT_ATTR_CREATE_FLAGS && init->create_flags & FV_QP_CREATE_SOURCE_QPN &&
+        !fvi_fits("source_qpn", init->source_qpn, FVI_QPN_BITS))
         return NULL;
     if (missing) {
         fvi_refuse(EINVAL, "it needs %s", missing);
@@ -61,10 +65,11 @@ int fv_create_qp(fv_context *context, fv_qp_init *init, fv_qp **qp)
 
 int fv_open_qp(fv_context *context, fv_qp_open_attr *attr, fv_qp **qp)
 {
-    *qp = fvi_mask_is_known(attr->comp_mask, 2 * FV_QP_OPEN_ATTR_TYPE - 1)
+    *qp = fvi_mask_is_known(attr->comp_mask, 2 * FV_QP_OPEN_ATTR_TYPE - 1) &&
+                  fvi_fits("qp_num", attr->qp_num, FVI_QPN_BITS)
               ? FVI_MAKE_EX(context, open_qp, context, attr)
               : NULL;
-    return *qp ? 0 : fvi_failed(context, errno, "open XRC queue pair %u", attr->qp_num);
+    return *qp ? 0 : fvi_failed(context, errno, "open XRC queue pair %#x", attr->qp_num);
 }
 
 int fv_destroy_qp(fv_qp *qp)
@@ -77,12 +82,14 @@ int fv_destroy_qp(fv_qp *qp)
 
 int fv_modify_qp(fv_qp *qp, fv_qp_attr *attr, uint32_t attr_mask)
 {
-    int result = FVI_CALL(qp->context, modify_qp, qp, attr, (int)attr_mask);
+    int result = fvi_qp_attr_fits(attr, attr_mask)
+                     ? FVI_CALL(qp->context, modify_qp, qp, attr, (int)attr_mask)
+                     : EINVAL;
 
     if (!result)
         return 0;
     return fvi_failed(qp->context, fvi_explain_transition(qp, result, attr, attr_mask),
-                      "move %s queue pair %u from %s to %s", fvi_qp_type_name(qp->qp_type),
+                      "move %s queue pair %#x from %s to %s", fvi_qp_type_name(qp->qp_type),
                       qp->qp_num, fvi_qp_state_name(qp->state),
                       fvi_qp_state_name(attr_mask & FV_QP_STATE ? attr->qp_state : qp->state));
 }
@@ -124,8 +131,10 @@ int fv_modify_qp_rate_limit(fv_qp *qp, fv_qp_rate_limit_attr *attr)
 
 int fv_set_ece(fv_qp *qp, fv_ece *ece)
 {
-    int result =
-        fvi_mask_is_known(ece->comp_mask, 0) ? FVI_CALL(qp->context, set_ece, qp, ece) : EINVAL;
+    int result = fvi_mask_is_known(ece->comp_mask, 0) &&
+                         fvi_fits("vendor_id", ece->vendor_id, FVI_VENDOR_BITS)
+                     ? FVI_CALL(qp->context, set_ece, qp, ece)
+                     : EINVAL;
 
     return fvi_done(qp->context, result, "set a queue pair's ECE options");
 }

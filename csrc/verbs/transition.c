@@ -1,6 +1,7 @@
 /* Why a queue pair would not change its state: the rules of ibv_modify_qp(3). */
 #include <stdio.h>
 
+#include "verbs/address.h"
 #include "verbs/call.h"
 #include "verbs/explain.h"
 

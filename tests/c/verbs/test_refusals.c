@@ -137,6 +137,56 @@ static void an_object_in_use_stays(void **state)
     assert_int_equal(status_of(&r->a, request(r, FV_WR_RDMA_WRITE, NULL)), FV_WC_SUCCESS);
 }
 
+#define assert_too_wide(bit, field, value)                                                         \
+    assert_fails(fv_modify_qp(r->a.qp, &(fv_qp_attr){.field = (value)}, FV_QP_##bit), EINVAL,      \
+                 #field " is")
+
+static void a_value_that_the_wire_cannot_carry_is_refused(void **state)
+{
+    rig *r = *state;
+    fv_qp_attr widest = {.min_rnr_timer = 31, .dest_qp_num = UINT32_MAX /* not in the mask */};
+
+    connect_sides(r, FV_QPT_RC);
+    assert_too_wide(DEST_QPN, dest_qp_num, 1 << 24 | fv_qp_num(r->b.qp));
+    assert_too_wide(RQ_PSN, rq_psn, 1 << 24);
+    assert_too_wide(SQ_PSN, sq_psn, 1 << 24);
+    assert_too_wide(TIMEOUT, timeout, 32);
+    assert_too_wide(ALT_PATH, alt_timeout, 32);
+    assert_too_wide(MIN_RNR_TIMER, min_rnr_timer, 32);
+    assert_too_wide(RETRY_CNT, retry_cnt, 8);
+    assert_too_wide(RNR_RETRY, rnr_retry, 8);
+    assert_too_wide(STATE, qp_state, 256 + FV_QPS_ERR);
+    assert_too_wide(CUR_STATE, cur_qp_state, 256 + FV_QPS_RTS);
+    assert_too_wide(PATH_MTU, path_mtu, 256 + FV_MTU_1024);
+    assert_too_wide(PATH_MIG_STATE, path_mig_state, 256);
+    assert_ok(fv_modify_qp(r->a.qp, &widest, FV_QP_MIN_RNR_TIMER));
+    assert_int_equal(status_of(&r->a, request(r, FV_WR_RDMA_WRITE, NULL)), FV_WC_SUCCESS);
+}
+
+static void an_address_that_the_wire_cannot_carry_is_refused(void **state)
+{
+    static const char *const names[] = {"sl is 16", "src_path_bits is 128", "static_rate is 64",
+                                        "flow_label is 0x100000"};
+    rig *r = *state;
+    fv_ah_attr wrong[] = {r->address, r->address, r->address, r->address};
+    fv_ah *ah;
+
+    connect_sides(r, FV_QPT_RC);
+    wrong[0].sl = 16;
+    wrong[1].src_path_bits = 128;
+    wrong[2].static_rate = 64;
+    wrong[3].is_global = 1;
+    wrong[3].grh.flow_label = 1 << 20;
+    for (size_t i = 0; i < 4; i++) {
+        fv_qp_attr attr = {.ah_attr = wrong[i], .alt_ah_attr = wrong[i]};
+
+        assert_fails(fv_create_ah(r->pd, &wrong[i], &ah), EINVAL, names[i]);
+        assert_fails(fv_modify_qp(r->a.qp, &attr, FV_QP_AV), EINVAL, names[i]);
+        assert_fails(fv_modify_qp(r->a.qp, &attr, FV_QP_ALT_PATH), EINVAL, names[i]);
+        assert_mentions(fv_last_error(), "queue pair 0x");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +200,8 @@ int main(void)
         RIG_TEST(a_queue_pair_without_its_objects_is_refused),
         RIG_TEST(a_missing_port_is_named),
         RIG_TEST(remote_write_without_local_write_is_named),
+        RIG_TEST(a_value_that_the_wire_cannot_carry_is_refused),
+        RIG_TEST(an_address_that_the_wire_cannot_carry_is_refused),
         RIG_TEST(an_object_in_use_stays),
     };
 

@@ -1,0 +1,11 @@
+/* Why a device refused the address of a peer. */
+#ifndef FVI_VERBS_ADDRESS_H
+#define FVI_VERBS_ADDRESS_H
+
+#include "base/compiler.h"
+#include "native/layout.h"
+
+/* As the functions of explain.h. */
+FVI_COLD int fvi_explain_address(fv_context *context, int result, const fv_ah_attr *attr);
+
+#endif
