@@ -1,6 +1,7 @@
 /* The engine's life: it starts with the first context, ends with the last, and stays with the
  * parent at a fork. */
 #include "soft/engine.h"
+#include "soft/memory.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -107,7 +108,7 @@ static void free_engine(soft_engine *engine)
     close_descriptors(engine);
     if (engine->bell)
         munmap(engine->bell, sizeof *engine->bell);
-    free(engine->keys.slots);
+    free(engine->keys.buckets);
     free(engine);
 }
 
@@ -153,7 +154,8 @@ static soft_engine *start_engine(void)
     if (!engine)
         return NULL;
     fvi_lock_take(&engine->lock);
-    if ((error = fvi_soft_load_faults(engine)) || (error = open_descriptors(engine)) ||
+    if ((error = fvi_soft_check_trace_variable()) || (error = fvi_soft_load_faults(engine)) ||
+        (error = fvi_soft_init_keys(engine)) || (error = open_descriptors(engine)) ||
         (error = start_thread(engine))) {
         free_engine(engine);
         errno = error;

@@ -50,16 +50,12 @@ typedef struct soft_link {
     fvi_list in_engine;
 } soft_link;
 
-typedef struct soft_key_slot {
-    soft_key *key;
-    uint32_t next_free;
-    uint8_t tag; /* the low byte of the last key here */
-} soft_key_slot;
-
+/* A hash table of keys by their index, which is all of a number but its low byte. */
 typedef struct soft_key_table {
-    soft_key_slot *slots;
-    uint32_t size;
-    uint32_t first_free, last_free; /* 0 is no slot */
+    soft_key **buckets;
+    uint32_t mask; /* one less than the number of buckets */
+    uint32_t count;
+    uint32_t serial; /* of the last key made */
 } soft_key_table;
 
 typedef struct soft_fault_state {

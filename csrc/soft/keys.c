@@ -4,58 +4,82 @@
 
 #include "soft/memory.h"
 
-enum { FIRST_SIZE = 64 };
+enum { FIRST_BUCKETS = 256, BUCKETS_PER_KEY = 4 };
 
-/* Freed slots queue up, so that a stale key comes back as late as it can. */
-static void queue_free_slot(soft_key_table *table, uint32_t index)
+static soft_key **bucket_of(const soft_key_table *table, uint32_t number)
 {
-    table->slots[index].key = NULL;
-    table->slots[index].next_free = 0;
-    if (table->first_free)
-        table->slots[table->last_free].next_free = index;
-    else
-        table->first_free = index;
-    table->last_free = index;
+    return &table->buckets[number >> 8 & table->mask];
 }
 
-static int grow(soft_engine *engine)
+static void insert(soft_key_table *table, soft_key *key)
 {
-    soft_key_table *table = &engine->keys;
-    uint32_t size = table->size ? 2 * table->size : FIRST_SIZE;
-    soft_key_slot *slots;
+    key->next = *bucket_of(table, key->number);
+    *bucket_of(table, key->number) = key;
+}
 
-    if (size > SOFT_MAX_KEYS || !(slots = realloc(table->slots, size * sizeof *slots)))
-        return soft_fail(ENOMEM, "there is no room for more than %u regions and windows",
-                         table->size);
-    table->slots = slots;
-    /* Random tags, so that a local key mistaken for the peer's does not work by chance. */
-    for (uint32_t index = table->size; index < size; index++) {
-        slots[index] = (soft_key_slot){.tag = (uint8_t)soft_random(&engine->random)};
-        if (index)
-            queue_free_slot(table, index);
+static int resize(soft_key_table *table, uint32_t size)
+{
+    soft_key **old = table->buckets, **buckets = calloc(size, sizeof(soft_key *));
+    uint32_t old_size = old ? table->mask + 1 : 0;
+
+    if (!buckets)
+        return soft_fail(ENOMEM, "there is no memory for more than %u regions and windows",
+                         table->count);
+    table->buckets = buckets;
+    table->mask = size - 1;
+    for (uint32_t i = 0; i < old_size; i++) {
+        for (soft_key *key = old[i], *next; key; key = next) {
+            next = key->next;
+            insert(table, key);
+        }
     }
-    table->size = size;
+    free(old);
     return 0;
+}
+
+/* A random start, so that a local key mistaken for the peer's does not work by chance. */
+int fvi_soft_init_keys(soft_engine *engine)
+{
+    engine->keys.serial = (uint32_t)soft_random(&engine->random);
+    return resize(&engine->keys, FIRST_BUCKETS);
+}
+
+/* Both steps are one to one, so an index comes back only after 2^24 serial numbers, and a whole key
+ * after 2^32. The shift spreads keys that were kept at a fixed stride over the buckets. Binding a
+ * window counts its tag up, so each lap's tag lies far from the last one's. */
+static uint32_t number_for(uint32_t serial)
+{
+    uint32_t index = serial * 0x9e3779 % SOFT_MAX_KEYS, lap = serial / SOFT_MAX_KEYS;
+
+    return (index ^ index >> 12) << 8 | (uint8_t)(lap * 0x9d);
 }
 
 int fvi_soft_add_key(soft_engine *engine, soft_key *key)
 {
     soft_key_table *table = &engine->keys;
-    soft_key_slot *slot;
+    uint32_t size = table->mask + 1;
 
-    if (!table->first_free && grow(engine))
+    if (table->count == SOFT_MAX_KEYS - 1)
+        return soft_fail(ENOMEM, "there is no room for more than %u regions and windows",
+                         table->count);
+    if (table->count >= size / BUCKETS_PER_KEY && size < SOFT_MAX_KEYS && resize(table, 2 * size))
         return ENOMEM;
-    slot = &table->slots[table->first_free];
-    key->number = table->first_free << 8 | ++slot->tag;
-    slot->key = key;
-    table->first_free = slot->next_free;
+    do
+        key->number = number_for(++table->serial);
+    while (key->number >> 8 == 0 || soft_key_by_index(engine, key->number));
+    insert(table, key);
+    table->count++;
     return 0;
 }
 
 void fvi_soft_remove_key(soft_engine *engine, const soft_key *key)
 {
-    engine->keys.slots[key->number >> 8].tag = (uint8_t)key->number;
-    queue_free_slot(&engine->keys, key->number >> 8);
+    soft_key **link = bucket_of(&engine->keys, key->number);
+
+    while (*link != key)
+        link = &(*link)->next;
+    *link = key->next;
+    engine->keys.count--;
 }
 
 static const char *access_name(uint32_t access)
@@ -68,27 +92,29 @@ static const char *access_name(uint32_t access)
 
 soft_reason fvi_soft_explain_claim(const soft_engine *engine, soft_claim claim)
 {
-    const soft_key *key = soft_key_in_slot(engine, claim.number);
+    const soft_key *key = soft_key_by_index(engine, claim.number);
     bool is_local = claim.access & SOFT_ACCESS_LOCAL;
-    soft_reason name = fvi_soft_reason("%s %#x", is_local ? "lkey" : "rkey", claim.number);
+    /* Only the trace has its number: a reason reaches errors and logs, a remote key is a password,
+     * and a region's local key is the same. */
+    const char *name = is_local ? "the lkey" : "the rkey";
 
+    fvi_soft_trace("%s %#x is refused", name, claim.number);
     if (!key || key->number != claim.number)
-        return fvi_soft_reason("%s names no region: it is wrong, or was deregistered", name.text);
+        return fvi_soft_reason("%s names no region: it is wrong, or was deregistered", name);
     if (is_local && !(key->access & SOFT_ACCESS_LOCAL))
-        return fvi_soft_reason("%s is a window's, and only a region's will do", name.text);
+        return fvi_soft_reason("%s is a window's, and only a region's will do", name);
     if (!key->memory)
-        return fvi_soft_reason("%s is of a window that is not bound, or was invalidated",
-                               name.text);
+        return fvi_soft_reason("%s is of a window that is not bound, or was invalidated", name);
     if (key->pd != claim.pd)
-        return fvi_soft_reason("%s is of another protection domain", name.text);
+        return fvi_soft_reason("%s is of another protection domain", name);
     if (key->only_for && key->only_for != claim.qp)
-        return fvi_soft_reason("%s is of a window that another QP bound", name.text);
+        return fvi_soft_reason("%s is of a window that another QP bound", name);
     if (claim.access & ~key->access)
-        return fvi_soft_reason("%s does not allow %s", name.text,
+        return fvi_soft_reason("%s does not allow %s", name,
                                access_name(claim.access & ~key->access));
     return fvi_soft_reason("%" PRIu64 " bytes at %#" PRIx64 " are out of bounds: %s covers %" PRIu64
                            " bytes at %#" PRIx64,
-                           claim.length, claim.address, name.text, key->length, key->start);
+                           claim.length, claim.address, name, key->length, key->start);
 }
 
 bool fvi_soft_check_buffers(const soft_engine *engine, soft_buffers list, soft_reason *why)

@@ -15,7 +15,7 @@ typedef struct soft_pd {
     soft_member member;
 } soft_pd;
 
-/* What a key grants. Its number is a slot of the engine's table, then a byte of tag. */
+/* What a key grants. Its number is an index of 24 bits, then a byte of tag. */
 struct soft_key {
     uint32_t number;
     uint32_t access; /* none while a window is unbound */
@@ -23,6 +23,7 @@ struct soft_key {
     const soft_qp *only_for; /* the QP that bound a type 2 window */
     uint64_t start, length;  /* as requests address it */
     unsigned char *memory;
+    soft_key *next; /* in its bucket */
 };
 
 typedef struct soft_mr {
@@ -57,10 +58,19 @@ static inline void soft_release_pd(fv_pd *pd)
     ((soft_pd *)pd)->users--;
 }
 
-/* The key in the same slot as `number`, whatever its tag. */
-static inline soft_key *soft_key_in_slot(const soft_engine *engine, uint32_t number)
+static inline soft_key *soft_first_in_bucket(const soft_engine *engine, uint32_t number)
 {
-    return number >> 8 < engine->keys.size ? engine->keys.slots[number >> 8].key : NULL;
+    return engine->keys.buckets[number >> 8 & engine->keys.mask];
+}
+
+/* The key with the same index as `number`, whatever its tag. */
+static inline soft_key *soft_key_by_index(const soft_engine *engine, uint32_t number)
+{
+    soft_key *key = soft_first_in_bucket(engine, number);
+
+    while (key && key->number >> 8 != number >> 8)
+        key = key->next;
+    return key;
 }
 
 static inline bool soft_key_covers(const soft_key *key, uint64_t address, uint64_t length)
@@ -79,10 +89,11 @@ typedef struct soft_claim {
 /* The claimed memory, or NULL. */
 static inline unsigned char *soft_resolve(const soft_engine *engine, soft_claim claim)
 {
-    const soft_key *key = soft_key_in_slot(engine, claim.number);
+    const soft_key *key = soft_first_in_bucket(engine, claim.number);
 
-    if (FVI_UNLIKELY(!key || key->number != claim.number || key->pd != claim.pd ||
-                     (key->access & claim.access) != claim.access ||
+    while (FVI_UNLIKELY(key && key->number != claim.number))
+        key = key->next;
+    if (FVI_UNLIKELY(!key || key->pd != claim.pd || (key->access & claim.access) != claim.access ||
                      (key->only_for && key->only_for != claim.qp) ||
                      !soft_key_covers(key, claim.address, claim.length)))
         return NULL;
@@ -90,6 +101,9 @@ static inline unsigned char *soft_resolve(const soft_engine *engine, soft_claim 
 }
 
 /* keys.c */
+
+/* Returns 0 or ENOMEM. */
+int fvi_soft_init_keys(soft_engine *engine);
 
 /* Gives `key` a number. Returns 0 or ENOMEM. */
 int fvi_soft_add_key(soft_engine *engine, soft_key *key);

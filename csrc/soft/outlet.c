@@ -11,9 +11,9 @@
 #define NUDGE_AFTER  (30 * FVI_MICROSECOND)
 #define REMIND_EVERY (200 * FVI_MILLISECOND)
 
-/* A card answers for a process that is slow or stopped, so mere silence gets far longer than the
- * QP's retry time. A peer that is dead or not listening does not stay silent. */
-#define LEAST_PATIENCE (30 * FVI_SECOND)
+/* A card answers for a process that is slow or stopped, so mere silence never fails an RC request.
+ * UC and UD may lose packets, and give them up after this long. */
+#define UNRELIABLE_WAIT (30 * FVI_SECOND)
 
 /* A card reports a peer that is gone only when its retries are spent, and programs rely on it: one
  * that sent more than its peer waited for takes its other completions, and ends. */
@@ -181,16 +181,13 @@ static void give_up(soft_outlet *out, const char *why)
 /* Also mends whatever damage to shared memory would leave both ends waiting for each other. */
 static void remind(soft_outlet *out, int64_t now)
 {
-    int64_t patience = out->terms.qp_type == FV_QPT_RC
-                           ? soft_retry_time(out->terms.timeout, out->terms.retry_cnt)
-                           : 0;
     bool holding = atomic_load_explicit(&out->lane->holding, memory_order_relaxed);
 
     if (holding)
         out->silent_since = now;
     if (soft_read_stamp(out->lane, out->acked) != soft_stamp(out->acked)) {
         give_up(out, "the shared ring is corrupt");
-    } else if (patience >= 0 && now - out->silent_since > FVI_MAX(patience, LEAST_PATIENCE)) {
+    } else if (out->terms.qp_type != FV_QPT_RC && now - out->silent_since > UNRELIABLE_WAIT) {
         give_up(out, "its process is alive, but has stopped answering");
     } else {
         fvi_soft_ring(out);

@@ -1,4 +1,4 @@
-/* Protection domains and memory regions. Registering pins nothing and touches no page. */
+/* Protection domains and memory regions. Registering pins nothing. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -67,9 +67,15 @@ static int describe(soft_key *key, const fv_pd *pd, void *addr, size_t length, u
                          iova, addr);
     if (!length || length > UINTPTR_MAX - start || length - 1 > UINT64_MAX - iova)
         return soft_fail(EINVAL, "%zu bytes at %p are empty, or wrap around", length, addr);
-    if (!fvi_soft_is_accessible(start, start + length, writes))
+    error = fvi_soft_check_pages(start, start + length, writes);
+    if (error == EFAULT)
         return soft_fail(EFAULT, "%zu bytes at %p are not all mapped for %s", length, addr,
                          writes ? "writing" : "reading");
+    if (error)
+        return soft_fail(error,
+                         "%zu bytes at %p map a file that is too short, or whose file system is "
+                         "full; enlarge that (Docker's /dev/shm: --shm-size)",
+                         length, addr);
     *key = (soft_key){.access = access | SOFT_ACCESS_LOCAL,
                       .pd = pd,
                       .start = iova,
@@ -142,6 +148,7 @@ static int change(soft_mr *mr, int flags, fv_pd *pd, void *addr, size_t length, 
     if ((error = check_no_windows(mr)) || (error = describe(&key, pd, addr, length, iova, access)))
         return error;
     key.number = mr->key.number;
+    key.next = mr->key.next;
     mr->key = key;
     soft_release_pd(mr->native.pd);
     soft_hold_pd(pd);

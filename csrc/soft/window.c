@@ -35,7 +35,7 @@ static void unbind(soft_mw *mw)
     if (mw->region)
         mw->region->windows--;
     mw->region = NULL;
-    mw->key = (soft_key){.number = mw->key.number, .pd = mw->key.pd};
+    mw->key = (soft_key){.number = mw->key.number, .pd = mw->key.pd, .next = mw->key.next};
     fvi_list_remove(&mw->in_qp);
 }
 
@@ -61,14 +61,14 @@ int fvi_soft_dealloc_mw(fv_mw *handle)
     return 0;
 }
 
-/* The window in that key's slot, if it is of the QP's protection domain. */
+/* The window with that key's index, if it is of the QP's protection domain. */
 static soft_mw *find_window(const soft_qp *qp, uint32_t number, soft_reason *why)
 {
-    soft_key *key = soft_key_in_slot(qp->engine, number);
+    soft_key *key = soft_key_by_index(qp->engine, number);
 
     if (key && !(key->access & SOFT_ACCESS_LOCAL) && key->pd == qp->native.qp_base.pd)
         return FVI_CONTAINER_OF(key, soft_mw, key);
-    *why = fvi_soft_reason("rkey %#x names no window of the QP's protection domain", number);
+    *why = fvi_soft_reason("the rkey names no window of the QP's protection domain");
     return NULL;
 }
 
@@ -110,7 +110,7 @@ bool fvi_soft_bind(soft_qp *qp, const soft_bind *bind, soft_reason *why)
     mw->key.number = (mw->key.number & ~UINT32_C(0xff)) | (bind->new_key & 0xff);
     if (!bind->length)
         return true;
-    mw->region = FVI_CONTAINER_OF(soft_key_in_slot(qp->engine, bind->region_key), soft_mr, key);
+    mw->region = FVI_CONTAINER_OF(soft_key_by_index(qp->engine, bind->region_key), soft_mr, key);
     mw->region->windows++;
     mw->key.access = bind->access & SOFT_ACCESS_REMOTE;
     mw->key.start = bind->access & FV_ACCESS_ZERO_BASED ? 0 : bind->address;
@@ -130,11 +130,11 @@ bool fvi_soft_invalidate(soft_qp *qp, uint32_t number, bool by_peer, soft_reason
     if (!mw)
         return false;
     if (mw->native.type != FV_MW_TYPE_2 || mw->key.number != number) {
-        *why = fvi_soft_reason("rkey %#x is not the current key of a window of type 2", number);
+        *why = fvi_soft_reason("the rkey is not the current key of a window of type 2");
         return false;
     }
     if (by_peer && mw->region && mw->key.only_for != qp) {
-        *why = fvi_soft_reason("rkey %#x is of a window that another QP bound", number);
+        *why = fvi_soft_reason("the rkey is of a window that another QP bound");
         return false;
     }
     unbind(mw);

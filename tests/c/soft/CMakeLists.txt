@@ -1,5 +1,5 @@
 foreach(name soft_device soft_retries soft_faults soft_threads soft_processes soft_garbage
-        soft_cancel)
+        soft_cancel soft_access)
     fv_add_test(${name} host test_${name}.c rig.c)
 endforeach()
 set_property(TEST soft_threads soft_faults soft_device soft_retries APPEND PROPERTY LABELS threads)

@@ -32,7 +32,7 @@ TEST(a_refused_move_names_the_attributes)
     a.attr.qp_state = FV_QPS_INIT;
     assert_fails(fv_modify_qp(a.qp, &a.attr, FV_QP_STATE | FV_QP_QKEY), EINVAL, "cannot set QKEY");
     a.attr.retry_cnt = 8;
-    assert_fails(try_connect(&a, card_of(&b)), EINVAL, "RETRY_CNT is 8");
+    assert_fails(try_connect(&a, card_of(&b)), EINVAL, "retry_cnt is 8");
 }
 
 TEST(a_region_over_4_gib_registers_without_a_page_being_touched)
@@ -76,7 +76,7 @@ TEST(both_ends_explain_a_write_out_of_bounds)
     wr = request(&a, FV_WR_RDMA_WRITE, 0, 100);
     wr->wr.rdma.remote_addr += SIZE - 99;
     assert_int_equal(run(&a, wr), FV_WC_REM_ACCESS_ERR);
-    assert_mentions(explanation(&a), "are out of bounds: rkey 0x");
+    assert_mentions(explanation(&a), "are out of bounds: the rkey covers");
     assert_mentions(explanation(&b), "covers 1048576 bytes");
 }
 

@@ -140,7 +140,7 @@ TEST(bad_text_is_quoted_and_changes_nothing)
     static const char *const texts[] = {
         "fail=3",    "fail_request=-1", "fail_request",         "seed=18446744073709551616",
         "delay=5",   "delay=ms",        "delay=9999999999999s", "fail_status=SUCCESS",
-        "lose_ud=2", "lose_ud=nan",     "port_down=yes",        "%s%n"};
+        "lose_ud=2", "lose_ud=nan",     "port_down=2",          "%s%n"};
     fv_soft_faults faults = {.size = sizeof faults, .seed = 5};
 
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
@@ -185,7 +185,8 @@ TEST(it_prints_only_while_the_trace_is_on)
     assert_string_equal(text, "");
     fail_a_write(1, text, sizeof text);
     assert_mentions(text, "a write of 8 bytes, failed with REM_ACCESS_ERR");
-    assert_mentions(text, "rkey 0xbad00 names no region");
+    assert_mentions(text, "the rkey names no region");
+    assert_mentions(text, "the rkey 0xbad00 is refused");
 }
 
 int main(void)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "rig.h"
+#include "soft/queues.h"
 
 enum { SIZE = 4 << 20, CONNECTIONS = 256, MESH = 32, BUSY = 8, ROUNDS = 500 };
 
@@ -136,6 +137,33 @@ TEST(a_stopped_peer_is_waited_for_beyond_the_retry_time)
     kill(child.pid, SIGCONT);
     assert_int_equal(await(e.sends).status, FV_WC_SUCCESS);
     kill_and_reap(child);
+}
+
+/* Has the device look at the QP's silence as it would so much later. */
+static void pass_time(int64_t ns)
+{
+    soft_qp *qp = (soft_qp *)e.qp;
+
+    assert_true(soft_enter(qp->engine));
+    for (int64_t step = 0; step <= 4; step++)
+        fvi_soft_watch_outlet(qp->outlet, fvi_now() + step * ns / 4);
+    assert_non_null(qp->outlet->link);
+    soft_leave(qp->engine);
+}
+
+TEST(an_empty_write_waits_while_the_peer_is_stopped_and_fails_once_it_is_killed)
+{
+    process child = start_target();
+    fv_wc wc;
+
+    assert_int_equal(run(&e, request(&e, FV_WR_RDMA_WRITE, 0, 0)), FV_WC_SUCCESS);
+    kill(child.pid, SIGSTOP);
+    assert_int_equal(waitpid(child.pid, NULL, WUNTRACED), child.pid);
+    post(&e, request(&e, FV_WR_RDMA_WRITE, 0, 0));
+    pass_time(3600 * FVI_SECOND);
+    assert_int_equal(fv_poll_cq(e.sends, 1, &wc), 0);
+    kill_and_reap(child);
+    assert_int_equal(await(e.sends).status, FV_WC_RETRY_EXC_ERR);
 }
 
 enum { CROWD = 400 }; /* more offers of lanes than a socket holds */
@@ -406,6 +434,8 @@ int main(void)
         cmocka_unit_test_teardown(a_long_write_goes_on_while_both_processes_sleep, close_one),
         cmocka_unit_test_teardown(an_idle_device_uses_under_one_percent_of_a_core, close_one),
         cmocka_unit_test_teardown(a_stopped_peer_is_waited_for_beyond_the_retry_time, close_one),
+        cmocka_unit_test_teardown(
+            an_empty_write_waits_while_the_peer_is_stopped_and_fails_once_it_is_killed, close_one),
         cmocka_unit_test(hundreds_of_qps_connect_to_a_process_that_is_stopped_meanwhile),
         cmocka_unit_test_teardown(
             a_peer_that_is_out_of_descriptors_for_a_while_is_reached_afterwards, close_one),
