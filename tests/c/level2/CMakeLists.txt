@@ -4,6 +4,7 @@ endforeach()
 fv_add_test(level2_limits host test_limits.c pair.c)
 fv_use_recording(level2_limits)
 fv_add_test(level2_contention host test_contention.c pair.c)
+target_link_options(test_level2_contention PRIVATE LINKER:--wrap=fv_post_send)
 fv_add_test(level2_scale host test_scale.c pair.c)
 fv_add_test(level2_rdma_cm guest test_rdma_cm.c pair.c)
 set_property(TEST level2_threads level2_setup level2_handshake level2_group

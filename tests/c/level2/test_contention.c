@@ -1,24 +1,35 @@
-/* A masked atomic that keeps losing the race for its word. The rival is the word's own processor,
- * whose atomics soft0's are atomic with. */
-#include <pthread.h>
+/* A masked atomic that keeps losing the race for its word. The rival changes the word just before
+ * each attempt is posted, so it wins whatever the scheduler does. */
 #include <stdatomic.h>
 
 #include "pair.h"
 
 #define LOW_HALF 0x80000000
 
-typedef struct rival {
+static struct {
     _Atomic uint64_t *word;
-    atomic_bool must_stop;
+    _Atomic int turns; /* that it has left */
 } rival;
 
-static void *count_in_the_high_half(void *argument)
-{
-    rival *self = argument;
+/* The linker sends the library's calls here. */
+int __real_fv_post_send(fv_qp *qp, fv_send_wr *wr, fv_send_wr **bad);
 
-    while (!self->must_stop)
-        *self->word += UINT64_C(1) << 32;
-    return NULL;
+int __wrap_fv_post_send(fv_qp *qp, fv_send_wr *wr, fv_send_wr **bad)
+{
+    if (wr->opcode == FV_WR_ATOMIC_CMP_AND_SWP && rival.turns) {
+        rival.turns--;
+        *rival.word += UINT64_C(1) << 32;
+    }
+    return __real_fv_post_send(qp, wr, bad);
+}
+
+static pair pair_with_a_rival(uint32_t masked_retries, int turns)
+{
+    pair ends = pair_by_endpoints(OPTIONS(.masked_retries = masked_retries));
+
+    rival.word = (void *)ends.b.memory;
+    rival.turns = turns;
+    return ends;
 }
 
 static int add_one(pair *ends)
@@ -30,23 +41,21 @@ static int add_one(pair *ends)
 
 TEST(running_out_of_retries_fails_the_connection_and_adds_nothing)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.masked_retries = 1));
-    rival other = {.word = (void *)ends.b.memory};
-    int64_t deadline = fvi_now() + LONG_WAIT;
-    uint32_t added = 0;
-    pthread_t thread;
-    int result;
+    pair ends = pair_with_a_rival(1, 3);
 
-    assert_int_equal(pthread_create(&thread, NULL, count_in_the_high_half, &other), 0);
-    while (!(result = add_one(&ends)) && fvi_now() < deadline)
-        added++;
-    other.must_stop = true;
-    pthread_join(thread, NULL);
-
-    assert_fails(result, EBUSY, "lost 2 races for its word");
+    assert_fails(add_one(&ends), EBUSY, "lost 2 races for its word");
     assert_mentions(fv_last_error(), "raise masked_retries");
-    assert_int_equal((uint32_t)*other.word, added);
+    assert_int_equal(*rival.word, UINT64_C(3) << 32);
     assert_fails(send_text(ends.a.connection, "too late"), EBUSY, "lost 2 races");
+    pair_release(&ends);
+}
+
+TEST(the_last_retry_adds_once)
+{
+    pair ends = pair_with_a_rival(1, 2);
+
+    assert_ok(add_one(&ends));
+    assert_int_equal(*rival.word, UINT64_C(2) << 32 | 1);
     pair_release(&ends);
 }
 
@@ -64,6 +73,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(running_out_of_retries_fails_the_connection_and_adds_nothing),
+        cmocka_unit_test(the_last_retry_adds_once),
         cmocka_unit_test(the_first_blind_guess_is_no_lost_race),
     };
 
