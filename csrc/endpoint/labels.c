@@ -6,6 +6,11 @@
 #include "endpoint/ascii.h"
 #include "endpoint/formats.h"
 #include "endpoint/gid.h"
+#include "endpoint/json.h"
+#include "endpoint/side.h"
+
+/* A longer name is read in parts, so that the time stays linear. */
+enum { LONGEST_NAME = 256 };
 
 enum field { QP_NUM, LID, PSN, MTU, MAX_RD_ATOMIC, MAX_MESSAGE, PORT, FLAGS, GID, FIELDS, NONE };
 
@@ -41,16 +46,11 @@ static const struct label {
     {"qp number", QP_NUM},
     {"qp num", QP_NUM},
     {"qpn", QP_NUM},
-    {"lqpn", QP_NUM},
-    {"rqpn", QP_NUM},
-    {"dqpn", QP_NUM},
     {"qp", QP_NUM},
     {"queue pair number", QP_NUM},
     {"lid", LID},
-    {"dlid", LID},
     {"psn", PSN},
     {"gid", GID},
-    {"dgid", GID},
     {"mtu", MTU},
     {"max rd atomic", MAX_RD_ATOMIC},
     {"max message", MAX_MESSAGE},
@@ -66,8 +66,17 @@ typedef struct value {
     bool bare_decimal; /* it has no 0x, and would be another number in hexadecimal */
 } value;
 
+/* Where in the text a field stands. */
+typedef struct origin {
+    fvi_side side, machine;
+    const char *object; /* its opening brace, or NULL */
+} origin;
+
 typedef struct reading {
     bool perftest; /* the text is perftest's, whose GIDs are decimal */
+    bool known;    /* the endpoint is, and the labels only have to agree */
+    origin here;   /* as the headings so far have it */
+    origin origins[FIELDS];
     bool bare_hex, bare_decimal;
     bool given[FIELDS];
     value values[FIELDS];
@@ -91,12 +100,10 @@ static word word_of(const char *start, const char *end)
 
 /* ---- Labels ---- */
 
-/* Labels may have a prefix, as in remote_qpn and remoteQpn. */
-static bool starts_word(const char *text, const char *at)
+/* Whether it says which queue pair is meant, and is no mere limit. */
+static bool identifies(enum field field)
 {
-    if (at == text || !fvi_is_word(at[-1]) || (at[-1] & 0x80))
-        return true;
-    return at[-1] >= 'a' && at[0] != fvi_lower(at[0]);
+    return field <= PSN || field == GID;
 }
 
 static const struct label *match_label(const char *at, const char **end)
@@ -109,16 +116,52 @@ static const struct label *match_label(const char *at, const char **end)
     return NULL;
 }
 
-/* Finds the next label from `*cursor` on, and moves past it. */
-static const struct label *next_label(const char *text, const char **cursor)
+static bool is_ascii_word(char c)
 {
-    for (const char *at = *cursor; *at; at++) {
-        const struct label *label = starts_word(text, at) ? match_label(at, cursor) : NULL;
+    return fvi_is_word(c) && !(c & 0x80);
+}
 
-        if (label)
-            return label;
+/* The length of what joins two words of a name, or 0. */
+static size_t joint_length(const char *at)
+{
+    size_t length = fvi_is_one_of(*at, "_.-") + (at[0] == '-' && at[1] == '>');
+
+    if (*at == '[') {
+        length = 1 + strspn(at + 1, "0123456789");
+        length = at[length] == ']' && at[length + 1] == '.' ? length + 2 : 0;
     }
-    return NULL;
+    return is_ascii_word(at[length]) ? length : 0;
+}
+
+/* The end of a name such as attr.dest_qp_num, peers[1].lid or remote-lid. */
+static const char *name_end(const char *name)
+{
+    const char *at = name;
+
+    while (at - name < LONGEST_NAME && (is_ascii_word(*at) || joint_length(at)))
+        at += FVI_MAX(joint_length(at), 1);
+    return at;
+}
+
+/* A label, which may have a prefix, and may go on beyond the name in which it starts. */
+typedef struct found_label {
+    const struct label *label; /* NULL for none */
+    const char *start, *end;
+} found_label;
+
+static found_label label_in(const char *name, const char *end)
+{
+    for (found_label found = {.start = name}; found.start < end; found.start++) {
+        bool is_apart = fvi_starts_word(name, found.start);
+
+        if (!is_apart && !fvi_follows_side(name, found.start))
+            continue;
+        found.label = match_label(found.start, &found.end);
+        if (found.label &&
+            (is_apart || found.label->field == NONE || identifies(found.label->field)))
+            return found;
+    }
+    return (found_label){0};
 }
 
 /* The length of a wrapper's opening, as in Gid(, np.uint32(, <MTU.MTU_1024: and GID[ 3], or 0. */
@@ -307,8 +350,6 @@ static int keep(reading *all, enum field field, const value *found)
 {
     const value *earlier = &all->values[field];
 
-    if (field == PORT && found->number > UINT8_MAX) /* a TCP port */
-        return 0;
     if (all->given[field] && (earlier->number != found->number ||
                               memcmp(&earlier->gid, &found->gid, sizeof(fv_gid)) != 0))
         return fvi_fail(EBADMSG,
@@ -322,37 +363,199 @@ static int keep(reading *all, enum field field, const value *found)
     return 0;
 }
 
-static int read_field(reading *all, enum field field, const char **cursor)
+/* A limit belongs to a side only if its own prefix says so: headings come and go above it. */
+static origin origin_of(const reading *all, enum field field, fvi_side prefix)
 {
-    const char *at = *cursor;
+    origin place = all->here;
+
+    if (!identifies(field))
+        return (origin){.side = prefix.is_known ? prefix : (fvi_side){.name = ""},
+                        .object = place.object};
+    if (*prefix.name)
+        place.side = prefix;
+    return place;
+}
+
+static int refuse_mixture(enum field one, const char *whose, enum field other, const char *others)
+{
+    return fvi_fail(EBADMSG,
+                    "its fields may be of more than one side: %s is marked %s, and %s is marked "
+                    "%s; keep only one side's lines, and mark them alike",
+                    fields[one].name, *whose ? whose : "with no side", fields[other].name,
+                    *others ? others : "with no side");
+}
+
+static int check_origin(const reading *all, enum field field, const origin *place)
+{
+    for (enum field earlier = 0; earlier < FIELDS; earlier++) {
+        const origin *theirs = &all->origins[earlier];
+        const char *side = place->side.name, *other = theirs->side.name;
+        bool may_be_unsaid = !identifies(field) || !identifies(earlier);
+
+        if (!all->given[earlier] || earlier == field)
+            continue;
+        if (theirs->object != place->object)
+            return fvi_fail(EBADMSG,
+                            "%s and %s are in different objects, which may be of more than one "
+                            "side; pass one object that has all the fields",
+                            fields[earlier].name, fields[field].name);
+        if (strcmp(side, other) != 0 && ((*side && *other) || !may_be_unsaid))
+            return refuse_mixture(earlier, other, field, side);
+        side = place->machine.name;
+        other = theirs->machine.name;
+        if (*side && *other && strcmp(side, other) != 0)
+            return refuse_mixture(earlier, other, field, side);
+    }
+    return 0;
+}
+
+static const char *after_separators(const char *at, bool *assigned)
+{
+    for (size_t length; (length = separator_length(at)); at += length)
+        *assigned |= *at == '=' || *at == ':';
+    return at;
+}
+
+/* Returns 1 if it has read a value, 0 if there is none, or a failure. */
+static int read_field(reading *all, enum field field, fvi_side prefix, const char **cursor)
+{
+    if (field == NONE || (all->known && !identifies(field)))
+        return 0;
     bool assigned = false;
+    const char *at = after_separators(*cursor, &assigned);
+    origin place = origin_of(all, field, prefix);
     value found;
 
-    for (size_t length; (length = separator_length(at)); at += length)
-        assigned |= *at == '=' || *at == ':';
     *cursor = at;
     if (fvi_after(at, "null") || fvi_after(at, "none"))
         return 0;
     if (!looks_like_value(field, at)) {
         /* Without an address or a PSN the rest would still pass for an endpoint, and be wrong. */
-        if (assigned || field == PSN || field == GID)
+        if (assigned || (identifies(field) && field != QP_NUM))
             all->unread[field] = at;
         return 0;
     }
     int result = read_value(all, field, cursor, &found);
 
-    return result < 0 ? result : keep(all, field, &found);
+    if (result < 0 || (field == PORT && found.number > UINT8_MAX)) /* a TCP port */
+        return result;
+    result = keep(all, field, &found);
+    if (result == 0 && !all->known)
+        result = check_origin(all, field, &place);
+    all->origins[field] = place;
+    return result < 0 ? result : 1;
+}
+
+/* A name such as lid_hex or hcalid is no label, but its value must not be passed over as absent. */
+static void note_near_label(reading *all, const char *name, const char *end)
+{
+    static const enum field optional[] = {LID, PSN, GID};
+
+    for (const char *at = name; at < end; at++) {
+        const char *valid = fvi_after(at, "valid");
+
+        at = valid ? valid : at;
+        for (size_t i = 0; i < FVI_COUNT(optional); i++) {
+            enum field field = optional[i];
+
+            if (!all->unread[field] && fvi_after(at, fields[field].name))
+                all->unread[field] = name;
+        }
+    }
 }
 
 /* ---- The whole text ---- */
 
-static bool has_label(const char *text, enum field field)
+static int read_member(void *context, const fvi_json_member *member)
 {
-    const struct label *label;
+    reading *all = context;
+    found_label found = label_in(member->name, member->name_end);
+    const char *at = member->name_end;
 
-    for (const char *at = text; (label = next_label(text, &at));)
-        if (label->field == field && fvi_is_digit(at[strspn(at, " \n\"':=")]))
+    if (found.label && found.label->field == NONE)
+        return 0;
+    if (!found.label || found.end != member->name_end || *member->value == '{') {
+        note_near_label(all, member->name, member->name_end);
+        return 0;
+    }
+    all->here.object = member->object;
+
+    int result =
+        read_field(all, found.label->field, fvi_side_of_prefix(member->name, found.start), &at);
+
+    all->here.object = NULL;
+    if (result > 0 && at + strspn(at, "\"] \n") < member->value_end)
+        return fvi_fail(
+            EBADMSG, "%s is %s, which is more than one value", fields[found.label->field].name,
+            fvi_quoted(member->value, (size_t)(member->value_end - member->value)).text);
+    return result;
+}
+
+/* Reads the name at `*cursor`: a label and its value, a heading, or any other word. */
+static int read_name(reading *all, const char **cursor)
+{
+    const char *name = *cursor, *end = name_end(name);
+    found_label found = label_in(name, end);
+    fvi_side machine = fvi_machine_at(name);
+
+    if (machine.is_known)
+        all->here.machine = machine;
+    if (found.label) {
+        *cursor = found.end;
+        return read_field(all, found.label->field, fvi_side_of_prefix(name, found.start), cursor);
+    }
+    fvi_side side = fvi_side_of_heading(name, end);
+
+    if (side.is_known)
+        all->here.side = side;
+    note_near_label(all, name, end);
+    *cursor = end;
+    return 0;
+}
+
+/* As in &nbsp; and &#56;, which may stand between a label and its value, or for a digit. */
+static bool is_html_entity(const char *at)
+{
+    if (*at++ != '&')
+        return false;
+    const char *name = at + (*at == '#');
+
+    for (at = name; is_ascii_word(*at);)
+        at++;
+    return at != name && *at == ';';
+}
+
+static int read_all(reading *all, const char *at)
+{
+    int result = 0;
+
+    while (*at && result >= 0) {
+        if (is_html_entity(at) && !all->known)
+            return fvi_fail(EBADMSG,
+                            "the text has the HTML entity %s; copy it from the page as it is "
+                            "shown, not from its source",
+                            fvi_quoted(at, strcspn(at, ";") + 1).text);
+        if (fvi_json_starts(at))
+            result = fvi_json_walk(&at, read_member, all);
+        else if (is_ascii_word(*at))
+            result = read_name(all, &at);
+        else if (*at++ == '{')
+            all->here.object = at;
+    }
+    return FVI_MIN(result, 0);
+}
+
+static bool has_qp_number(const char *at)
+{
+    while (*at) {
+        const char *end = name_end(at);
+        found_label found = label_in(at, end);
+
+        if (found.label && found.label->field == QP_NUM &&
+            fvi_is_digit(found.end[strspn(found.end, " \n\"':=")]))
             return true;
+        at = found.label ? found.end : FVI_MAX(end, at + 1);
+    }
     return false;
 }
 
@@ -378,7 +581,9 @@ static int check_whole(const reading *all)
             return fvi_fail(EBADMSG, "the text is truncated: it ends before the value of %s",
                             fields[field].name);
         if (unread)
-            return fvi_fail(EBADMSG, "%s has no valid value, but is followed by %s",
+            return fvi_fail(EBADMSG,
+                            "%s is mentioned, but has no valid value at %s; put the value straight "
+                            "after that label",
                             fields[field].name, fvi_quoted(unread, strcspn(unread, "\n")).text);
     }
     if (all->bare_hex && all->bare_decimal)
@@ -405,17 +610,14 @@ static void assume(reading *all, const fv_endpoint *endpoint)
 
 int fvi_labels_read(const char *text, bool known, fv_endpoint *endpoint)
 {
-    reading all = {.perftest = is_perftest(text)};
-    const struct label *label;
-    int result = 0;
+    reading all = {.perftest = is_perftest(text), .known = known};
 
-    if (known && !has_label(text, QP_NUM))
+    if (known && !has_qp_number(text))
         return 0;
     if (known)
         assume(&all, endpoint);
-    for (const char *at = text; result == 0 && (label = next_label(text, &at));)
-        if (label->field != NONE && !(known && label->field > PSN && label->field != GID))
-            result = read_field(&all, label->field, &at);
+    int result = read_all(&all, text);
+
     if (result == 0 && !known)
         result = check_whole(&all);
     if (result < 0)

@@ -1,4 +1,4 @@
-/* Endpoints written as labels and values: other tools' output, JSON, and reprs. */
+/* Endpoints written as labels and values: other tools' output, reprs, and JSON's members. */
 #ifndef FVI_ENDPOINT_LABELS_H
 #define FVI_ENDPOINT_LABELS_H
 

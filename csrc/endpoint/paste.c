@@ -8,10 +8,11 @@
 #include "base/error.h"
 #include "endpoint/ascii.h"
 #include "endpoint/frame.h"
+#include "endpoint/json.h"
 
 #define OTHER ((char)0xbf) /* stands for a character that has no likeness in ASCII */
 
-/* ---- Encodings ---- */
+/* ---- Characters ---- */
 
 /* The ASCII character that `point` passes for, or NUL if it is invisible. */
 static char likeness(uint32_t point)
@@ -21,15 +22,14 @@ static char likeness(uint32_t point)
         char ascii;
     } ranges[] = {
         {'\n', '\r', '\n'},     {0x1b, 0x1b, '\033'},   {0x00, 0x1f, ' '},
-        {0x85, 0x85, '\n'},     {0x91, 0x94, '"'},      {0x96, 0x97, '-'},
-        {0x7f, 0xa0, ' '},      {0xab, 0xab, '"'},      {0xad, 0xad, '\0'},
-        {0xb4, 0xb4, '"'},      {0xbb, 0xbb, '"'},      {0xd7, 0xd7, 'x'},
-        {0x2000, 0x200a, ' '},  {0x200b, 0x200f, '\0'}, {0x2010, 0x2015, '-'},
-        {0x2018, 0x201f, '"'},  {0x2022, 0x2022, ' '},  {0x2028, 0x2029, '\n'},
-        {0x202a, 0x202e, '\0'}, {0x202f, 0x202f, ' '},  {0x205f, 0x205f, ' '},
-        {0x2060, 0x2069, '\0'}, {0x2212, 0x2212, '-'},  {0x2500, 0x257f, '|'},
-        {0x3000, 0x3000, ' '},  {0x3001, 0x3002, ';'},  {0x300c, 0x300f, '"'},
-        {0xfeff, 0xfeff, '\0'},
+        {0x85, 0x85, '\n'},     {0x7f, 0xa0, ' '},      {0xab, 0xab, '"'},
+        {0xad, 0xad, '\0'},     {0xb4, 0xb4, '"'},      {0xbb, 0xbb, '"'},
+        {0xd7, 0xd7, 'x'},      {0x2000, 0x200a, ' '},  {0x200b, 0x200f, '\0'},
+        {0x2010, 0x2015, '-'},  {0x2018, 0x201f, '"'},  {0x2022, 0x2022, ' '},
+        {0x2028, 0x2029, '\n'}, {0x202a, 0x202e, '\0'}, {0x202f, 0x202f, ' '},
+        {0x205f, 0x205f, ' '},  {0x2060, 0x2069, '\0'}, {0x2212, 0x2212, '-'},
+        {0x2500, 0x257f, '|'},  {0x3000, 0x3000, ' '},  {0x3001, 0x3002, ';'},
+        {0x300c, 0x300f, '"'},  {0xfeff, 0xfeff, '\0'},
     };
 
     if (point >= ' ' && point <= '~')
@@ -42,47 +42,46 @@ static char likeness(uint32_t point)
     return OTHER;
 }
 
-/* Reads one character of UTF-8, or else one byte as Windows-1252. Returns the bytes taken. */
+/* Reads one character of UTF-8. Returns the bytes taken, or 0 if they are none. */
 static size_t read_utf8(const uint8_t *bytes, size_t length, uint32_t *point)
 {
-    size_t width = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : bytes[0] >= 0xc2 ? 2 : 1;
-    uint32_t value = bytes[0] & (0x7fU >> width);
-    size_t taken = 1;
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    size_t width = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
 
-    for (; taken < width && taken < length && (bytes[taken] & 0xc0) == 0x80; taken++)
-        value = value << 6 | (bytes[taken] & 0x3f);
-    *point = width > 1 && taken == width ? value : bytes[0];
-    return taken == width ? width : 1;
+    *point = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || width > length)
+        return 0;
+    *point &= 0x7fU >> width;
+    for (size_t i = 1; i < width; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *point = *point << 6 | (bytes[i] & 0x3f);
+    }
+    return *point < least[width] ? 0 : width;
 }
 
-/* UTF-16, as PowerShell redirects, shows by its mark or by a NUL beside each letter. Returns which
- * byte of a pair is the high one, or -1 for other text. */
-static int utf16_high_byte(const uint8_t *bytes, size_t length)
+/* NULs may end the text, as in a fixed buffer. Inside it they are a sign of a wider encoding. */
+static int narrow(const char *what, const uint8_t *bytes, size_t length, char *out)
 {
-    for (int high = 0; length >= 4 && high < 2; high++)
-        if ((bytes[high] == 0xfe && bytes[!high] == 0xff) ||
-            (!bytes[high] && bytes[!high] && !bytes[2 + high]))
-            return high;
-    return -1;
-}
-
-static void narrow(const uint8_t *bytes, size_t length, char *out)
-{
-    int high = utf16_high_byte(bytes, length);
-
-    for (size_t at = 0; at < length;) {
+    while (length && (!bytes[length - 1] || fvi_is_one_of((char)bytes[length - 1], " \r\n")))
+        length--;
+    for (size_t at = 0, taken; at < length; at += taken) {
         uint32_t point;
 
-        if (high >= 0 && at + 1 < length) {
-            point = (uint32_t)bytes[at + (size_t)high] << 8 | bytes[at + (size_t)!high];
-            at += 2;
-        } else {
-            at += read_utf8(bytes + at, length - at, &point);
-        }
+        taken = read_utf8(bytes + at, length - at, &point);
+        if (!taken || !point)
+            return fvi_fail(EBADMSG,
+                            "cannot parse the %s: the text is not UTF-8, with the byte 0x%02x at "
+                            "offset %zu; if it is %s, convert it",
+                            what, bytes[at], at,
+                            memchr(bytes, 0, length) ? "UTF-16" : "Windows-1252 or Latin-1");
         *out = likeness(point);
         out += *out != '\0';
     }
     *out = '\0';
+    return 0;
 }
 
 /* ---- Escapes ---- */
@@ -104,25 +103,6 @@ static const char *read_escaped(const char *at, uint32_t *point)
     }
     *point = (uint8_t)at[0];
     return at + 1;
-}
-
-static const char *read_entity(const char *at, uint32_t *point)
-{
-    static const struct {
-        const char *name;
-        char ascii;
-    } entities[] = {{"&nbsp;", ' '},  {"&quot;", '"'}, {"&#34;", '"'}, {"&#39;", '\''},
-                    {"&#x27;", '\''}, {"&gt;", '>'},   {"&lt;", '<'},  {"<br>", '\n'}};
-
-    for (size_t i = 0; i < FVI_COUNT(entities); i++) {
-        const char *end = fvi_after(at, entities[i].name);
-
-        if (end) {
-            *point = (uint8_t)entities[i].ascii;
-            return end;
-        }
-    }
-    return NULL;
 }
 
 /* If a Python bytes literal of a GID or a frame starts here, writes it in hexadecimal, which takes
@@ -152,20 +132,24 @@ static const char *spell_bytes_literal(const char *at, char *out)
     return at + 1;
 }
 
+/* A quote inside one of JSON's strings must not come to end it. */
 static void unescape(const char *text, char *out)
 {
+    bool in_json = false;
+
     for (const char *at = text, *next; *at; at = next) {
         uint32_t point;
 
+        in_json |= fvi_json_starts(at);
         next = spell_bytes_literal(at, out);
         if (next) {
             out += strlen(out);
             continue;
         }
-        next = read_entity(at, &point);
-        if (!next)
-            next = read_escaped(at, &point);
+        next = read_escaped(at, &point);
         *out = likeness(point);
+        if (in_json && *out == '"' && next != at + 1)
+            *out = '\'';
         out += *out != '\0';
     }
     *out = '\0';
@@ -210,15 +194,15 @@ int fvi_paste_clean(const char *what, const char *text, size_t length, char **cl
                         "cannot parse the %s: the text is too long, beyond the limit of %s; pass "
                         "only the lines that hold it",
                         what, fvi_size_text(FV_PARSE_MAX).text);
-    char *narrowed = malloc(length + 1), *out = NULL;
+    char *narrowed = malloc(length + 1);
+    int result = narrowed ? narrow(what, (const uint8_t *)text, length, narrowed) : 0;
+    char *out = narrowed && result == 0 ? malloc(2 * strlen(narrowed) + 1) : NULL;
 
-    if (narrowed) {
-        narrow((const uint8_t *)text, length, narrowed);
-        out = malloc(2 * strlen(narrowed) + 1);
-    }
     if (out)
         unescape(narrowed, out);
     free(narrowed);
+    if (result < 0)
+        return result;
     if (!out)
         return fvi_fail(ENOMEM, "cannot parse the %s: out of memory", what);
     tidy(out);

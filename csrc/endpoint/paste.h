@@ -4,10 +4,10 @@
 
 #include <stddef.h>
 
-/* Undoes encodings, escapes and decoration. The result, which the caller frees, ends with a NUL
+/* Undoes the escapes and decoration of UTF-8. The result, which the caller frees, ends with a NUL
  * and is printable ASCII, except that any other character is one byte with its top bit set, and
  * that each run of white space is one '\n' if it broke a line and else one ' '. Refuses text that
- * is empty or too long. `what` names the thing sought, for messages. */
+ * is empty, too long or not UTF-8. `what` names the thing sought, for messages. */
 int fvi_paste_clean(const char *what, const char *text, size_t length, char **clean);
 
 /* Fails, saying that the text holds more than one `what`. */

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import codecs
+import json
 import os
 import re
 import sys
@@ -16,7 +16,7 @@ from ._common import OK, print_json
 SUMMARY = "decode an endpoint, or convert it to another format"
 
 _NATIVE_BYTES = re.compile(rb"FV[A-Z][\x01-\x08]")
-_AROUND_HEX = re.compile(r"\b0[xX]|[\s\ufeff\"'`,:]")
+_AROUND_HEX = re.compile(r"\b0[xX]|[\s\"'`,:]")
 _WHOLE_BYTES = re.compile(r"([0-9a-fA-F]{2})*")
 
 
@@ -59,22 +59,32 @@ def _read(arguments: argparse.Namespace) -> bytes:
         raise InvalidArgument(f"cannot read {where}: {error.strerror}") from None
 
 
-def _from_hex(data: bytes) -> bytes:
+def _text(data: bytes) -> str:
+    if len(data) > lib.FV_PARSE_MAX:
+        raise DecodeError("the input is too long: it has over 64 KiB")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise DecodeError(f"the input is not Unicode text ({error}); save it as UTF-8") from None
+
+
+def _from_hex(text: str) -> bytes:
     """Returns nothing unless each group of digits is whole bytes, as a decimal list's are not."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    groups = _AROUND_HEX.split(data.decode("utf-16" if utf16 else "utf-8", errors="replace"))
+    groups = _AROUND_HEX.split(text)
     return bytes.fromhex("".join(groups)) if all(map(_WHOLE_BYTES.fullmatch, groups)) else b""
 
 
 def _decode_format(data: bytes, format: str) -> Endpoint:
     try:
         return Endpoint.from_bytes(data, format)
-    except DecodeError:
-        if len(data) > lib.FV_PARSE_MAX:
-            raise DecodeError(f"the input is too long for {format}: it has over 64 KiB") from None
-        if format == "pingpong" and data.count(b":") == 3:  # as text, it has lost its NUL
-            return Endpoint.parse(data)
-        if not (decoded := _from_hex(data)):
+    except DecodeError as as_bytes:
+        try:
+            text = _text(data)
+        except DecodeError as as_text:
+            raise DecodeError(f"{as_bytes}; and {as_text}") from None
+        if format == "pingpong" and text.count(":") == 3:  # as text, it has lost its NUL
+            return Endpoint.parse(text)
+        if not (decoded := _from_hex(text)):
             raise
     return Endpoint.from_bytes(decoded, format)
 
@@ -82,7 +92,7 @@ def _decode_format(data: bytes, format: str) -> Endpoint:
 def _decode(data: bytes, format: str | None) -> Endpoint:
     if format:
         return _decode_format(data, format)
-    return Endpoint.from_bytes(data) if _NATIVE_BYTES.match(data) else Endpoint.parse(data)
+    return Endpoint.from_bytes(data) if _NATIVE_BYTES.match(data) else Endpoint.parse(_text(data))
 
 
 def _show(endpoint: Endpoint) -> None:

@@ -141,6 +141,9 @@ static void pasted_texts_give_their_fields_however_decorated(void **state)
 
 static void check_utf16(const char *text, const fv_endpoint *expected)
 {
+    fv_endpoint parsed;
+
+    (void)expected;
     for (size_t high = 0; high < 2; high++) {
         uint8_t wide[2048] = {0};
         size_t length = 2;
@@ -152,15 +155,21 @@ static void check_utf16(const char *text, const fv_endpoint *expected)
                 return;
             wide[length + !high] = (uint8_t)*at;
         }
-        check_reads_as((const char *)wide, length, expected);
-        check_reads_as((const char *)wide + 2, length - 2, expected);
+        assert_fails(fv_endpoint_parse((char *)wide, length, &parsed), EBADMSG, "UTF-16");
+        assert_fails(fv_endpoint_parse((char *)wide + 2, length - 2, &parsed), EBADMSG, "UTF-16");
     }
 }
 
-static void pasted_texts_may_be_utf16(void **state)
+static void other_encodings_are_refused_by_name(void **state)
 {
+    fv_endpoint parsed;
+
     (void)state;
     assert_true(each_pasted(check_utf16) > 30);
+    assert_fails(parse("qpn=1\xa0lid=2", &parsed), EBADMSG, "Windows-1252");
+    assert_fails(parse("qpn=1 lid=\xc0\xb2", &parsed), EBADMSG, "0xc0 at offset 10");
+    assert_fails(parse("qpn=1 lid=2 \xe2\x80", &parsed), EBADMSG, "not UTF-8");
+    assert_ok(fv_endpoint_parse("qpn=1 lid=2\0\0\0", 14, &parsed));
 }
 
 static void check_wrapped(const char *text, const fv_endpoint *expected)
@@ -285,7 +294,7 @@ int main(void)
         cmocka_unit_test(our_line_is_refused_when_cut_or_mistyped_anywhere),
         cmocka_unit_test(a_region_s_text_and_an_endpoint_s_are_told_apart),
         cmocka_unit_test(pasted_texts_give_their_fields_however_decorated),
-        cmocka_unit_test(pasted_texts_may_be_utf16),
+        cmocka_unit_test(other_encodings_are_refused_by_name),
         cmocka_unit_test(a_line_break_anywhere_is_mended_or_refused_and_never_misread),
         cmocka_unit_test(bad_pasted_texts_are_refused_with_their_cause),
         cmocka_unit_test(text_is_read_up_to_64_kib_and_refused_beyond),

@@ -73,6 +73,12 @@ def test_bytes_pass_through_pipes_unchanged(process, golden):
     assert done.stdout.hex() == golden["async-rdma"]
 
 
+def test_a_file_in_a_legacy_encoding_is_refused_with_the_remedy(command, tmp_path):
+    (tmp_path / "in").write_text("qpn=1\xa0lid=2", encoding="cp1252")
+    result = command("endpoint", "-f", tmp_path / "in")
+    assert (result.status, "save it as UTF-8" in result.err) == (2, True)
+
+
 def test_a_file_from_powershell_is_read(command, golden, tmp_path):
     (tmp_path / "in").write_text(golden["text"] + "\r\n", encoding="utf-16")
     assert command("endpoint", "-f", tmp_path / "in", "--json").json["text"] == golden["text"]
