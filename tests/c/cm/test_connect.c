@@ -334,6 +334,24 @@ static void too_much_private_data_is_named(void **state)
     close_peer(&client);
 }
 
+static void a_value_that_the_wire_cannot_carry_is_refused(void **state)
+{
+    (void)state;
+
+    peer client = resolved_peer(7471);
+
+    assert_fails(fv_cm_connect(client.id, &(fv_cm_conn_param){.qp_num = 1 << 24}), EINVAL,
+                 "qp_num is 0x1000000");
+    assert_fails(fv_cm_connect(client.id, &(fv_cm_conn_param){.retry_count = 8}), EINVAL,
+                 "retry_count is 8");
+    assert_fails(fv_cm_accept(client.id, &(fv_cm_conn_param){.rnr_retry_count = 8}), EINVAL,
+                 "rnr_retry_count is 8");
+    assert_fails(fv_cm_set_option(client.id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_ACK_TIMEOUT,
+                                  &(uint8_t){32}, 1),
+                 EINVAL, "ACK_TIMEOUT is 32");
+    close_peer(&client);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -348,6 +366,7 @@ int main(void)
         cmocka_unit_test(ids_without_a_channel_connect_by_blocking),
         cmocka_unit_test(steps_out_of_order_are_refused),
         cmocka_unit_test(bad_addresses_are_named),
+        cmocka_unit_test(a_value_that_the_wire_cannot_carry_is_refused),
         cmocka_unit_test(too_much_private_data_is_named),
     };
 
