@@ -14,12 +14,13 @@ from .. import Device, Error, Link, Port, __version__, devices, get_library_dir
 from .. import open as open_device
 from .._errors import check, text_of
 from .._native import ffi, lib
+from ._check import check_features
 from ._common import FAILED, OK, add_choice_options, print_json
 from ._devices import facts_of
 
 SUMMARY = "check that RDMA works here, and say how to mend what does not"
 
-Status = Literal["ok", "warning", "failed"]
+Status = Literal["ok", "skipped", "warning", "failed"]
 
 _CAP_IPC_LOCK = 14
 _CONNECTION_BYTES = 1 << 20  # the most that one default connection locks
@@ -51,6 +52,11 @@ def describe(parser: argparse.ArgumentParser) -> None:
         "loopback transfer. Exits with 1 if a check fails; warnings do not count."
     )
     add_choice_options(parser)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="try each feature on the chosen port, and measure its speed, in under 10 s",
+    )
 
 
 def _library(name: str, load: Callable[..., int], when_missing: Status, remedy: str) -> Finding:
@@ -177,7 +183,10 @@ def _examine(arguments: argparse.Namespace) -> Iterator[Finding]:
     yield check_permissions(Path("/dev/infiniband"), severity)
     yield _locked_memory(pins=chosen in hardware if chosen else bool(hardware))
     yield from _ports(ports, severity)
-    yield _loopback(arguments, chosen)
+    if arguments.check and chosen:
+        yield from (Finding(*result) for result in check_features(chosen, arguments.gid))
+    else:
+        yield _loopback(arguments, chosen)
 
 
 def run(arguments: argparse.Namespace) -> int:
