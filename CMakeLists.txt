@@ -25,6 +25,9 @@ find_package(Threads REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${FLATVERBS_WERROR}>:-Werror>)
+if(FLATVERBS_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL "Debug")
+    add_compile_definitions(FVI_DEBUG) # asserts who holds which lock
+endif()
 if(FLATVERBS_SANITIZE)
     add_compile_options(-fsanitize=${FLATVERBS_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)

@@ -24,6 +24,14 @@ static inline int64_t fvi_deadline(int64_t now, int64_t timeout_ns)
     return timeout_ns < 0 || timeout_ns > FVI_NEVER - now ? FVI_NEVER : now + timeout_ns;
 }
 
+/* The timeout that ends at `deadline`. */
+static inline int64_t fvi_time_left(int64_t deadline)
+{
+    int64_t now = fvi_now();
+
+    return deadline > now ? deadline - now : 0;
+}
+
 static inline struct timespec fvi_timespec(int64_t ns)
 {
     return (struct timespec){.tv_sec = ns / FVI_SECOND, .tv_nsec = ns % FVI_SECOND};

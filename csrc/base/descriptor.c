@@ -11,23 +11,23 @@ void fvi_describe_descriptor_failure(const char *action)
                   errno == EMFILE ? "; raise the limit with `ulimit -n`" : "");
 }
 
-int fvi_bell_open(void)
+int fvi_eventfd_open(void)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 
     return fd < 0 ? fvi_descriptor_failure("make a descriptor to wait on") : fd;
 }
 
-void fvi_bell_ring(int fd)
+void fvi_eventfd_signal(int fd)
 {
     eventfd_write(fd, 1);
 }
 
-void fvi_bell_clear(int fd)
+void fvi_eventfd_clear(int fd)
 {
-    eventfd_t rings;
+    eventfd_t count;
 
-    eventfd_read(fd, &rings);
+    eventfd_read(fd, &count);
 }
 
 bool fvi_set_nonblocking(int fd)
@@ -44,8 +44,7 @@ bool fvi_is_readable(int fd, int timeout_ms)
 
 int fvi_poll_until(struct pollfd *fds, nfds_t count, int64_t deadline, const sigset_t *mask)
 {
-    int64_t left = deadline - fvi_now();
-    struct timespec timeout = fvi_timespec(FVI_MAX(left, 0));
+    struct timespec timeout = fvi_timespec(fvi_time_left(deadline));
     int ready = ppoll(fds, count, deadline == FVI_NEVER ? NULL : &timeout, mask);
 
     if (ready >= 0)

@@ -18,10 +18,10 @@ static inline int fvi_descriptor_failure(const char *action)
     return fvi_code(errno);
 }
 
-/* A bell is a descriptor that is readable from when it is rung until it is cleared. */
-int fvi_bell_open(void);
-void fvi_bell_ring(int fd);
-void fvi_bell_clear(int fd);
+/* An eventfd is readable from when it is signalled until it is cleared. */
+int fvi_eventfd_open(void);
+void fvi_eventfd_signal(int fd);
+void fvi_eventfd_clear(int fd);
 
 bool fvi_set_nonblocking(int fd);
 bool fvi_is_readable(int fd, int timeout_ms);

@@ -5,11 +5,18 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char last_error[FV_ERROR_MAX];
+static _Thread_local struct {
+    fvi_composer *compose; /* unless NULL, `text` has yet to be made from `details` */
+    _Alignas(max_align_t) char details[FVI_DETAILS_MAX];
+    char text[FV_ERROR_MAX];
+} last_error;
 
 const char *fv_last_error(void)
 {
-    return last_error;
+    if (last_error.compose)
+        last_error.compose(last_error.details, last_error.text, sizeof(last_error.text));
+    last_error.compose = NULL;
+    return last_error.text;
 }
 
 const char *fv_version(void)
@@ -17,17 +24,40 @@ const char *fv_version(void)
     return FVI_VERSION;
 }
 
-void fvi_set_error(const char *format, ...)
+/* Goes through a copy, since the values may point into `text`. */
+FVI_PRINTF(2, 0) static void print_over(char *text, const char *format, va_list values)
 {
     char message[FV_ERROR_MAX];
     int saved_errno = errno;
+
+    vsnprintf(message, sizeof(message), format, values);
+    memcpy(text, message, strlen(message) + 1);
+    errno = saved_errno;
+}
+
+void fvi_set_error(const char *format, ...)
+{
     va_list values;
 
     va_start(values, format);
-    vsnprintf(message, sizeof(message), format, values);
+    print_over(last_error.text, format, values);
     va_end(values);
-    memcpy(last_error, message, strlen(message) + 1);
-    errno = saved_errno;
+    last_error.compose = NULL;
+}
+
+void fvi_set_lazy_error(fvi_composer *compose, const void *details, size_t size)
+{
+    memcpy(last_error.details, details, size);
+    last_error.compose = compose;
+}
+
+void fvi_error_describe(fvi_error *error, const char *format, ...)
+{
+    va_list values;
+
+    va_start(values, format);
+    print_over(error->text, format, values);
+    va_end(values);
 }
 
 fvi_text fvi_size_text(uint64_t bytes)

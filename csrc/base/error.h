@@ -21,6 +21,40 @@ static inline int fvi_code(int errnum)
 /* Sets the message and yields -errnum. A macro, so that analysers see the result is negative. */
 #define fvi_fail(errnum, ...) (fvi_set_error(__VA_ARGS__), fvi_code(errnum))
 
+/* Sets this thread's message without composing it, for an outcome that callers mostly ignore, such
+ * as an empty poll. `details` is copied, and fv_last_error() gives it to `compose` if it is asked.
+ */
+#define FVI_DETAILS_MAX 256
+typedef void fvi_composer(const void *details, char *text, size_t capacity);
+void fvi_set_lazy_error(fvi_composer *compose, const void *details, size_t size);
+
+/* A failure on its way between the functions of level 2, or between its threads. Only a public
+ * function makes it the thread's message. */
+typedef struct fvi_error {
+    int code; /* a negative errno */
+    char text[FV_ERROR_MAX];
+} fvi_error;
+
+/* The arguments may include error->text. */
+FVI_COLD FVI_PRINTF(2, 3) void fvi_error_describe(fvi_error *error, const char *format, ...);
+
+/* Fills in `error` and yields -errnum. */
+#define fvi_error_set(error, errnum, ...)                                                          \
+    (fvi_error_describe(error, __VA_ARGS__), (error)->code = fvi_code(errnum))
+
+/* Yields the result of a call that reports through fv_last_error(), and keeps it if it is a
+ * failure. */
+static inline int fvi_error_keep(fvi_error *error, int result)
+{
+    return FVI_LIKELY(result >= 0) ? result : fvi_error_set(error, -result, "%s", fv_last_error());
+}
+
+/* Makes `error` this thread's message, and yields its code. */
+static inline int fvi_error_report(const fvi_error *error)
+{
+    return fvi_fail(-error->code, "%s", error->text);
+}
+
 /* Text for a message, returned by value: fvi_fail(E, "%s", fvi_size_text(n).text). */
 typedef struct fvi_text {
     char text[160];

@@ -42,4 +42,18 @@ static inline void fvi_list_remove(fvi_list *node)
     fvi_list_init(node);
 }
 
+/* Puts `node` at the end of `list`, unless it is in a list already. */
+static inline void fvi_list_join(fvi_list *list, fvi_list *node)
+{
+    if (fvi_list_is_empty(node))
+        fvi_list_append(list, node);
+}
+
+/* Puts `node` in the place of `old`, which is in a list. */
+static inline void fvi_list_replace(fvi_list *old, fvi_list *node)
+{
+    fvi_list_append(old, node);
+    fvi_list_remove(old);
+}
+
 #endif

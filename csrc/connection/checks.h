@@ -2,7 +2,7 @@
 #ifndef FVI_CONNECTION_CHECKS_H
 #define FVI_CONNECTION_CHECKS_H
 
-#include "connection/connection.h"
+#include "connection/diagnose.h"
 
 static inline bool fvi_fits(uint64_t offset, uint64_t length, uint64_t size)
 {
@@ -11,7 +11,7 @@ static inline bool fvi_fits(uint64_t offset, uint64_t length, uint64_t size)
 
 static inline int fvi_check_flags(uint8_t kind, uint32_t flags)
 {
-    uint32_t known = FV_POST_NO_FENCE | FV_POST_NO_WAIT |
+    uint32_t known = FV_POST_NO_FENCE | FV_POST_NO_WAIT | FV_POST_OVERFLOW |
                      (kind == FVI_OP_SEND || kind == FVI_OP_WRITE ? FV_POST_IMM : 0);
 
     if (FVI_UNLIKELY(flags & ~known))
@@ -22,7 +22,7 @@ static inline int fvi_check_flags(uint8_t kind, uint32_t flags)
 static inline int fvi_check_local(const fv_connection *connection, uint8_t kind,
                                   const fv_region *region, uint64_t offset, uint64_t length)
 {
-    if (FVI_UNLIKELY(region->device != connection->engine->device))
+    if (FVI_UNLIKELY(region->device != fvi_device_of(connection)))
         return fvi_fail(EINVAL,
                         "cannot %s: the region was registered on another open device; register it "
                         "on the connection's",
@@ -42,12 +42,12 @@ static inline int fvi_check_remote(fv_connection *connection, uint8_t kind,
                    remote->length <= UINT64_MAX - remote->address))
         return 0;
 
-    int code = fvi_engine_enter(connection->engine);
+    int code = fvi_engine_enter(fvi_engine_of(connection));
 
     if (code)
         return code;
     code = fvi_explain_remote(connection, kind, remote, offset, length);
-    fvi_engine_leave(connection->engine);
+    fvi_engine_unlock(fvi_engine_of(connection));
     return code;
 }
 

@@ -1,8 +1,10 @@
-/* The words for a failure on a connection: which operation, which peer, and the likely cause. */
+#include "connection/diagnose.h"
+
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "connection/connection.h"
+#include "queue/chain.h"
 
 #define TOO_LONG                                                                                   \
     "the message is probably too long for the peer's receive buffers; raise its max_message"
@@ -19,7 +21,6 @@ const char *fvi_kind_name(uint8_t kind)
         [FVI_OP_MASKED_COMPARE_SWAP] = "masked_compare_swap",
         [FVI_OP_GRANT] = "grant",
         [FVI_OP_REVOKE] = "revoke",
-        [FVI_OP_PROBE] = "keepalive probe",
     };
 
     return names[kind];
@@ -47,7 +48,7 @@ int fvi_explain_remote(const fv_connection *connection, uint8_t kind,
     uint32_t needed = fvi_remote_access_for(kind);
     fvi_text where;
 
-    snprintf(where.text, sizeof(where.text), "the remote region of %s", connection->peer);
+    snprintf(where.text, sizeof(where.text), "the remote region of %s", connection->peer.name);
     if (!(remote->access & needed))
         return fvi_fail(
             EACCES, "cannot %s: %s lacks that permission; the peer must register it for remote %s",
@@ -58,43 +59,56 @@ int fvi_explain_remote(const fv_connection *connection, uint8_t kind,
     return fvi_explain_range(kind, where.text, offset, length, remote->length);
 }
 
-static fvi_text describe(const fv_connection *connection, uint64_t ticket)
+/* As much of an operation as an error tells. */
+typedef struct summary {
+    uint8_t kind;
+    bool is_batch;
+    uint64_t size; /* bytes, or transfers */
+    uint64_t remote;
+} summary;
+
+static summary summarise(const fv_connection *connection, uint64_t ticket)
 {
-    const fvi_op *op = fvi_op_at(connection, ticket);
-    const char *name = fvi_kind_name(op->kind);
+    const fvi_op *op = fvi_op_at(&connection->member.sends, ticket);
+    bool is_batch = op->source == FVI_FROM_BATCH;
+
+    if (op->kind >= FVI_OP_GRANT)
+        return (summary){.kind = op->kind};
+    return (summary){op->kind, is_batch, is_batch ? op->pieces->count : op->piece.length,
+                     op->piece.remote};
+}
+
+static fvi_text describe(summary op)
+{
+    const char *name = fvi_kind_name(op.kind);
     fvi_text out;
 
-    if (op->source == FVI_FROM_BATCH)
-        snprintf(out.text, sizeof(out.text), "%s_many of %" PRIu64 " transfers with key %#x", name,
-                 op->pieces->count, op->rkey);
-    else if (op->kind == FVI_OP_SEND)
-        snprintf(out.text, sizeof(out.text), "send of %.32s", fvi_size_text(op->piece.length).text);
-    else if (op->kind >= FVI_OP_GRANT)
+    if (op.is_batch)
+        snprintf(out.text, sizeof(out.text), "%s_many of %" PRIu64 " transfers", name, op.size);
+    else if (op.kind == FVI_OP_SEND)
+        snprintf(out.text, sizeof(out.text), "send of %.32s", fvi_size_text(op.size).text);
+    else if (op.kind >= FVI_OP_GRANT)
         snprintf(out.text, sizeof(out.text), "%s", name);
     else
-        snprintf(out.text, sizeof(out.text),
-                 "%s of %.32s at remote address %#" PRIx64 " with key %#x", name,
-                 fvi_size_text(op->piece.length).text, op->piece.remote, op->rkey);
+        snprintf(out.text, sizeof(out.text), "%s of %.32s at remote address %#" PRIx64, name,
+                 fvi_size_text(op.size).text, op.remote);
     return out;
 }
 
-static bool has_unfinished(const fv_connection *connection)
-{
-    return connection->succeeded < connection->last_ticket;
-}
+/* ---- Why a connection has ended ---- */
 
-static const char *cause_of_outgoing(uint32_t status, const fvi_op *op)
+static const char *cause_of_outgoing(uint32_t status, uint8_t kind)
 {
     switch (status) {
     case FV_WC_REM_ACCESS_ERR:
         return "the peer refused the key, the bounds or the permission; it may have closed or "
                "revoked the region, registered it smaller or with less access, or just died";
     case FV_WC_REM_INV_REQ_ERR:
-        return op->kind == FVI_OP_SEND ? TOO_LONG
-                                       : "the peer's queue pair does not allow this operation, or "
-                                         "allows fewer reads in flight than max_rd_atomic";
+        return kind == FVI_OP_SEND ? TOO_LONG
+                                   : "the peer's queue pair does not allow this operation, or "
+                                     "allows fewer reads in flight than max_rd_atomic";
     case FV_WC_REM_OP_ERR:
-        return op->kind == FVI_OP_SEND ? TOO_LONG : "the peer could not carry it out";
+        return kind == FVI_OP_SEND ? TOO_LONG : "the peer could not carry it out";
     case FV_WC_RETRY_EXC_ERR:
         return "the peer does not answer; it has died, closed, or not connected to our endpoint, "
                "or the network drops the packets (check both sides' GID and MTU)";
@@ -119,50 +133,124 @@ static const char *cause_of_incoming(uint32_t status)
            "when it uses a region that we have closed";
 }
 
-int fvi_explain_lost_peer(const fv_connection *connection)
+int fvi_describe_too_long(const fv_connection *connection, uint64_t length, fvi_error *error)
 {
-    if (!has_unfinished(connection))
-        return fvi_fail(ECONNRESET, "%s closed the connection or died", connection->peer);
-    return fvi_fail(ECONNRESET, "%s closed the connection or died before a %s had finished",
-                    connection->peer, describe(connection, connection->succeeded + 1).text);
+    return fvi_error_set(error, EMSGSIZE,
+                         "cannot send %" PRIu64 " bytes to %s: the message is too long for "
+                         "max_message, %u; raise that on both sides, or write the data instead",
+                         length, connection->peer.name, connection->max_message);
+}
+
+int fvi_describe_lost_peer(const fv_connection *connection, uint64_t confirmed, fvi_error *error)
+{
+    static const char *const ends[] = {
+        [FV_PEER_END_CLEAN] = "closed the connection",
+        [FV_PEER_END_ABRUPT] = "died or aborted the connection",
+        [FV_PEER_END_UNKNOWN] = "closed the connection or died",
+    };
+    const fvi_peer *peer = &connection->peer;
+
+    if (confirmed == connection->member.sends.last)
+        return fvi_error_set(error, ECONNRESET, "%s %s", peer->name, ends[peer->end]);
+    return fvi_error_set(error, ECONNRESET, "%s %s before a %s had finished", peer->name,
+                         ends[peer->end], describe(summarise(connection, confirmed + 1)).text);
 }
 
 /* Requests fail in order, and each operation's last is signalled: so the oldest is to blame. */
-int fvi_explain_fault(fv_connection *connection)
+static int describe_completion(const fv_connection *connection, const fvi_evidence *evidence,
+                               fvi_error *error)
 {
-    const fvi_port *port = &connection->engine->device->port;
-    const fvi_fault *fault = &connection->fault;
-    const char *status = fv_wc_status_str(fault->status);
-    fvi_link *link = connection->link;
-    uint64_t ticket = connection->succeeded + 1;
+    const fvi_send_queue *queue = &connection->member.sends;
+    const fvi_fault *fault = &connection->ending.fault;
+    const char *status = fv_wc_status_str(fault->status), *peer = connection->peer.name;
+    const bool is_ours = fault->direction == FVI_OUTGOING && fault->status != FV_WC_WR_FLUSH_ERR;
+    const bool is_silence = fault->status == FV_WC_RETRY_EXC_ERR;
+    const bool is_probe = fvi_send_queue_is_idle(queue);
+    const summary op =
+        is_probe ? (summary){.kind = FVI_OP_WRITE} : summarise(connection, queue->succeeded + 1);
+    const fvi_text what = is_probe ? (fvi_text){"keepalive probe"} : describe(op);
 
-    if (fault->queue == FVI_INCOMING || fault->status == FV_WC_WR_FLUSH_ERR ||
-        !has_unfinished(connection)) {
-        if (fvi_port_check_up(port) == -ENETDOWN)
-            return fvi_fail(ENETDOWN, "the connection to %s failed: %s", connection->peer,
-                            fv_last_error());
-        return fvi_fail(EIO, "%s ended the connection to %s (%s): %s", port->name, connection->peer,
-                        status, cause_of_incoming(fault->status));
+    if (!is_ours && evidence->port.code == -ENETDOWN)
+        return fvi_error_set(error, ENETDOWN, "the connection to %s failed: %s", peer,
+                             evidence->port.text);
+    if (!is_ours)
+        return fvi_error_set(error, EIO, "%s ended the connection to %s (%s): %s",
+                             fvi_device_of(connection)->port.name, peer, status,
+                             cause_of_incoming(fault->status));
+    if (is_silence && evidence->port.code == -ENETDOWN)
+        return fvi_error_set(error, ENETDOWN, "a %s to %s failed: %s", what.text, peer,
+                             evidence->port.text);
+    if (is_silence && connection->peer.end)
+        return fvi_describe_lost_peer(connection, evidence->confirmed, error);
+    if (is_silence && is_probe && fvi_has_heard_peer(connection) &&
+        !connection->peer.terms.keeps_alive)
+        return fvi_error_set(error, ECONNRESET,
+                             "%s no longer answers keepalive probes (%s): it has closed the "
+                             "connection or died, or the network between has failed",
+                             peer, status);
+    return fvi_error_set(error, EIO, "a %s to %s failed (%s): %s", what.text, peer, status,
+                         cause_of_outgoing(fault->status, op.kind));
+}
+
+void fvi_diagnose(const fv_connection *connection, const fvi_evidence *evidence, fvi_error *error)
+{
+    const fvi_send_queue *queue = &connection->member.sends;
+
+    if (connection->ending.cause == FVI_BY_PEER) {
+        fvi_describe_lost_peer(connection, evidence->confirmed, error);
+    } else if (connection->ending.fault.kind == FVI_LOST_RACES) {
+        const fvi_op *op = fvi_op_at(queue, queue->posted + 1);
+
+        fvi_error_set(error, EBUSY,
+                      "a %s on %s lost %u races for its word; lessen the contention or raise "
+                      "masked_retries",
+                      fvi_kind_name(op->kind), connection->peer.name, op->retries - 1);
+    } else if (describe_completion(connection, evidence, error) == -EIO && *evidence->detail) {
+        fvi_error_describe(error, "%s (soft0 says: %s)", error->text, evidence->detail);
     }
+}
 
-    fvi_text what = describe(connection, ticket);
+/* ---- Why a wait has ended ---- */
 
-    if (fault->status == FV_WC_RETRY_EXC_ERR) {
-        if (fvi_port_check_up(port) == -ENETDOWN)
-            return fvi_fail(ENETDOWN, "a %s to %s failed: %s", what.text, connection->peer,
-                            fv_last_error());
-        if (connection->peer_gone || (link && link->is_cut && link->is_cut(link)))
-            return fvi_explain_lost_peer(connection);
-    }
-    return fvi_fail(EIO, "a %s to %s failed (%s): %s", what.text, connection->peer, status,
-                    cause_of_outgoing(fault->status, fvi_op_at(connection, ticket)));
+typedef struct unfinished_wait {
+    const char *before, *after; /* the peer's name, and the operation if there is one */
+    const char *awaited;
+    summary op;
+    char peer[FV_PEER_MAX];
+} unfinished_wait;
+
+_Static_assert(sizeof(unfinished_wait) <= FVI_DETAILS_MAX, "it is kept as it is");
+
+static void compose(const void *details, char *text, size_t capacity)
+{
+    const unfinished_wait *wait = details;
+
+    if (wait->awaited)
+        snprintf(text, capacity, "timed out waiting for %s: a %s to %s has not finished; %s",
+                 wait->awaited, describe(wait->op).text, wait->peer, wait->after);
+    else
+        snprintf(text, capacity, "%s%s%s", wait->before, wait->peer, wait->after);
+}
+
+static int explain_wait(const fv_connection *connection, int errnum, unfinished_wait *wait)
+{
+    memcpy(wait->peer, connection->peer.name, sizeof(wait->peer));
+    fvi_set_lazy_error(compose, wait, sizeof(*wait));
+    return -errnum;
 }
 
 static const char *cause_of_stall(const fv_connection *connection, const fvi_op *op)
 {
-    if (connection->state == FV_CONNECTION_CONNECTING)
+    const fvi_send_queue *queue = &connection->member.sends;
+
+    if (connection->phase == FVI_CONNECTING)
         return "the connection is still being set up";
-    if (op->kind == FVI_OP_SEND || op->flags & FV_POST_IMM)
+    if (connection->peer.terms.awaits_accept && fvi_is_one_sided(op->kind))
+        return "the server has not accepted this connection yet, and until then allows only sends";
+    if (!op->end && !queue->held_count && fvi_buffer_needed(queue) &&
+        !fvi_send_queue_has_buffer(queue, fvi_buffer_needed(queue)))
+        return "work for other peers holds all the send buffers, and no more could be registered";
+    if (fvi_op_cost(op))
         return "the peer's receive buffers are probably full: it is stalled until the peer calls "
                "recv";
     return "the transfer may be long, or the peer slow, dead or not connected yet";
@@ -170,30 +258,46 @@ static const char *cause_of_stall(const fv_connection *connection, const fvi_op 
 
 int fvi_explain_stall(const fv_connection *connection, const char *awaited)
 {
-    uint64_t ticket = connection->succeeded + 1;
+    const fvi_send_queue *queue = &connection->member.sends;
+    uint64_t ticket = queue->succeeded + 1;
 
-    return fvi_fail(ETIMEDOUT, "timed out waiting for %s: a %s to %s has not finished; %s", awaited,
-                    describe(connection, ticket).text, connection->peer,
-                    cause_of_stall(connection, fvi_op_at(connection, ticket)));
+    return explain_wait(connection, ETIMEDOUT,
+                        &(unfinished_wait){
+                            .awaited = awaited,
+                            .op = summarise(connection, ticket),
+                            .after = cause_of_stall(connection, fvi_op_at(queue, ticket)),
+                        });
+}
+
+int fvi_explain_full_backlog(const fv_connection *connection)
+{
+    return explain_wait(
+        connection, EAGAIN,
+        &(unfinished_wait){.before = "nothing was posted: the backlog for ", .after = " is full"});
 }
 
 int fvi_explain_silence(const fv_connection *connection)
 {
-    const fvi_engine *engine = connection->engine;
-    bool crowded_out = engine->srq && !engine->shared_posted;
+    const fvi_recv_queue *queue = connection->member.receives;
+    bool is_crowded_out = queue->srq && queue->posted <= queue->lost;
 
-    return fvi_fail(ETIMEDOUT, "timed out in recv: no message has come from %s%s", connection->peer,
-                    crowded_out
-                        ? "; other ranks' unread messages fill the group's receive buffers, "
-                          "so receive those first"
-                        : "");
+    return explain_wait(connection, ETIMEDOUT,
+                        &(unfinished_wait){
+                            .before = "timed out in recv: no message has come from ",
+                            .after = is_crowded_out ? "; other ranks' unread messages fill the "
+                                                      "group's receive buffers, so receive those "
+                                                      "first"
+                                                    : "",
+                        });
 }
 
 int fvi_explain_slow_setup(const fv_connection *connection)
 {
-    return fvi_fail(
-        ETIMEDOUT,
-        "timed out connecting to %s: it has not answered; a firewall may drop the "
-        "packets, or it listens with another set-up or has 128 clients not yet accepted",
-        connection->peer);
+    return explain_wait(connection, ETIMEDOUT,
+                        &(unfinished_wait){
+                            .before = "timed out connecting to ",
+                            .after =
+                                ": it has not answered; a firewall may drop the packets, or it "
+                                "listens with another set-up or has 128 clients not yet accepted",
+                        });
 }

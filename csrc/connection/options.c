@@ -3,31 +3,14 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/sized.h"
-#include "device/device.h"
 #include "endpoint/formats.h"
-
-#define PSN_MAX 0xffffffU
+#include "queue/buffers.h"
 
 typedef struct rule {
     const char *name;
     uint32_t *value;
     uint32_t usual, least, most;
 } rule;
-
-fvi_defaults fvi_lone_defaults(const fv_device *device)
-{
-    return (fvi_defaults){
-        .send_depth = 128,
-        .recv_depth = 128,
-        .recv_bytes = 512 << 10,
-        .max_recv_depth = (uint32_t)device->port.limits.max_qp_wr,
-    };
-}
-
-uint32_t fvi_buffers_that_fit(uint32_t bytes, uint32_t size, uint32_t most)
-{
-    return FVI_MIN(FVI_MAX(bytes / size, 2), most);
-}
 
 static int apply(const rule *rules, size_t count, const char *device_name)
 {
@@ -49,18 +32,17 @@ static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
                           fv_connection_options *options)
 {
     const fvi_port *port = &device->port;
-    const fv_device_attr *limits = &port->limits;
-    uint32_t deepest = (uint32_t)FVI_MIN(limits->max_qp_wr, limits->max_cqe);
-    uint32_t reads = (uint32_t)FVI_MIN(limits->max_qp_rd_atom, limits->max_qp_init_rd_atom);
+    const fvi_card *card = &device->card;
+    uint32_t reads = card->max_rd_atomic;
     uint32_t mtu = fvi_mtu_bytes(port->attr.active_mtu);
     const rule rules[] = {
-        {"send_depth", &options->send_depth, defaults->send_depth, 1, deepest},
-        {"max_message", &options->max_message, 4096, 1, fvi_device_max_transfer(device)},
+        {"send_depth", &options->send_depth, defaults->send_depth, 1, card->max_queue_depth},
+        {"max_message", &options->max_message, 4096, 1, card->max_transfer},
         {"max_inline", &options->max_inline, 128, 0, 4096},
         {"backlog", &options->backlog, 65536, 1, 1U << 30},
         {"setup", &options->setup, FV_SETUP_TCP, 0, FV_SETUP_ASYNC_RDMA},
         {"mtu", &options->mtu, 0, 0, mtu},
-        {"psn", &options->psn, 0, 0, PSN_MAX},
+        {"psn", &options->psn, 0, 0, FVI_PSN_MAX},
         {"max_rd_atomic", &options->max_rd_atomic, 16, FVI_MIN(reads, 1), FVI_MIN(reads, 255)},
         {"ack_timeout", &options->ack_timeout, 18, 0, 31},
         /* Not 7: Soft-RoCE takes that to mean for ever, and would never notice a dead peer. */
@@ -77,7 +59,7 @@ static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
     const rule depth = {
         "recv_depth", &options->recv_depth,
         fvi_buffers_that_fit(defaults->recv_bytes, options->max_message, defaults->recv_depth), 1,
-        FVI_MIN(defaults->max_recv_depth, (uint32_t)limits->max_cqe)};
+        defaults->shares_receives ? card->max_shared_recvs : card->max_queue_depth};
 
     return apply(&depth, 1, port->name);
 }
@@ -86,6 +68,7 @@ int fvi_options_resolve(const fv_device *device, const fv_connection_options *gi
                         const fvi_defaults *defaults, fv_connection_options *options)
 {
     int code = fvi_sized_read(options, sizeof(*options), given, "fv_connection_options");
+    bool has_psn = options->psn != 0;
 
     if (!code)
         code = fvi_port_check_connectable(&device->port, options->setup == FV_SETUP_RDMA_CM);
@@ -98,6 +81,8 @@ int fvi_options_resolve(const fv_device *device, const fv_connection_options *gi
                         options->mtu);
     if (options->spin_ns < 0 || options->keepalive_ns < 0)
         return fvi_fail(EINVAL, "the times to spin and between keepalives cannot be negative");
+    if (!has_psn)
+        options->psn = FVI_ANY_PSN;
     if (!options->post_timeout_ns)
         options->post_timeout_ns = 30 * FVI_SECOND;
     if (!options->spin_ns)

@@ -2,6 +2,8 @@
 #ifndef FVI_CONNECTION_OPTIONS_H
 #define FVI_CONNECTION_OPTIONS_H
 
+#include <stdbool.h>
+
 #include <flatverbs/connection.h>
 
 /* The defaults that differ between a lone connection and a group. */
@@ -9,16 +11,19 @@ typedef struct fvi_defaults {
     uint32_t send_depth;
     uint32_t recv_depth; /* at most; fewer if they would take more than recv_bytes */
     uint32_t recv_bytes;
-    uint32_t max_recv_depth; /* the device's limit for the kind of receive queue in use */
+    bool shares_receives;
 } fvi_defaults;
 
-fvi_defaults fvi_lone_defaults(const fv_device *device);
+#define FVI_LONE_DEFAULTS (&(const fvi_defaults){128, 128, 512 << 10, false})
 
-/* In `options`, unlike `given`, 0 means zero; but `mtu` stays 0 unless it was given. */
+#define FVI_PSN_MAX 0xffffffU
+#define FVI_ANY_PSN UINT32_MAX
+
+/* For the start of a public call, so it reports through fv_last_error().
+ *
+ * In `options`, unlike `given`, 0 means zero. But `mtu` and `keepalive_ns` stay 0 unless they were
+ * given, and `psn` is then FVI_ANY_PSN. */
 int fvi_options_resolve(const fv_device *device, const fv_connection_options *given,
                         const fvi_defaults *defaults, fv_connection_options *options);
-
-/* How many buffers of `size` fit in `bytes`: at most `most`, and otherwise at least two. */
-uint32_t fvi_buffers_that_fit(uint32_t bytes, uint32_t size, uint32_t most);
 
 #endif

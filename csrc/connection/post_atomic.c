@@ -1,13 +1,13 @@
-/* Posting atomics. pump.c and retire.c run the loop of the masked ones. */
+/* Posting atomics. queue/chain.c and queue/retire.c run the loop of the masked ones. */
 #include <inttypes.h>
 
-#include "connection/backlog.h"
+#include "connection/admit.h"
 #include "connection/checks.h"
 
 static int64_t post_atomic(fv_connection *connection, uint8_t kind, const fv_remote_region *remote,
                            uint64_t offset, const fvi_atomic *atomic, uint32_t flags)
 {
-    const fv_device *device = connection->engine->device;
+    const fv_device *device = fvi_device_of(connection);
     uint64_t address = remote->address + offset;
     int code = fvi_check_flags(kind, flags);
 
@@ -19,20 +19,20 @@ static int64_t post_atomic(fv_connection *connection, uint8_t kind, const fv_rem
         return fvi_fail(EINVAL,
                         "cannot %s at remote address %#" PRIx64 ": it is not aligned to 8 bytes",
                         fvi_kind_name(kind), address);
-    if (device->port.limits.atomic_cap == FV_ATOMIC_NONE)
+    if (!(device->card.features & FV_FEATURE_ATOMICS))
         return fvi_fail(EOPNOTSUPP, "cannot %s: %s has no atomics", fvi_kind_name(kind),
                         device->port.name);
-    code = fvi_backlog_admit(connection, (fvi_needs){NULL, 0, flags});
+    code = fvi_admit(connection, &(fvi_needs){.flags = flags});
     if (code)
         return code;
 
-    fvi_op *op = fvi_backlog_next(connection, kind, FVI_NO_BYTES, flags);
+    fvi_op *op = fvi_send_queue_next(&connection->member.sends, kind, FVI_NO_BYTES, flags);
 
     op->piece = (fvi_piece){0, address, sizeof(uint64_t)};
     op->rkey = remote->rkey;
     op->retries = 0;
     op->atomic = *atomic;
-    return fvi_backlog_submit(connection);
+    return fvi_submit(connection);
 }
 
 int64_t fv_connection_fetch_add(fv_connection *connection, const fv_remote_region *remote,

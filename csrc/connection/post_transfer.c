@@ -1,27 +1,14 @@
-/* Posting sends, writes, reads and batches. */
-#include <inttypes.h>
+/* Posting sends, writes and reads. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "connection/backlog.h"
+#include "connection/admit.h"
 #include "connection/checks.h"
-#include "connection/pump.h"
-
-/* Admits the operation, if it is no send that is too long for the limit agreed with the peer. */
-static FVI_INLINE int admit_transfer(fv_connection *connection, uint8_t kind, uint64_t length,
-                                     fvi_needs needs)
-{
-    int code = fvi_backlog_admit(connection, needs);
-
-    if (code || kind != FVI_OP_SEND || FVI_LIKELY(length <= connection->max_message))
-        return code;
-    code = fvi_fail(EMSGSIZE,
-                    "cannot send %" PRIu64 " bytes to %s: the message is too long for max_message, "
-                    "%u; raise that on both sides, or write the data instead",
-                    length, connection->peer, connection->max_message);
-    fvi_engine_leave(connection->engine);
-    return code;
-}
+#include "progress/poll.h"
+#include "progress/post.h"
+#include "progress/wake.h"
+#include "queue/chain.h"
+#include "queue/request.h"
 
 /* The far end of a transfer; all zero for a send. */
 typedef struct target {
@@ -34,65 +21,43 @@ static target target_of(const fv_remote_region *remote, uint64_t offset)
     return (target){remote->address + offset, remote->rkey};
 }
 
-/* Fills in the next entry. The caller sets what its source needs in the union. */
+/* Fills in the next entry. The caller sets what its source needs. */
 static FVI_INLINE fvi_op *note_transfer(fv_connection *connection, const fvi_op *op)
 {
-    fvi_op *entry = fvi_backlog_next(connection, op->kind, op->source, op->flags);
+    fvi_op *entry = fvi_send_queue_next(&connection->member.sends, op->kind, op->source, op->flags);
 
-    entry->region = op->region;
     entry->piece = op->piece;
     entry->rkey = op->rkey;
     entry->imm = op->imm;
     return entry;
 }
 
-/* Whether the operation is one request that needs no buffer, no fence and no wait. Most are. */
-static FVI_INLINE bool is_simple(const fv_connection *connection, const fvi_op *op)
+/* Does for a simple transfer what fvi_submit() would. */
+static FVI_INLINE int64_t submit_simple(fv_connection *connection, const fvi_op *op, fvi_op *entry,
+                                        const fv_region *region)
 {
-    uint64_t longest =
-        op->source == FVI_FROM_BYTES ? connection->max_inline : connection->engine->max_transfer;
+    fvi_member *member = &connection->member;
+    int64_t ticket = (int64_t)member->sends.last + 1;
 
-    return op->piece.length <= longest && fvi_pump_is_clear(connection) &&
-           !(fvi_reads_in_flight(connection) && fvi_needs_fence(op));
-}
-
-/* Does for a simple operation what fvi_backlog_submit() would. It reads `op` and not the entry, so
- * that once inlined it has the kind and source as constants, and the rest in registers. */
-static FVI_INLINE int64_t submit_simple(fv_connection *connection, const fvi_op *op, fvi_op *entry)
-{
-    const bool is_bytes = op->source == FVI_FROM_BYTES;
-    fv_sge sge = {op->piece.local, (uint32_t)op->piece.length, is_bytes ? 0 : op->region->lkey};
-    bool inlines = sge.length && (is_bytes || sge.length <= fvi_inline_limit(connection, op));
-    fvi_engine *engine = connection->engine;
-    fv_send_wr *wr = engine->chain;
-    int64_t ticket = fvi_backlog_add(connection);
-    uint64_t request = entry->end = ++connection->requests_posted;
-
-    if (inlines && !is_bytes)
-        sge.addr += fvi_to_pointer(op->region);
-    fvi_fill_request(wr, request, fvi_opcodes[op->kind], sge, inlines ? FV_SEND_INLINE : 0);
-    wr->wr.rdma.remote_addr = op->piece.remote;
-    wr->wr.rdma.rkey = op->rkey;
-    if (op->kind == FVI_OP_READ)
-        connection->last_read = request;
-    fvi_mark_last(connection, op, wr);
-    connection->pumped++;
-    fvi_post_chain(connection, 1);
-    fvi_engine_settle(engine);
-    fvi_engine_leave(engine);
+    if (FVI_UNLIKELY(fvi_post_simple(&member->sends, op, entry, region)))
+        fvi_member_fail_verb(member);
+    fvi_engine_unlock(member->engine);
     return ticket;
 }
+
+/* ---- From a region ---- */
 
 static FVI_INLINE int64_t post_region(fv_connection *connection, uint8_t kind, fv_region *region,
                                       uint64_t offset, uint64_t length, target to, uint32_t flags,
                                       uint32_t imm)
 {
+    fvi_needs needs = {region, 0, kind == FVI_OP_SEND ? length : 0, flags, NULL};
     int code = fvi_check_flags(kind, flags);
 
     if (!code)
         code = fvi_check_local(connection, kind, region, offset, length);
     if (!code)
-        code = admit_transfer(connection, kind, length, (fvi_needs){region, 0, flags});
+        code = fvi_admit(connection, &needs);
     if (FVI_UNLIKELY(code))
         return code;
 
@@ -101,13 +66,14 @@ static FVI_INLINE int64_t post_region(fv_connection *connection, uint8_t kind, f
                        .flags = (uint8_t)flags,
                        .imm = imm,
                        .rkey = to.rkey,
-                       .region = region,
                        .piece = {region->address + offset, to.address, length}};
     fvi_op *entry = note_transfer(connection, &op);
 
-    if (FVI_LIKELY(is_simple(connection, &op)))
-        return submit_simple(connection, &op, entry);
-    return fvi_backlog_submit(connection);
+    entry->use = needs.use;
+    needs.use->count++;
+    if (FVI_LIKELY(fvi_is_simple(&connection->member.sends, &op)))
+        return submit_simple(connection, &op, entry, region);
+    return fvi_submit(connection);
 }
 
 int64_t fv_connection_send(fv_connection *connection, fv_region *region, uint64_t offset,
@@ -138,45 +104,107 @@ int64_t fv_connection_read(fv_connection *connection, fv_region *region, uint64_
                               target_of(remote, remote_offset), flags, 0);
 }
 
-/* Has the entry point to a copy of its bytes, unless they can be posted at once. */
-static int copy_if_delayed(fv_connection *connection, fvi_op *entry)
-{
-    size_t length = entry->piece.length;
+/* ---- From unregistered bytes. These start admitted, and end without the lock ---- */
 
-    if (!length || fvi_pump_takes_bytes(connection, length))
-        return 0;
-    /* Finished work may be all that is in the way. A failure that this finds is settled later. */
-    fvi_engine_reap(connection->engine, FVI_OUTGOING);
-    if (fvi_pump_takes_bytes(connection, length))
-        return 0;
-    entry->copy = malloc(length);
-    if (!entry->copy)
-        return fvi_fail(ENOMEM, "nothing was posted: no memory to copy %s",
-                        fvi_size_text(length).text);
-    memcpy(entry->copy, (const void *)(uintptr_t)entry->piece.local, length);
-    entry->piece.local = (uintptr_t)entry->copy;
-    connection->copied_bytes += length;
-    return 0;
+static const void *bytes_of(const fvi_op *op)
+{
+    return (const void *)(uintptr_t)op->piece.local;
 }
 
-static int64_t submit_bytes(fv_connection *connection, fvi_op *entry)
+/* After a long copy, which is made without the lock. Returns with it, even after a failure. */
+static int admit_again(fv_connection *connection, const fvi_op *op)
 {
-    int code = copy_if_delayed(connection, entry);
+    fvi_needs needs = {.message = op->kind == FVI_OP_SEND ? op->piece.length : 0,
+                       .flags = op->flags};
+    int code = fvi_admit(connection, &needs);
 
-    if (!code)
-        return fvi_backlog_submit(connection);
-    fvi_engine_settle(connection->engine);
-    fvi_engine_leave(connection->engine);
+    if (code)
+        fvi_engine_lock(fvi_engine_of(connection));
     return code;
+}
+
+static int64_t submit_from_buffer(fv_connection *connection, fvi_op *op)
+{
+    fvi_send_queue *queue = &connection->member.sends;
+    fvi_send_buffer *buffer = fvi_send_pool_take(queue->pool);
+    fvi_buffers *set = buffer->set;
+
+    fvi_buffers_hold(set);
+    fvi_engine_unlock(fvi_engine_of(connection));
+    memcpy(buffer->data, bytes_of(op), op->piece.length);
+
+    int64_t result = admit_again(connection, op);
+
+    if (result) {
+        fvi_send_queue_return_buffer(queue, buffer);
+        fvi_engine_unlock(fvi_engine_of(connection));
+    } else {
+        op->source = FVI_FROM_BUFFER;
+        note_transfer(connection, op)->buffer = buffer;
+        result = fvi_submit(connection);
+    }
+    fvi_buffers_drop(set);
+    return result;
+}
+
+static int64_t submit_copy(fv_connection *connection, fvi_op *op)
+{
+    fvi_send_queue *queue = &connection->member.sends;
+    size_t length = op->piece.length;
+    bool is_long = length > FVI_SHORT_COPY;
+
+    queue->copied_bytes += length;
+    if (is_long)
+        fvi_engine_unlock(fvi_engine_of(connection));
+
+    void *copy = malloc(length);
+
+    if (copy)
+        memcpy(copy, bytes_of(op), length);
+
+    int code = is_long ? admit_again(connection, op) : 0;
+
+    if (!code && !copy)
+        code = fvi_fail(ENOMEM, "nothing was posted: no memory to copy %s",
+                        fvi_size_text(length).text);
+    if (!code) {
+        op->piece.local = (uintptr_t)copy;
+        note_transfer(connection, op)->copy = copy;
+        return fvi_submit(connection);
+    }
+    queue->copied_bytes -= length;
+    fvi_member_notify(&connection->member);
+    fvi_engine_unlock(fvi_engine_of(connection));
+    free(copy);
+    return code;
+}
+
+static int64_t submit_bytes(fv_connection *connection, fvi_op op)
+{
+    const fvi_send_queue *queue = &connection->member.sends;
+
+    if (op.piece.length && !fvi_takes_bytes_at_once(queue, &op)) {
+        /* Finished work may be all that is in the way. */
+        fvi_engine_poll(fvi_engine_of(connection), FVI_OUTGOING);
+        if (!fvi_takes_bytes_at_once(queue, &op))
+            return submit_copy(connection, &op);
+    }
+    if (fvi_is_long_copy(queue, &op))
+        return fvi_send_pool_offers(queue->pool, queue->held_count)
+                   ? submit_from_buffer(connection, &op)
+                   : submit_copy(connection, &op);
+    note_transfer(connection, &op)->copy = NULL;
+    return fvi_submit(connection);
 }
 
 static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, const void *data,
                                      size_t length, target to, uint32_t flags, uint32_t imm)
 {
+    fvi_needs needs = {NULL, length, kind == FVI_OP_SEND ? length : 0, flags, NULL};
     int code = fvi_check_flags(kind, flags);
 
     if (!code)
-        code = admit_transfer(connection, kind, length, (fvi_needs){NULL, length, flags});
+        code = fvi_admit(connection, &needs);
     if (FVI_UNLIKELY(code))
         return code;
 
@@ -186,12 +214,14 @@ static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, co
                        .imm = imm,
                        .rkey = to.rkey,
                        .piece = {(uintptr_t)data, to.address, length}};
+
+    if (FVI_UNLIKELY(!fvi_is_simple(&connection->member.sends, &op)))
+        return submit_bytes(connection, op);
+
     fvi_op *entry = note_transfer(connection, &op);
 
     entry->copy = NULL;
-    if (FVI_LIKELY(is_simple(connection, &op)))
-        return submit_simple(connection, &op, entry);
-    return submit_bytes(connection, entry);
+    return submit_simple(connection, &op, entry, NULL);
 }
 
 int64_t fv_connection_send_bytes(fv_connection *connection, const void *data, size_t length,
@@ -209,141 +239,4 @@ int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, s
     return code ? code
                 : post_bytes(connection, FVI_OP_WRITE, data, length,
                              target_of(remote, remote_offset), flags, imm);
-}
-
-/* ---- Batches ---- */
-
-static fvi_pieces *take_pieces(fv_connection *connection, uint64_t words)
-{
-    fvi_pieces *pieces = connection->spare_pieces;
-
-    if (pieces && pieces->capacity >= words) {
-        connection->spare_pieces = NULL;
-        return pieces;
-    }
-    pieces = malloc(sizeof(*pieces) + words * sizeof(uint64_t));
-    if (pieces)
-        pieces->capacity = words;
-    return pieces;
-}
-
-/* It is the copy that is checked, so a thread that changes the arrays cannot slip a number past. */
-static fvi_pieces *copy_batch(fv_connection *connection, fv_batch batch)
-{
-    const uint64_t count = batch.count, length_count = batch.lengths ? count : 1;
-    const size_t word = sizeof(uint64_t);
-    fvi_pieces *pieces =
-        count < SIZE_MAX / 4 / word ? take_pieces(connection, 2 * count + length_count) : NULL;
-
-    if (!pieces)
-        return NULL;
-    pieces->count = count;
-    pieces->stride = batch.lengths != NULL;
-    pieces->offsets = memcpy(pieces->words, batch.offsets, count * word);
-    pieces->remote_offsets = memcpy(pieces->words + count, batch.remote_offsets, count * word);
-    pieces->lengths = memcpy(pieces->words + 2 * count,
-                             batch.lengths ? batch.lengths : &batch.length, length_count * word);
-    pieces->shortest = pieces->longest = pieces->lengths[0];
-    for (uint64_t i = 1; i < length_count; i++) {
-        pieces->shortest = FVI_MIN(pieces->shortest, pieces->lengths[i]);
-        pieces->longest = FVI_MAX(pieces->longest, pieces->lengths[i]);
-    }
-    return pieces;
-}
-
-static bool all_fit(const uint64_t *offsets, uint64_t count, uint64_t length, uint64_t size)
-{
-    if (length > size)
-        return false;
-#pragma GCC unroll 8
-    for (const uint64_t *offset = offsets; offset != offsets + count; offset++)
-        if (FVI_UNLIKELY(*offset > size - length))
-            return false;
-    return true;
-}
-
-static FVI_COLD int refuse_piece(const fv_connection *connection, uint8_t kind, uint64_t index,
-                                 fvi_piece offsets, uint64_t local_size,
-                                 const fv_remote_region *remote)
-{
-    if (fvi_fits(offsets.local, offsets.length, local_size))
-        fvi_explain_remote(connection, kind, remote, offsets.remote, offsets.length);
-    else
-        fvi_explain_range(kind, "the local region", offsets.local, offsets.length, local_size);
-    return fvi_fail(ERANGE, "nothing was posted, because of transfer %" PRIu64 ": %s", index,
-                    fv_last_error());
-}
-
-static int check_batch(const fv_connection *connection, uint8_t kind, const fvi_pieces *pieces,
-                       uint64_t local_size, const fv_remote_region *remote)
-{
-    /* If the longest transfer would fit at every offset, there is no need to look at each. */
-    if (all_fit(pieces->offsets, pieces->count, pieces->longest, local_size) &&
-        all_fit(pieces->remote_offsets, pieces->count, pieces->longest, remote->length))
-        return 0;
-    for (uint64_t i = 0; i < pieces->count; i++) {
-        fvi_piece at = {pieces->offsets[i], pieces->remote_offsets[i],
-                        pieces->lengths[i * pieces->stride]};
-
-        if (!fvi_fits(at.local, at.length, local_size) ||
-            !fvi_fits(at.remote, at.length, remote->length))
-            return refuse_piece(connection, kind, i, at, local_size, remote);
-    }
-    return 0;
-}
-
-static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *region,
-                          uint64_t offset, uint64_t length, const fv_remote_region *remote,
-                          const fv_batch *batch, uint32_t flags, uint32_t imm)
-{
-    const fv_batch given = *batch;
-    const uint64_t count = given.count;
-    int code = fvi_check_flags(kind, flags);
-
-    if (!code)
-        code = fvi_check_local(connection, kind, region, offset, length);
-    if (!code)
-        code = fvi_check_remote(connection, kind, remote, 0, 0);
-    if (code)
-        return code;
-    /* An empty batch still takes its turn, and delivers its immediate. */
-    if (!count)
-        return post_region(connection, kind, region, offset, 0, target_of(remote, 0), flags, imm);
-    code = fvi_backlog_admit(connection, (fvi_needs){region, 0, flags});
-    if (code)
-        return code;
-
-    fvi_pieces *pieces = copy_batch(connection, given);
-
-    code = pieces
-               ? check_batch(connection, kind, pieces, length, remote)
-               : fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers", count);
-    if (code) {
-        free(pieces);
-        fvi_engine_leave(connection->engine);
-        return code;
-    }
-
-    fvi_op *op = fvi_backlog_next(connection, kind, FVI_FROM_BATCH, flags);
-
-    op->region = region;
-    op->piece = (fvi_piece){region->address + offset, remote->address, 0};
-    op->pieces = pieces;
-    op->rkey = remote->rkey;
-    op->imm = imm;
-    return fvi_backlog_submit(connection);
-}
-
-int64_t fv_connection_write_many(fv_connection *connection, fv_region *region, uint64_t offset,
-                                 uint64_t length, const fv_remote_region *remote,
-                                 const fv_batch *batch, uint32_t flags, uint32_t imm)
-{
-    return post_batch(connection, FVI_OP_WRITE, region, offset, length, remote, batch, flags, imm);
-}
-
-int64_t fv_connection_read_many(fv_connection *connection, fv_region *region, uint64_t offset,
-                                uint64_t length, const fv_remote_region *remote,
-                                const fv_batch *batch, uint32_t flags)
-{
-    return post_batch(connection, FVI_OP_READ, region, offset, length, remote, batch, flags, 0);
 }

@@ -1,71 +1,92 @@
-/* A connection's queue pair, from its creation until work can flow. */
-#include <stdio.h>
+#include "connection/queue_pair.h"
 
-#include "base/clock.h"
-#include "connection/connection.h"
+#include "connection/options.h"
+#include "connection/phase.h"
 #include "endpoint/formats.h"
-#include "endpoint/gid.h"
+#include "progress/member.h"
+
+static int check_alive(fv_connection *connection, fvi_error *error)
+{
+    fvi_assert_may_block();
+    fvi_engine_lock(fvi_engine_of(connection));
+    bool has_ended = fvi_has_ended(connection);
+    fvi_engine_unlock(fvi_engine_of(connection));
+
+    return has_ended ? fvi_error_set(error, EBADF, "the connection has ended") : 0;
+}
+
+static void fail(fv_connection *connection, const fvi_error *error)
+{
+    fvi_engine_lock(fvi_engine_of(connection));
+    fvi_connection_fail(connection, error);
+    fvi_engine_unlock(fvi_engine_of(connection));
+}
+
+/* ---- Creating ---- */
 
 /* No verb tells a device's inline limit, so we ask for less until it agrees. */
-static int create_with_inline(fv_connection *connection)
+static int create_with_inline(fv_connection *connection, uint32_t *max_inline, fvi_error *error)
 {
-    fvi_engine *engine = connection->engine;
-    const fv_connection_options *options = &engine->options;
+    const fv_connection_options *options = &connection->options;
+    const fvi_member *member = &connection->member;
+    const fv_device *device = fvi_device_of(connection);
+    fv_srq *srq = member->receives->srq;
 
     for (uint32_t size = options->max_inline;; size = size > 32 ? size / 2 : 0) {
         fv_qp_init init = {
-            .send_cq = engine->cq[FVI_OUTGOING],
-            .recv_cq = engine->cq[FVI_INCOMING],
-            .srq = engine->srq,
+            .send_cq = member->cqs->cq[FVI_OUTGOING],
+            .recv_cq = member->cqs->cq[FVI_INCOMING],
+            .srq = srq,
             .cap = {.max_send_wr = options->send_depth,
-                    .max_recv_wr = engine->srq ? 0 : options->recv_depth,
+                    .max_recv_wr = srq ? 0 : options->recv_depth,
                     .max_send_sge = 1,
-                    .max_recv_sge = engine->srq ? 0 : 1,
+                    .max_recv_sge = srq ? 0 : 1,
                     .max_inline_data = size},
             .qp_type = FV_QPT_RC,
             .comp_mask = FV_QP_INIT_ATTR_PD,
-            .pd = engine->device->pd,
+            .pd = device->pd,
         };
-        int code = fv_create_qp(engine->device->port.context, &init, &connection->qp);
+        int code = fv_create_qp(device->port.context, &init, &connection->qp);
 
-        if (!code)
-            connection->max_inline = options->max_inline ? init.cap.max_inline_data : 0;
+        *max_inline = options->max_inline ? init.cap.max_inline_data : 0;
         if (!size || (code != -EINVAL && code != -EOPNOTSUPP && code != -E2BIG))
-            return code;
+            return fvi_error_keep(error, code);
     }
 }
 
 /* The queue pair allows everything, and each region says what it allows. */
-static int move_to_init(fv_connection *connection)
+static int modify_with_access(fv_connection *connection, fv_qp_attr *attr, uint32_t mask)
 {
-    const fv_device *device = connection->engine->device;
-    const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
-    fv_qp_attr attr = {
-        .qp_state = FV_QPS_INIT,
-        .port_num = device->port.number,
-        .qp_access_flags = fvi_remote_verbs_access(FVI_REMOTE_ALL),
-    };
-
-    if (fvi_device_features(device) & FV_FEATURE_ATOMICS) {
-        int code = fv_modify_qp(connection->qp, &attr, mask);
+    attr->qp_access_flags = fvi_remote_verbs_access(FVI_REMOTE_ALL);
+    if (fvi_device_of(connection)->card.features & FV_FEATURE_ATOMICS) {
+        int code = fv_modify_qp(connection->qp, attr, mask);
 
         if (code != -EINVAL && code != -EOPNOTSUPP)
             return code;
     }
-    attr.qp_access_flags &= ~(uint32_t)FV_ACCESS_REMOTE_ATOMIC;
-    return fv_modify_qp(connection->qp, &attr, mask);
+    attr->qp_access_flags &= ~(uint32_t)FV_ACCESS_REMOTE_ATOMIC;
+    return fv_modify_qp(connection->qp, attr, mask);
+}
+
+static int move_to_init(fv_connection *connection, bool allows_access, fvi_error *error)
+{
+    const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
+    fv_qp_attr attr = {.qp_state = FV_QPS_INIT, .port_num = fvi_device_of(connection)->port.number};
+
+    return fvi_error_keep(error, allows_access ? modify_with_access(connection, &attr, mask)
+                                               : fv_modify_qp(connection->qp, &attr, mask));
 }
 
 static fv_endpoint describe(const fv_connection *connection)
 {
-    const fv_connection_options *options = &connection->engine->options;
-    const fvi_port *port = &connection->engine->device->port;
+    const fv_connection_options *options = &connection->options;
+    const fvi_port *port = &fvi_device_of(connection)->port;
 
     return (fv_endpoint){
         .qp_num = fv_qp_num(connection->qp),
         .lid = port->attr.lid,
         .gid = port->gid,
-        .psn = options->psn,
+        .psn = options->psn == FVI_ANY_PSN ? 0 : options->psn,
         .mtu = options->mtu ? options->mtu : fvi_mtu_bytes(port->attr.active_mtu),
         .max_rd_atomic = options->max_rd_atomic,
         .max_message = options->max_message,
@@ -74,147 +95,134 @@ static fv_endpoint describe(const fv_connection *connection)
     };
 }
 
-int fvi_queue_pair_create(fv_connection *connection)
+int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_error *error)
 {
-    fvi_engine *engine = connection->engine;
-    int code = 0;
+    const fv_connection_options *options = &connection->options;
+    fvi_member *member = &connection->member;
+    fvi_engine *engine = member->engine;
+    fvi_buffers *buffers = NULL;
+    uint32_t max_inline;
 
-    if (!engine->srq)
-        code = fvi_buffers_create(engine->device, engine->options.recv_depth,
-                                  engine->options.max_message, "receive", &connection->ring);
-    if (!code)
-        code = create_with_inline(connection);
-    if (code)
-        return code;
+    if (connection->qp)
+        return 0;
+    if (check_alive(connection, error) || (!connection->owner && fvi_engine_open(engine, error)) ||
+        fvi_engine_place(member, error) || create_with_inline(connection, &max_inline, error) ||
+        move_to_init(connection, allows_access, error) ||
+        (!fvi_engine_shares_receives(engine) &&
+         fvi_recv_buffers_create(engine->device, options->recv_depth, options->max_message,
+                                 &buffers, error)))
+        return error->code;
+
+    fvi_engine_lock(engine);
     connection->local = describe(connection);
-    fvi_engine_map(engine, connection);
-    code = move_to_init(connection);
-    return code || engine->srq ? code : fvi_ring_fill(engine, connection);
+    member->sends.limits.max_inline = max_inline;
+    fvi_member_bind(member, connection->qp);
+
+    int code = buffers ? fvi_recv_queue_add(member->receives, buffers) : 0;
+
+    fvi_engine_unlock(engine);
+    return fvi_error_keep(error, code);
 }
 
-int fvi_connection_require_new(fv_connection *connection)
+void fvi_queue_pair_allow_access(fv_connection *connection)
 {
-    if (fvi_has_ended(connection) || connection->closing)
-        return fvi_connection_refuse(connection);
-    if (connection->state != FV_CONNECTION_NEW || connection->group)
-        return fvi_fail(EISCONN, "the connection already has a peer, %s; make another",
-                        connection->peer);
-    return 0;
+    fvi_error error;
+
+    if (check_alive(connection, &error))
+        return;
+    if (fvi_error_keep(&error, modify_with_access(connection, &(fv_qp_attr){.qp_state = FV_QPS_RTS},
+                                                  FV_QP_STATE | FV_QP_ACCESS_FLAGS))) {
+        fail(connection, &error);
+        return;
+    }
+    fvi_engine_lock(fvi_engine_of(connection));
+    if (connection->peer.link)
+        connection->peer.link->say(connection->peer.link, FVI_ACCEPTED, 0);
+    fvi_engine_unlock(fvi_engine_of(connection));
 }
+
+/* ---- Connecting ---- */
 
 static uint32_t smaller_known(uint32_t ours, uint32_t theirs)
 {
     return theirs ? FVI_MIN(ours, theirs) : ours;
 }
 
-void fvi_queue_pair_agree(fv_connection *connection, const fv_endpoint *peer, fv_qp_attr *attr)
+/* With a zero endpoint, takes an agreement back. */
+static void agree(fv_connection *connection, const fv_endpoint *peer)
 {
-    const fv_connection_options *options = &connection->engine->options;
+    const fv_connection_options *options = &connection->options;
+    bool is_little_endian = peer->flags & FV_ENDPOINT_LITTLE_ENDIAN_IMM;
 
-    connection->remote = *peer;
+    fvi_engine_lock(fvi_engine_of(connection));
+    connection->peer.endpoint = *peer;
     connection->mtu = smaller_known(connection->local.mtu, peer->mtu);
     connection->max_message = smaller_known(options->max_message, peer->max_message);
+    connection->longest_send = FVI_MIN(connection->longest_send, connection->max_message);
     /* Too many reads in flight fail a connection, so an unknown peer gets one. */
     connection->max_rd_atomic = FVI_MIN(options->max_rd_atomic, FVI_MAX(peer->max_rd_atomic, 1));
-
-    attr->path_mtu = fvi_mtu_code(connection->mtu);
-    attr->max_rd_atomic = (uint8_t)connection->max_rd_atomic;
-    attr->max_dest_rd_atomic = (uint8_t)options->max_rd_atomic;
-    attr->min_rnr_timer = (uint8_t)options->min_rnr_timer;
-    attr->timeout = (uint8_t)options->ack_timeout;
-    attr->retry_cnt = (uint8_t)options->retry_cnt;
-    attr->rnr_retry = (uint8_t)options->rnr_retry;
+    connection->member.sends.limits.little_endian_imm = is_little_endian;
+    connection->member.inbox.little_endian_imm = is_little_endian;
+    fvi_engine_unlock(fvi_engine_of(connection));
 }
 
-static int move_to_rts(fv_connection *connection, fv_qp_attr *attr)
+static int moves_for(const fv_connection *connection, const fv_endpoint *peer, fvi_qp_moves *moves)
 {
-    attr->qp_state = FV_QPS_RTR;
-    int code = fv_modify_qp(connection->qp, attr,
-                            FV_QP_STATE | FV_QP_AV | FV_QP_PATH_MTU | FV_QP_DEST_QPN |
-                                FV_QP_RQ_PSN | FV_QP_MAX_DEST_RD_ATOMIC | FV_QP_MIN_RNR_TIMER);
-
-    if (code)
-        return code;
-    attr->qp_state = FV_QPS_RTS;
-    code = fv_modify_qp(connection->qp, attr,
-                        FV_QP_STATE | FV_QP_SQ_PSN | FV_QP_MAX_QP_RD_ATOMIC | FV_QP_TIMEOUT |
-                            FV_QP_RETRY_CNT | FV_QP_RNR_RETRY);
-    /* Half connected, it can take no other peer. */
-    if (code)
-        fvi_connection_fail(connection, code);
-    return code;
-}
-
-int fvi_queue_pair_connect(fv_connection *connection, const fv_endpoint *peer)
-{
-    fv_qp_attr attr = {
-        .dest_qp_num = peer->qp_num,
-        .rq_psn = peer->psn,
-        .sq_psn = connection->local.psn,
+    *moves = (fvi_qp_moves){
+        .rtr = {.qp_state = FV_QPS_RTR, .dest_qp_num = peer->qp_num, .rq_psn = peer->psn},
+        .rtr_mask = FV_QP_STATE | FV_QP_AV | FV_QP_PATH_MTU | FV_QP_DEST_QPN | FV_QP_RQ_PSN |
+                    FV_QP_MAX_DEST_RD_ATOMIC | FV_QP_MIN_RNR_TIMER,
+        .rts = {.qp_state = FV_QPS_RTS, .sq_psn = connection->local.psn},
+        .rts_mask = FV_QP_STATE | FV_QP_SQ_PSN | FV_QP_MAX_QP_RD_ATOMIC | FV_QP_TIMEOUT |
+                    FV_QP_RETRY_CNT | FV_QP_RNR_RETRY,
     };
+
     int code = fvi_endpoint_check(peer, EINVAL, "connect to");
 
-    if (!code)
-        code = fvi_port_path(&connection->engine->device->port, peer, &attr.ah_attr);
-    if (code)
-        return code;
-    fvi_queue_pair_agree(connection, peer, &attr);
-    code = move_to_rts(connection, &attr);
-    if (code)
-        connection->remote = (fv_endpoint){0};
-    return code;
+    return code ? code : fvi_port_path(&fvi_device_of(connection)->port, peer, &moves->rtr.ah_attr);
 }
 
-void fvi_connection_establish(fv_connection *connection)
+/* Ours even with rdma_cm: its min_rnr_timer is 0, which stalls a send for 655 ms. */
+static void choose_the_rest(const fv_connection *connection, fvi_qp_moves *moves)
 {
-    fvi_engine *engine = connection->engine;
-    int64_t keepalive_ns = engine->options.keepalive_ns;
+    const fv_connection_options *options = &connection->options;
 
-    if (fvi_has_ended(connection) || !fvi_list_is_empty(&connection->faulted))
-        return;
-    connection->state = FV_CONNECTION_CONNECTED;
-    connection->established = connection->pumps = true;
-    connection->accepts_posts = !connection->closing;
-    if (keepalive_ns && connection->remote.flags & FV_ENDPOINT_ACCEPTS_PROBES) {
-        int code = fvi_timer_start(engine->device, &connection->timer,
-                                   fvi_deadline(fvi_now(), keepalive_ns));
+    moves->rtr.path_mtu = fvi_mtu_code(connection->mtu);
+    moves->rtr.max_dest_rd_atomic = (uint8_t)options->max_rd_atomic;
+    moves->rtr.min_rnr_timer = (uint8_t)options->min_rnr_timer;
+    moves->rts.max_rd_atomic = (uint8_t)connection->max_rd_atomic;
+    moves->rts.timeout = (uint8_t)options->ack_timeout;
+    moves->rts.retry_cnt = (uint8_t)options->retry_cnt;
+    moves->rts.rnr_retry = (uint8_t)options->rnr_retry;
+}
 
-        if (code)
-            fvi_connection_fail(connection, code);
+static int move(fv_connection *connection, fv_qp_attr *attr, uint32_t mask, fvi_error *error)
+{
+    mask &= ~(uint32_t)FV_QP_ACCESS_FLAGS;
+    if (!mask || !fvi_error_keep(error, fv_modify_qp(connection->qp, attr, mask)))
+        return 0;
+    return error->code = fvi_final_code(error->code);
+}
+
+int fvi_queue_pair_connect(fv_connection *connection, const fv_endpoint *peer, fvi_qp_moves *moves,
+                           fvi_error *error)
+{
+    fvi_qp_moves by_endpoint;
+
+    if (check_alive(connection, error) ||
+        (!moves && fvi_error_keep(error, moves_for(connection, peer, &by_endpoint))))
+        return error->code;
+    moves = moves ? moves : &by_endpoint;
+    agree(connection, peer);
+    choose_the_rest(connection, moves);
+    if (move(connection, &moves->init, moves->init_mask, error) ||
+        move(connection, &moves->rtr, moves->rtr_mask, error)) {
+        agree(connection, &(fv_endpoint){0});
+        return error->code;
     }
-    fvi_pump(connection);
-    fvi_engine_notify(engine);
-}
-
-static void name_peer(fv_connection *connection)
-{
-    const fv_endpoint *peer = &connection->remote;
-
-    if (peer->lid)
-        snprintf(connection->peer, sizeof(connection->peer), "peer LID %u QP %#x", peer->lid,
-                 peer->qp_num);
-    else
-        snprintf(connection->peer, sizeof(connection->peer), "peer %.64s QP %#x",
-                 fvi_gid_text(&peer->gid).text, peer->qp_num);
-}
-
-int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer)
-{
-    fvi_engine *engine = connection->engine;
-    int code = fvi_engine_enter(engine);
-
-    if (code)
-        return code;
-    code = fvi_connection_require_new(connection);
-    if (!code)
-        code = fvi_queue_pair_connect(connection, peer);
-    if (!code) {
-        name_peer(connection);
-        fvi_connection_establish(connection);
-    }
-    fvi_engine_settle(engine);
-    if (connection->state == FV_CONNECTION_FAILED)
-        code = fvi_connection_report(connection);
-    fvi_engine_leave(engine);
-    return code;
+    if (!move(connection, &moves->rts, moves->rts_mask, error))
+        return 0;
+    /* Half connected, it can take no other peer. */
+    fail(connection, error);
+    return error->code;
 }

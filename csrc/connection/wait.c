@@ -1,211 +1,115 @@
-/* Waiting on an engine: spinning, then sleeping, and the descriptor for event loops. */
-#include <sys/epoll.h>
-#include <unistd.h>
+/* Waiting for tickets, and for the connection to be made. */
+#include "progress/wait.h"
 
-#include "base/clock.h"
-#include "base/descriptor.h"
-#include "connection/engine.h"
+#include <inttypes.h>
 
-#define SPINS_PER_CLOCK 16
-#define POLLS_PER_SPIN  2
+#include "connection/diagnose.h"
+#include "connection/drain.h"
+#include "connection/outcome.h"
+#include "progress/poll.h"
 
-typedef struct waiter {
-    fvi_engine *engine;
-    int queue;
-    bool (*is_ready)(const void *subject);
-    const void *subject;
-    int64_t deadline;
-    sigset_t mask; /* the thread's own, while all signals are held back */
-} waiter;
+typedef struct ticket_of {
+    const fv_connection *connection;
+    uint64_t ticket;
+} ticket_of;
 
-void fvi_engine_wake(fvi_engine *engine)
+static bool has_finished(const void *subject)
 {
-    FVI_LIST_FOR_EACH (node, &engine->sleepers) {
-        fvi_list_remove(node);
-        fvi_bell_ring(FVI_CONTAINER_OF(node, fvi_sleeper, node)->bell);
-    }
+    const ticket_of *what = subject;
+
+    return what->connection->member.sends.succeeded >= what->ticket ||
+           fvi_has_ended(what->connection);
 }
 
-/* Asks before each step: once the engine has stopped, its queues are gone. */
-static bool look(const waiter *self)
+static int wait_long(fv_connection *connection, uint64_t ticket, int64_t timeout_ns)
 {
-    for (int queue = FVI_QUEUES; queue--;) {
-        if (self->is_ready(self->subject))
-            return true;
-        fvi_engine_progress(self->engine, queue);
-    }
-    return self->is_ready(self->subject);
+    const ticket_of what = {connection, ticket};
+    const fvi_awaited awaited = {has_finished, &what, &connection->member.sleepers, FVI_OUTGOING};
+    int code = fvi_engine_wait(fvi_engine_of(connection), &awaited, timeout_ns);
+
+    if (code)
+        return code == -ETIMEDOUT ? fvi_explain_stall(connection, "a ticket") : code;
+    /* Draining may yet find that it has succeeded. */
+    if (connection->member.sends.succeeded < ticket)
+        fvi_connection_await_end(connection);
+    return connection->member.sends.succeeded >= ticket ? 0 : fvi_connection_report(connection);
 }
 
-/* Leaves the other queue alone, since work on it would delay the news that is awaited. */
-static bool glance(const waiter *self)
+static FVI_INLINE int wait_for(fv_connection *connection, uint64_t ticket, int64_t timeout_ns)
 {
-    for (int i = 0; i < POLLS_PER_SPIN && !self->is_ready(self->subject); i++)
-        fvi_engine_progress(self->engine, self->queue);
-    return self->is_ready(self->subject);
+    const fvi_send_queue *queue = &connection->member.sends;
+
+    if (FVI_UNLIKELY(ticket > queue->last))
+        return fvi_fail(EINVAL, "ticket %" PRIu64 " was never given; the last was %" PRIu64, ticket,
+                        queue->last);
+    if (queue->succeeded < ticket)
+        fvi_engine_progress(fvi_engine_of(connection), FVI_OUTGOING);
+    return FVI_LIKELY(queue->succeeded >= ticket) ? 0 : wait_long(connection, ticket, timeout_ns);
 }
 
-static bool spin(const waiter *self, int64_t now)
+int fv_connection_wait(fv_connection *connection, uint64_t ticket, int64_t timeout_ns)
 {
-    fvi_engine *engine = self->engine;
-    int64_t until = FVI_MIN(self->deadline, fvi_deadline(now, engine->options.spin_ns));
-
-    do {
-        for (int i = 0; i < SPINS_PER_CLOCK; i++) {
-            fvi_lock_release(&engine->lock);
-            fvi_relax();
-            fvi_lock_give_way(&engine->lock);
-            fvi_lock_take(&engine->lock);
-            if (i < SPINS_PER_CLOCK - 1 ? glance(self) : look(self))
-                return true;
-        }
-    } while (fvi_now() < until);
-    return false;
-}
-
-static int doze(const waiter *self)
-{
-    fvi_engine *engine = self->engine;
-
-    fvi_engine_arm(engine);
-    if (self->is_ready(self->subject))
-        return 0;
-
-    fvi_sleeper sleeper = {.bell = fvi_device_borrow_bell(engine->device)};
-    struct pollfd fds[] = {{engine->takeover.fd, POLLIN, 0}, {sleeper.bell, POLLIN, 0}};
-
-    if (sleeper.bell < 0)
-        return sleeper.bell;
-    fvi_list_append(&engine->sleepers, &sleeper.node);
-    engine->asleep++;
-    fvi_lock_release(&engine->lock);
-    int code = fvi_poll_until(fds, FVI_COUNT(fds), self->deadline, &self->mask);
-    fvi_lock_take(&engine->lock);
-
-    if (fvi_list_is_empty(&sleeper.node))
-        fvi_bell_clear(sleeper.bell);
-    fvi_list_remove(&sleeper.node);
-    fvi_device_return_bell(engine->device, sleeper.bell);
-    if (!--engine->asleep && engine->stopped)
-        sem_post(&engine->all_awake);
-    return FVI_MIN(code, 0);
-}
-
-static int let_signals_in(const waiter *self)
-{
-    fvi_lock_release(&self->engine->lock);
-    int code = fvi_poll_until(NULL, 0, 0, &self->mask);
-    fvi_lock_take(&self->engine->lock);
-
-    return code;
-}
-
-/* Keeps spinning for as long as that finds work, and otherwise sleeps. */
-static int wait_long(const waiter *self, uint64_t changes)
-{
-    while (fvi_now() < self->deadline) {
-        int code = changes == self->engine->changes ? doze(self) : let_signals_in(self);
-
-        if (look(self))
-            return 0;
-        if (code)
-            return code;
-        changes = self->engine->changes;
-        if (spin(self, fvi_now()))
-            return 0;
-    }
-    return -ETIMEDOUT;
-}
-
-int fvi_engine_wait(fvi_engine *engine, int queue, bool (*is_ready)(const void *subject),
-                    const void *subject, int64_t timeout_ns)
-{
-    uint64_t changes = engine->changes;
-    sigset_t all;
-    waiter self;
-    int code;
-
-    self.engine = engine;
-    self.queue = queue;
-    self.is_ready = is_ready;
-    self.subject = subject;
-    if (look(&self))
-        return 0;
-    if (timeout_ns == 0)
-        return -ETIMEDOUT;
-
-    int64_t now = fvi_now();
-
-    self.deadline = fvi_deadline(now, timeout_ns);
-    if (spin(&self, now))
-        return 0;
-
-    /* From here signals get in only inside ppoll(), so that none is handled unnoticed. */
-    sigfillset(&all);
-    do {
-        pthread_sigmask(SIG_SETMASK, &all, &self.mask);
-        code = wait_long(&self, changes);
-        /* A handler must not run under the lock; but without it, another thread may take what we
-         * have waited for. */
-        fvi_lock_release(&engine->lock);
-        pthread_sigmask(SIG_SETMASK, &self.mask, NULL);
-        fvi_lock_take(&engine->lock);
-        if (is_ready(subject))
-            return 0;
-    } while (!code);
-    return code;
-}
-
-static int open_user_fd(fvi_engine *engine)
-{
-    struct epoll_event readable = {.events = EPOLLIN};
-    int bell = fvi_bell_open();
-
-    if (bell < 0)
-        return bell;
-
-    int fd = epoll_create1(EPOLL_CLOEXEC);
-
-    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, bell, &readable) ||
-        (!engine->stopped && epoll_ctl(fd, EPOLL_CTL_ADD, engine->takeover.fd, &readable))) {
-        int code = fvi_descriptor_failure("make a descriptor for an event loop");
-
-        if (fd >= 0)
-            close(fd);
-        close(bell);
-        return code;
-    }
-    engine->user.bell = bell;
-    engine->user_fd = fd;
-    return fd;
-}
-
-int fvi_engine_user_fd(fvi_engine *engine)
-{
-    int code = fvi_engine_enter(engine);
+    int code = fvi_engine_enter(fvi_engine_of(connection));
 
     if (code)
         return code;
-    code = engine->user_fd >= 0 ? engine->user_fd : open_user_fd(engine);
-    fvi_engine_leave(engine);
+    code = wait_for(connection, ticket, timeout_ns);
+    fvi_engine_unlock(fvi_engine_of(connection));
     return code;
 }
 
-int fvi_engine_user_arm(fvi_engine *engine)
+int fv_connection_drain(fv_connection *connection, int64_t timeout_ns)
 {
-    int code = fvi_engine_user_fd(engine);
+    int code = fvi_engine_enter(fvi_engine_of(connection));
 
-    if (code < 0)
+    if (code)
         return code;
-    fvi_lock_take(&engine->lock);
-    if (fvi_list_is_empty(&engine->user.node))
-        fvi_bell_clear(engine->user.bell);
-    fvi_list_remove(&engine->user.node);
-    if (!engine->stopped) {
-        engine->user_reaps++;
-        fvi_engine_arm(engine);
-        fvi_list_append(&engine->sleepers, &engine->user.node);
-    }
-    fvi_lock_release(&engine->lock);
-    return 0;
+    code = wait_for(connection, connection->member.sends.last, timeout_ns);
+    fvi_engine_unlock(fvi_engine_of(connection));
+    return code;
+}
+
+uint64_t fv_connection_finished(const fv_connection *connection)
+{
+    return atomic_load_explicit(&connection->member.sends.finished, memory_order_acquire);
+}
+
+static bool is_past_connecting(const void *subject)
+{
+    const fv_connection *connection = subject;
+
+    return connection->phase >= FVI_OPEN;
+}
+
+int fv_connection_wait_connected(fv_connection *connection, int64_t timeout_ns)
+{
+    const fvi_awaited awaited = {is_past_connecting, connection, &connection->member.sleepers,
+                                 FVI_OUTGOING};
+    int code = fvi_engine_enter(fvi_engine_of(connection));
+
+    if (code)
+        return code;
+    if (connection->phase == FVI_NEW)
+        code = fvi_connection_require_peer(connection);
+    if (!code)
+        code = fvi_engine_wait(fvi_engine_of(connection), &awaited, timeout_ns);
+    /* A peer that has connected, sent and closed already has left messages to read. */
+    if (connection->was_open)
+        code = 0;
+    else if (code == -ETIMEDOUT)
+        code = fvi_explain_slow_setup(connection);
+    else if (!code)
+        code = fvi_connection_refuse(connection);
+    fvi_engine_unlock(fvi_engine_of(connection));
+    return code;
+}
+
+int fv_connection_fd(fv_connection *connection)
+{
+    return fvi_engine_event_loop_fd(fvi_engine_of(connection));
+}
+
+int fv_connection_arm(fv_connection *connection)
+{
+    return fvi_engine_arm_event_loop(fvi_engine_of(connection));
 }

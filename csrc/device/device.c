@@ -1,61 +1,10 @@
 #include "device/device.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/descriptor.h"
-#include "base/error.h"
-#include "base/sized.h"
-#include "endpoint/formats.h"
-
-unsigned fvi_generation;
-
-static void count_fork(void)
-{
-    fvi_generation++;
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, count_fork);
-}
-
-int fv_device_open(const char *name, const fv_device_options *options, fv_device **device)
-{
-    fv_device_options whole;
-    int code = fvi_sized_read(&whole, sizeof(whole), options, "fv_device_options");
-
-    *device = NULL;
-    if (code)
-        return code;
-    fv_device *made = calloc(1, sizeof(*made));
-
-    if (!made)
-        return fvi_fail(ENOMEM, "cannot open a device: out of memory");
-    code = fvi_port_open(name, &whole, &made->port);
-    if (code)
-        goto free_device;
-    code = fv_alloc_pd(made->port.context, &made->pd);
-    if (code)
-        goto close_port;
-
-    made->generation = fvi_generation;
-    atomic_init(&made->references, 1);
-    pthread_mutex_init(&made->lock, NULL);
-    pthread_mutex_init(&made->bells_lock, NULL);
-    fvi_list_init(&made->tenants);
-    fvi_list_init(&made->regions);
-    fvi_service_init(&made->service);
-    *device = made;
-    return 0;
-
-close_port:
-    fvi_port_close(&made->port);
-free_device:
-    free(made);
-    return code;
-}
 
 int fvi_device_refuse_child(const fv_device *device)
 {
@@ -65,100 +14,68 @@ int fvi_device_refuse_child(const fv_device *device)
                     device->port.name);
 }
 
-int fvi_device_enter(fv_device *device)
+int fvi_device_check_open(const fv_device *device)
 {
     if (fvi_device_is_inherited(device))
         return fvi_device_refuse_child(device);
-    pthread_mutex_lock(&device->lock);
-    if (!device->closed)
-        return 0;
-    pthread_mutex_unlock(&device->lock);
-    return fvi_fail(EBADF, "device %s is closed", device->port.name);
+    return atomic_load(&device->closed) ? fvi_fail(EBADF, "device %s is closed", device->port.name)
+                                        : 0;
 }
 
-uint32_t fvi_device_features(const fv_device *device)
+/* Failures reach users as completions. Events only have to be taken, or they pile up. */
+static void on_event(fvi_watch *watch)
 {
-    const fv_device_attr *limits = &device->port.limits;
-    const uint32_t windows = FV_DEVICE_MEM_WINDOW_TYPE_2A | FV_DEVICE_MEM_WINDOW_TYPE_2B;
+    fv_device *device = FVI_CONTAINER_OF(watch, fv_device, events);
+    fv_async_event event;
+    int code = fv_get_async_event(device->port.context, &event);
 
-    return (limits->atomic_cap != FV_ATOMIC_NONE ? FV_FEATURE_ATOMICS : 0) |
-           (limits->device_cap_flags & windows ? FV_FEATURE_GRANTS : 0) |
-           (limits->max_srq > 0 ? FV_FEATURE_SHARED_RECVS : 0);
+    if (code == 0)
+        fv_ack_async_event(&event);
+    else if (code != -EAGAIN)
+        fvi_watch_stop(&device->service, watch);
 }
 
-int fv_device_query(fv_device *device, fv_device_info *info, size_t size)
+int fvi_device_start_service(fv_device *device, fvi_error *error)
 {
-    const fvi_port *port = &device->port;
-    fv_device_info ours = {
-        .gid = port->gid,
-        .gid_index = port->gid_index,
-        .port = port->number,
-        .lid = port->attr.lid,
-        .link = port->link,
-        .mtu = fvi_mtu_bytes(port->attr.active_mtu),
-        .features = fvi_device_features(device),
-        .max_transfer = fvi_device_max_transfer(device),
-        .registered = atomic_load(&device->registered),
-    };
+    fvi_watch *events = &device->events;
 
-    memcpy(ours.name, port->name, sizeof(ours.name));
-    fvi_sized_write(info, size, &ours, sizeof(ours));
-    return 0;
+    fvi_service_lock(&device->service);
+    int code = fvi_service_start(&device->service, error);
+
+    if (!code && !events->active) {
+        *events = (fvi_watch){on_event, fv_context_async_fd(device->port.context), false};
+        if (fvi_set_nonblocking(events->fd))
+            code = fvi_watch_start(&device->service, events, EPOLLIN, error);
+    }
+    fvi_service_unlock(&device->service);
+    return code;
 }
 
-fv_context *fv_device_context(fv_device *device)
+void fvi_device_stop_threads(fv_device *device)
 {
-    return device->port.context;
+    fvi_assert_may_block();
+    fvi_service_stop(&device->service);
+    fvi_workers_stop(&device->workers);
 }
 
-fv_pd *fv_device_pd(fv_device *device)
+int fvi_device_borrow_eventfd(fv_device *device)
 {
-    return device->pd;
+    pthread_mutex_lock(&device->eventfds_lock);
+    int fd =
+        device->spare_eventfd_count ? device->spare_eventfds[--device->spare_eventfd_count] : -1;
+    pthread_mutex_unlock(&device->eventfds_lock);
+
+    return fd >= 0 ? fd : fvi_eventfd_open();
 }
 
-int fvi_device_borrow_bell(fv_device *device)
+void fvi_device_return_eventfd(fv_device *device, int fd)
 {
-    pthread_mutex_lock(&device->bells_lock);
-    int fd = device->spare_bell_count ? device->spare_bells[--device->spare_bell_count] : -1;
-    pthread_mutex_unlock(&device->bells_lock);
-
-    return fd >= 0 ? fd : fvi_bell_open();
-}
-
-void fvi_device_return_bell(fv_device *device, int fd)
-{
-    pthread_mutex_lock(&device->bells_lock);
-    if (device->spare_bell_count < FVI_SPARE_BELLS)
-        device->spare_bells[device->spare_bell_count++] = fd;
+    pthread_mutex_lock(&device->eventfds_lock);
+    if (device->spare_eventfd_count < FVI_SPARE_EVENTFDS)
+        device->spare_eventfds[device->spare_eventfd_count++] = fd;
     else
         close(fd);
-    pthread_mutex_unlock(&device->bells_lock);
-}
-
-void fvi_device_evict(fv_device *device, fvi_tenant *tenant)
-{
-    if (fvi_device_is_inherited(device))
-        return;
-    pthread_mutex_lock(&device->lock);
-    tenant->abort(tenant);
-    pthread_mutex_unlock(&device->lock);
-}
-
-void fv_device_close(fv_device *device)
-{
-    if (fvi_device_is_inherited(device))
-        return;
-    pthread_mutex_lock(&device->lock);
-    device->closed = true;
-    while (!fvi_list_is_empty(&device->tenants)) {
-        fvi_tenant *tenant = FVI_CONTAINER_OF(device->tenants.next, fvi_tenant, node);
-
-        tenant->abort(tenant);
-    }
-    FVI_LIST_FOR_EACH (node, &device->regions)
-        fvi_region_deregister(FVI_CONTAINER_OF(node, fv_region, node));
-    pthread_mutex_unlock(&device->lock);
-    fvi_service_stop(device);
+    pthread_mutex_unlock(&device->eventfds_lock);
 }
 
 void fvi_device_hold(fv_device *device)
@@ -170,16 +87,11 @@ void fvi_device_drop(fv_device *device)
 {
     if (atomic_fetch_sub_explicit(&device->references, 1, memory_order_acq_rel) != 1)
         return;
-    fvi_service_stop(device);
-    while (device->spare_bell_count)
-        close(device->spare_bells[--device->spare_bell_count]);
+    fvi_device_stop_threads(device);
+    while (device->spare_eventfd_count)
+        close(device->spare_eventfds[--device->spare_eventfd_count]);
     fv_dealloc_pd(device->pd);
+    fvi_unshared_stop(&device->command_fd);
     fvi_port_close(&device->port);
     free(device);
-}
-
-void fv_device_release(fv_device *device)
-{
-    if (device && !fvi_device_is_inherited(device))
-        fvi_device_drop(device);
 }

@@ -1,101 +1,94 @@
-/* What the parts of level 2 share about a device and its regions.
- *
- * Locks are taken in this order: the device's, an engine's, then the service's or `bells_lock`. */
+/* An open port: what the parts of level 2 share about it, and what has been made from it. */
 #ifndef FVI_DEVICE_DEVICE_H
 #define FVI_DEVICE_DEVICE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #include <flatverbs/device.h>
 
-#include "base/compiler.h"
-#include "base/list.h"
-#include "device/service.h"
-#include "select/port.h"
+#include "device/card.h"
+#include "device/fork.h"
+#include "device/workers.h"
 
-#define FVI_SPARE_BELLS 8
-#define FVI_REMOTE_ALL  (FV_REMOTE_READ | FV_REMOTE_WRITE | FV_REMOTE_ATOMIC)
+#define FVI_SPARE_EVENTFDS 8
+#define FVI_REMOTE_ALL     (FV_REMOTE_READ | FV_REMOTE_WRITE | FV_REMOTE_ATOMIC)
 
-/* A connection, listener or group, as its device sees it. Both calls hold the device's lock. */
-typedef struct fvi_tenant {
+typedef struct fvi_child fvi_child;
+
+/* What the device needs of a connection, listener or group. None of the calls holds a lock. */
+typedef struct fvi_child_kind {
+    /* Refuses new posts and waits for the unfinished ones. Returns 0, -ETIMEDOUT or -EINTR. These
+     * two are NULL for what posts nothing. */
+    int (*finish)(fvi_child *child, int64_t timeout_ns);
+    /* Reports a failure that lost work, unless some call has. */
+    int (*report_loss)(fvi_child *child);
+    void (*abort)(fvi_child *child);
+} fvi_child_kind;
+
+struct fvi_child {
+    const fvi_child_kind *kind;
     fvi_list node;
-    void (*abort)(struct fvi_tenant *tenant); /* closes it, which takes it off the list */
-    bool (*uses)(struct fvi_tenant *tenant, const fv_region *region); /* or NULL */
-} fvi_tenant;
+    unsigned visitors; /* threads that are closing the device, and are calling it */
+};
+
+/* The device's regions. Nothing else is locked while their lock is held, but the workers'. */
+typedef struct fvi_regions {
+    pthread_mutex_t lock;
+    pthread_cond_t deregistered;
+    fvi_list open;
+    fvi_list due;        /* of fv_region_close_later(): unused now, and not yet deregistered */
+    fvi_list unreported; /* likewise, but not yet given by fv_device_next_closed() */
+    atomic_bool any_unreported;
+    fvi_job close_due;
+} fvi_regions;
 
 struct fv_device {
     fvi_port port;
+    fvi_card card;
     fv_pd *pd;
     unsigned generation; /* of the process that opened it */
+    fvi_unshared command_fd;
     atomic_uint references;
     atomic_uint_fast64_t registered;
+    atomic_bool closed;
 
-    pthread_mutex_t lock; /* guards what follows, and all set-up and closing */
-    bool closed;
-    fvi_list tenants, regions;
     fvi_service service;
+    fvi_watch events; /* the context's asynchronous ones */
+    fvi_workers workers;
+    fvi_regions regions;
 
-    pthread_mutex_t bells_lock;
-    int spare_bells[FVI_SPARE_BELLS];
-    unsigned spare_bell_count;
+    pthread_mutex_t lock; /* guards the children */
+    pthread_cond_t visit_ended;
+    fvi_list children;
+
+    pthread_mutex_t eventfds_lock;
+    int spare_eventfds[FVI_SPARE_EVENTFDS];
+    unsigned spare_eventfd_count;
 };
-
-enum fvi_region_state {
-    FVI_REGION_OPEN,
-    FVI_REGION_CLOSING, /* seen only by those who do not hold the device's lock */
-    FVI_REGION_CLOSED,
-};
-
-struct fv_region {
-    fv_device *device;
-    atomic_int state;
-    uint32_t access, lkey, rkey;
-    uint64_t address, length; /* as the device addresses it */
-    char *data;               /* as the processor does; NULL if it cannot */
-    fv_mr *mr;                /* NULL when empty or closed */
-    bool owns_mapping;
-    fvi_list node;
-};
-
-/* Counts the forks that led to this process: a test of ownership that needs no system call. */
-extern unsigned fvi_generation;
 
 static inline bool fvi_device_is_inherited(const fv_device *device)
 {
     return FVI_UNLIKELY(device->generation != fvi_generation);
 }
 
+/* These two report through fv_last_error(), since public calls start with them. */
 FVI_COLD int fvi_device_refuse_child(const fv_device *device);
-
-/* Takes the device's lock, unless the device is inherited or closed. */
-int fvi_device_enter(fv_device *device);
-
-/* Closes a tenant, taking the device's lock. Does nothing in a forked child. */
-void fvi_device_evict(fv_device *device, fvi_tenant *tenant);
+int fvi_device_check_open(const fv_device *device);
 
 void fvi_device_hold(fv_device *device);
 
-/* The last drop destroys the device, and so must not hold its lock. */
+/* The last drop destroys the device, so no lock may be held, and no thread of its own may call it.
+ */
 void fvi_device_drop(fv_device *device);
 
-uint32_t fvi_device_features(const fv_device *device);
+/* Ends the service thread and the workers. */
+void fvi_device_stop_threads(fv_device *device);
 
-/* The longest single request. Cards disagree on what a length of 2 GiB means, so stay below it. */
-static inline uint32_t fvi_device_max_transfer(const fv_device *device)
-{
-    return FVI_MIN(device->port.attr.max_msg_sz, 1U << 30);
-}
+/* Starts the service thread, which all children need. Needs no lock. */
+int fvi_device_start_service(fv_device *device, fvi_error *error);
 
-/* The bells that threads sleep on are shared, so that a connection needs none of its own. */
-int fvi_device_borrow_bell(fv_device *device);
-void fvi_device_return_bell(fv_device *device, int fd);
-
-/* FV_ACCESS_REMOTE_* for FV_REMOTE_*. */
-uint32_t fvi_remote_verbs_access(uint32_t access);
-
-/* Closes a region that nothing uses. Needs the device's lock. */
-int fvi_region_deregister(fv_region *region);
+/* A thread that blocks in a wait takes an eventfd from here, so that a connection needs none. */
+int fvi_device_borrow_eventfd(fv_device *device);
+void fvi_device_return_eventfd(fv_device *device, int fd);
 
 #endif

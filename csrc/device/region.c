@@ -1,242 +1,13 @@
-/* Regions: the ways to register memory, and closing it safely. */
-#include <inttypes.h>
+#include "device/region.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
-
-#include "base/error.h"
-#include "device/device.h"
-
-#define REGION_FLAGS                                                                               \
-    (FV_REGION_READ_ONLY | FV_REGION_GRANTABLE | FV_REGION_RELAXED_ORDERING |                      \
-     FV_REGION_ON_DEMAND | FV_REGION_SHARED)
-
-/* What to register. */
-typedef struct source {
-    char *data;       /* NULL if the processor must not touch it */
-    uint64_t start;   /* its address, or its offset in the dma-buf */
-    uint64_t address; /* what the device is to call its first byte */
-    size_t length;
-    bool is_dmabuf, owns_mapping;
-    int fd;
-} source;
 
 uint32_t fvi_remote_verbs_access(uint32_t access)
 {
     return (access & FV_REMOTE_READ ? FV_ACCESS_REMOTE_READ : 0) |
            (access & FV_REMOTE_WRITE ? FV_ACCESS_REMOTE_WRITE : 0) |
            (access & FV_REMOTE_ATOMIC ? FV_ACCESS_REMOTE_ATOMIC : 0);
-}
-
-static uint32_t verbs_access(uint32_t access)
-{
-    return fvi_remote_verbs_access(access) |
-           (access & FV_REGION_READ_ONLY ? 0 : FV_ACCESS_LOCAL_WRITE) |
-           (access & FV_REGION_GRANTABLE ? FV_ACCESS_MW_BIND : 0) |
-           (access & FV_REGION_RELAXED_ORDERING ? FV_ACCESS_RELAXED_ORDERING : 0) |
-           (access & FV_REGION_ON_DEMAND ? FV_ACCESS_ON_DEMAND : 0);
-}
-
-static int check_request(fv_device *device, const source *from, uint32_t access)
-{
-    uint32_t unknown = access & ~(uint32_t)(FVI_REMOTE_ALL | REGION_FLAGS);
-
-    if (unknown)
-        return fvi_fail(EINVAL, "cannot register: unknown access bits %#x", unknown);
-    if (access & FV_REGION_READ_ONLY && access & (FV_REMOTE_WRITE | FV_REMOTE_ATOMIC))
-        return fvi_fail(EINVAL, "cannot register read-only memory for remote writes or atomics");
-    if (access & FV_REMOTE_ATOMIC && !(fvi_device_features(device) & FV_FEATURE_ATOMICS))
-        return fvi_fail(EOPNOTSUPP, "cannot register for atomics: %s has no remote atomics",
-                        device->port.name);
-    if (from->length > UINT64_MAX - FVI_MAX(from->start, from->address))
-        return fvi_fail(EINVAL, "cannot register %s: they would end past the last address",
-                        fvi_size_text(from->length).text);
-
-    int code = fvi_device_enter(device);
-
-    if (!code)
-        pthread_mutex_unlock(&device->lock);
-    return code;
-}
-
-static int register_mr(fv_device *device, const source *from, uint32_t access, fv_mr **mr)
-{
-    void *start = (void *)(uintptr_t)from->start;
-
-    if (from->is_dmabuf)
-        return fv_reg_dmabuf_mr(device->pd, from->start, from->length, from->address, from->fd,
-                                access, mr);
-    if (from->address != from->start)
-        return fv_reg_mr_iova(device->pd, start, from->length, from->address, access, mr);
-    return fv_reg_mr(device->pd, start, from->length, access, mr);
-}
-
-static int make_region(fv_device *device, const source *from, uint32_t access, fv_region **region)
-{
-    fv_region *made = NULL;
-    fv_mr *mr = NULL;
-    int code = check_request(device, from, access);
-
-    /* Pinning can take seconds, so it is done without the device's lock. Verbs has no empty region.
-     */
-    if (!code && from->length)
-        code = register_mr(device, from, verbs_access(access), &mr);
-    if (code)
-        goto unmap;
-    made = malloc(sizeof(*made));
-    code = made ? fvi_device_enter(device) : fvi_fail(ENOMEM, "cannot register: out of memory");
-    if (code)
-        goto deregister;
-    *made = (fv_region){
-        .device = device,
-        .access = access,
-        .lkey = mr ? fv_mr_lkey(mr) : 0,
-        .rkey = mr ? fv_mr_rkey(mr) : 0,
-        .address = from->address,
-        .length = from->length,
-        .data = from->data,
-        .mr = mr,
-        .owns_mapping = from->owns_mapping,
-    };
-    fvi_list_append(&device->regions, &made->node);
-    atomic_fetch_add(&device->registered, made->length);
-    fvi_device_hold(device);
-    pthread_mutex_unlock(&device->lock);
-    *region = made;
-    return 0;
-
-deregister:
-    free(made);
-    if (mr)
-        fv_dereg_mr(mr);
-unmap:
-    if (from->owns_mapping)
-        munmap(from->data, FVI_MAX(from->length, 1));
-    *region = NULL;
-    return code;
-}
-
-static source memory_at(void *data, size_t length)
-{
-    uintptr_t address = (uintptr_t)data;
-
-    return (source){.data = data, .start = address, .address = address, .length = length};
-}
-
-int fv_region_register(fv_device *device, void *data, size_t length, uint32_t access,
-                       fv_region **region)
-{
-    source from = memory_at(data, length);
-
-    return make_region(device, &from, access, region);
-}
-
-int fv_region_register_address(fv_device *device, uint64_t address, size_t length, uint32_t access,
-                               fv_region **region)
-{
-    source from = {.start = address, .address = address, .length = length};
-
-    return make_region(device, &from, access, region);
-}
-
-int fv_region_register_dmabuf(fv_device *device, int fd, uint64_t offset, size_t length,
-                              uint64_t iova, uint32_t access, fv_region **region)
-{
-    source from = {.start = offset, .address = iova, .length = length, .is_dmabuf = true, .fd = fd};
-
-    return make_region(device, &from, access, region);
-}
-
-static int map(size_t length, int protection, int flags, source *from)
-{
-    void *data = mmap(NULL, FVI_MAX(length, 1), protection, flags | MAP_ANONYMOUS, -1, 0);
-
-    if (data == MAP_FAILED)
-        return fvi_fail(ENOMEM, "cannot allocate %s: %s", fvi_size_text(length).text,
-                        fvi_errno_text(errno).text);
-    *from = memory_at(data, length);
-    from->owns_mapping = true;
-    return 0;
-}
-
-int fv_region_alloc(fv_device *device, size_t length, uint32_t access, fv_region **region)
-{
-    int sharing = access & FV_REGION_SHARED ? MAP_SHARED : MAP_PRIVATE;
-    source from;
-    int code = map(length, PROT_READ | PROT_WRITE, sharing, &from);
-
-    *region = NULL;
-    return code ? code : make_region(device, &from, access, region);
-}
-
-static int check_pages(const char *base, const uint64_t *offsets, size_t count, size_t page_size,
-                       uint64_t iova)
-{
-    size_t unit = (size_t)sysconf(_SC_PAGESIZE);
-
-    if (!page_size || page_size % unit || iova % unit)
-        return fvi_fail(EINVAL,
-                        "cannot register pages of %zu bytes at iova %#" PRIx64
-                        ": both must be multiples of the system's page, %zu bytes",
-                        page_size, iova, unit);
-    if (count > SIZE_MAX / page_size)
-        return fvi_fail(EINVAL,
-                        "cannot register %zu pages of %zu bytes: no address space holds them",
-                        count, page_size);
-    for (size_t i = 0; i < count; i++)
-        if (((uintptr_t)base + offsets[i]) % unit)
-            return fvi_fail(EINVAL,
-                            "cannot register page %zu, at offset %" PRIu64
-                            ": it does not start on a page of the system's, %zu bytes",
-                            i, offsets[i], unit);
-    return 0;
-}
-
-/* With an old size of 0, mremap() maps shared memory a second time instead of moving it. It would
- * run past the end of a mapping without complaint, so mincore() first shows that the page is there.
- */
-static int map_again(char *page, size_t page_size, char *at, size_t index)
-{
-    size_t unit = (size_t)sysconf(_SC_PAGESIZE);
-    unsigned char resident;
-
-    if (!mincore(page + page_size - unit, unit, &resident) &&
-        mremap(page, 0, page_size, MREMAP_MAYMOVE | MREMAP_FIXED, at) != MAP_FAILED)
-        return 0;
-    if (errno == EINVAL)
-        return fvi_fail(
-            EINVAL,
-            "cannot register page %zu: it is private memory, and only shared memory can "
-            "be mapped twice; allocate it as shared (MAP_SHARED)",
-            index);
-    return fvi_fail(errno,
-                    "cannot register page %zu: it is not mapped, or the process has reached "
-                    "vm.max_map_count",
-                    index);
-}
-
-int fv_region_register_pages(fv_device *device, void *base, const uint64_t *offsets, size_t count,
-                             size_t page_size, uint64_t iova, uint32_t access, fv_region **region)
-{
-    source from;
-    int code = check_pages(base, offsets, count, page_size, iova);
-
-    *region = NULL;
-    if (!code)
-        code = map(count * page_size, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, &from);
-    if (code)
-        return code;
-    for (size_t i = 0; i < count; i++) {
-        char *page = (char *)((uintptr_t)base + offsets[i]);
-
-        code = map_again(page, page_size, from.data + i * page_size, i);
-        if (code) {
-            munmap(from.data, from.length);
-            return code;
-        }
-    }
-    from.address = iova;
-    return make_region(device, &from, access, region);
 }
 
 void *fv_region_data(const fv_region *region)
@@ -253,7 +24,7 @@ int fv_region_remote(const fv_region *region, fv_remote_region *remote)
 {
     if (fvi_device_is_inherited(region->device))
         return fvi_device_refuse_child(region->device);
-    if (atomic_load(&region->state) == FVI_REGION_CLOSED)
+    if (atomic_load(&region->state) != FVI_REGION_OPEN)
         return fvi_fail(EBADF, "the region is closed");
     if (!(region->access & FVI_REMOTE_ALL))
         return fvi_fail(EACCES, "the region allows peers nothing; register it with remote access");
@@ -266,11 +37,112 @@ int fv_region_remote(const fv_region *region, fv_remote_region *remote)
     return 0;
 }
 
-int fvi_region_deregister(fv_region *region)
-{
-    int code = region->mr ? fv_dereg_mr(region->mr) : 0;
+/* ---- Uses ---- */
 
-    atomic_store(&region->state, code ? FVI_REGION_OPEN : FVI_REGION_CLOSED);
+void fvi_region_user_init(fvi_region_user *user,
+                          int (*withdraw)(fvi_region_user *user, fv_region *region, bool later))
+{
+    user->withdraw = withdraw;
+    atomic_init(&user->references, 1);
+    fvi_hash_init(&user->uses);
+    fvi_list_init(&user->all);
+}
+
+int fvi_region_add_use(fvi_region_user *user, fv_region *region, fvi_error *error)
+{
+    fvi_regions *regions = &region->device->regions;
+    fvi_region_use *use = malloc(sizeof(*use));
+
+    if (!use)
+        return fvi_error_set(error, ENOMEM, "nothing was posted: out of memory");
+    *use = (fvi_region_use){.region = region, .user = user};
+    pthread_mutex_lock(&regions->lock);
+    bool is_open = region->state == FVI_REGION_OPEN;
+
+    if (is_open)
+        fvi_list_append(region->uses.next, &use->in_region); /* which puts it first */
+    pthread_mutex_unlock(&regions->lock);
+    if (!is_open) {
+        free(use);
+        return fvi_error_set(error, EBADF, "nothing was posted: the region is closed");
+    }
+    fvi_hash_add(&user->uses, &use->in_table, (uintptr_t)region);
+    fvi_list_append(&user->all, &use->in_user);
+    return 0;
+}
+
+void fvi_region_remove_use(fvi_region_use *use)
+{
+    fv_region *region = use->region;
+    fv_device *device = region->device;
+    fvi_regions *regions = &device->regions;
+
+    use->user->awaited -= use->withdrawn;
+    fvi_hash_remove(&use->user->uses, &use->in_table);
+    fvi_list_remove(&use->in_user);
+    pthread_mutex_lock(&regions->lock);
+    fvi_list_remove(&use->in_region);
+    if (region->state == FVI_REGION_CLOSES_LATER && fvi_list_is_empty(&region->uses)) {
+        fvi_list_append(&regions->due, &region->in_due);
+        fvi_list_append(&regions->unreported, &region->in_unreported);
+        atomic_store(&regions->any_unreported, true);
+        fvi_job_submit(&device->workers, &regions->close_due);
+    }
+    pthread_mutex_unlock(&regions->lock);
+    free(use);
+}
+
+int fvi_region_withdraw(fvi_region_user *user, const fv_region *region, bool later)
+{
+    fvi_regions *regions = &region->device->regions;
+    fvi_region_use *use = fvi_region_find_use(user, region);
+
+    if (!use)
+        return 0;
+    if (!use->count) {
+        fvi_region_remove_use(use);
+        return 0;
+    }
+    if (!later)
+        return -EBUSY;
+    fvi_hash_remove(&user->uses, &use->in_table);
+    user->awaited++;
+    /* To the back, so that whoever is closing the region finds the others first. */
+    pthread_mutex_lock(&regions->lock);
+    use->withdrawn = true;
+    fvi_list_remove(&use->in_region);
+    fvi_list_append(&use->region->uses, &use->in_region);
+    pthread_mutex_unlock(&regions->lock);
+    return 0;
+}
+
+void fvi_region_user_clear(fvi_region_user *user)
+{
+    FVI_LIST_FOR_EACH (node, &user->all) {
+        fvi_region_use *use = FVI_CONTAINER_OF(node, fvi_region_use, in_user);
+
+        if (!use->count)
+            fvi_region_remove_use(use);
+    }
+    if (fvi_list_is_empty(&user->all))
+        fvi_hash_clear(&user->uses);
+}
+
+/* ---- Closing. Each of these needs the regions' lock, and gives it up meanwhile ---- */
+
+static int deregister(fv_region *region)
+{
+    fvi_regions *regions = &region->device->regions;
+    int state = atomic_exchange(&region->state, FVI_REGION_DEREGISTERING);
+
+    fvi_list_remove(&region->in_due);
+    pthread_mutex_unlock(&regions->lock);
+    fvi_assert_may_block();
+    int code = region->mr ? fv_dereg_mr(region->mr) : 0;
+    pthread_mutex_lock(&regions->lock);
+
+    region->state = code ? state : FVI_REGION_CLOSED;
+    pthread_cond_broadcast(&regions->deregistered);
     if (code)
         return code;
     region->mr = NULL;
@@ -279,36 +151,95 @@ int fvi_region_deregister(fv_region *region)
     return 0;
 }
 
-/* Posting keeps no count of a region's uses. Closing, which is rare, asks each connection instead;
- * and since it marks the region first, a post either is found here or sees the mark. */
-static int close_if_idle(fv_region *region)
+static int ask_user(fv_region *region, fvi_region_user *user, bool later)
 {
-    atomic_store(&region->state, FVI_REGION_CLOSING);
-    FVI_LIST_FOR_EACH (node, &region->device->tenants) {
-        fvi_tenant *tenant = FVI_CONTAINER_OF(node, fvi_tenant, node);
+    fvi_regions *regions = &region->device->regions;
 
-        if (tenant->uses && tenant->uses(tenant, region)) {
-            atomic_store(&region->state, FVI_REGION_OPEN);
-            return fvi_fail(EBUSY,
-                            "cannot close a region of %s: unfinished work or a grant uses it; wait "
-                            "for the work, revoke the grant, or abort the connection",
-                            fvi_size_text(region->length).text);
+    atomic_fetch_add(&user->references, 1);
+    pthread_mutex_unlock(&regions->lock);
+    int code = user->withdraw(user, region, later);
+    pthread_mutex_lock(&regions->lock);
+
+    return code;
+}
+
+/* Returns 1 if it is left to close later. */
+static int close_region(fv_region *region, bool later)
+{
+    fvi_regions *regions = &region->device->regions;
+    bool has_looked = false;
+
+    while (region->state != FVI_REGION_CLOSED) {
+        if (region->state == FVI_REGION_DEREGISTERING) {
+            pthread_cond_wait(&regions->deregistered, &regions->lock);
+            continue;
         }
+        if (fvi_list_is_empty(&region->uses))
+            return deregister(region);
+
+        const fvi_region_use *use = FVI_CONTAINER_OF(region->uses.next, fvi_region_use, in_region);
+
+        if (use->withdrawn && later) {
+            region->state = FVI_REGION_CLOSES_LATER;
+            return 1;
+        }
+        if (use->withdrawn && has_looked)
+            return -EBUSY;
+        has_looked = use->withdrawn;
+
+        int code = ask_user(region, use->user, later);
+
+        if (code)
+            return code;
     }
-    return fvi_region_deregister(region);
+    return 0;
+}
+
+/* ---- The public calls ---- */
+
+static int close_locking(fv_region *region, bool later)
+{
+    fvi_regions *regions = &region->device->regions;
+
+    if (fvi_device_is_inherited(region->device))
+        return 0;
+    pthread_mutex_lock(&regions->lock);
+    int code = close_region(region, later);
+    pthread_mutex_unlock(&regions->lock);
+
+    if (code != -EBUSY)
+        return code;
+    return fvi_fail(EBUSY,
+                    "cannot close a region of %s: unfinished work or a grant uses it; wait for the "
+                    "work, revoke the grant, or abort the connection",
+                    fvi_size_text(region->length).text);
 }
 
 int fv_region_close(fv_region *region)
 {
-    fv_device *device = region->device;
+    return close_locking(region, false);
+}
 
-    if (fvi_device_is_inherited(device))
-        return 0;
-    pthread_mutex_lock(&device->lock);
-    int code = atomic_load(&region->state) == FVI_REGION_CLOSED ? 0 : close_if_idle(region);
-    pthread_mutex_unlock(&device->lock);
+int fv_region_close_later(fv_region *region)
+{
+    return close_locking(region, true);
+}
 
-    return code;
+fv_region *fv_device_next_closed(fv_device *device)
+{
+    fvi_regions *regions = &device->regions;
+    fv_region *region = NULL;
+
+    if (!atomic_load(&regions->any_unreported) || fvi_device_is_inherited(device))
+        return NULL;
+    pthread_mutex_lock(&regions->lock);
+    if (!fvi_list_is_empty(&regions->unreported)) {
+        region = FVI_CONTAINER_OF(regions->unreported.next, fv_region, in_unreported);
+        fvi_list_remove(&region->in_unreported);
+    }
+    atomic_store(&regions->any_unreported, !fvi_list_is_empty(&regions->unreported));
+    pthread_mutex_unlock(&regions->lock);
+    return region;
 }
 
 int fv_region_release(fv_region *region)
@@ -316,13 +247,78 @@ int fv_region_release(fv_region *region)
     if (!region || fvi_device_is_inherited(region->device))
         return 0;
 
+    fvi_regions *regions = &region->device->regions;
     int code = fv_region_close(region);
 
     if (code)
         return code;
+    pthread_mutex_lock(&regions->lock);
+    fvi_list_remove(&region->in_unreported);
+    pthread_mutex_unlock(&regions->lock);
     if (region->owns_mapping)
         munmap(region->data, FVI_MAX(region->length, 1));
     fvi_device_drop(region->device);
     free(region);
     return 0;
+}
+
+/* ---- All of a device's ---- */
+
+static void close_due(fvi_job *job)
+{
+    fvi_regions *regions = FVI_CONTAINER_OF(job, fvi_regions, close_due);
+
+    pthread_mutex_lock(&regions->lock);
+    while (!fvi_list_is_empty(&regions->due))
+        deregister(FVI_CONTAINER_OF(regions->due.next, fv_region, in_due));
+    pthread_mutex_unlock(&regions->lock);
+}
+
+void fvi_regions_init(fvi_regions *regions)
+{
+    pthread_mutex_init(&regions->lock, NULL);
+    pthread_cond_init(&regions->deregistered, NULL);
+    fvi_list_init(&regions->open);
+    fvi_list_init(&regions->due);
+    fvi_list_init(&regions->unreported);
+    fvi_job_init(&regions->close_due, close_due);
+}
+
+int fvi_regions_add(fv_region *region)
+{
+    fv_device *device = region->device;
+
+    fvi_list_init(&region->uses);
+    fvi_list_init(&region->in_due);
+    fvi_list_init(&region->in_unreported);
+    pthread_mutex_lock(&device->regions.lock);
+    int code = fvi_device_check_open(device);
+
+    if (!code) {
+        fvi_list_append(&device->regions.open, &region->node);
+        atomic_fetch_add(&device->registered, region->length);
+        fvi_device_hold(device);
+    }
+    pthread_mutex_unlock(&device->regions.lock);
+    return code;
+}
+
+void fvi_regions_close(fv_device *device)
+{
+    fvi_regions *regions = &device->regions;
+
+    pthread_mutex_lock(&regions->lock);
+    while (!fvi_list_is_empty(&regions->open)) {
+        fv_region *region = FVI_CONTAINER_OF(regions->open.next, fv_region, node);
+
+        /* Its owner may free it meanwhile, so the list is read again after the wait. */
+        if (region->state == FVI_REGION_DEREGISTERING) {
+            pthread_cond_wait(&regions->deregistered, &regions->lock);
+            continue;
+        }
+        /* One that cannot be closed is left to its owner. */
+        if (!fvi_list_is_empty(&region->uses) || deregister(region))
+            fvi_list_remove(&region->node);
+    }
+    pthread_mutex_unlock(&regions->lock);
 }

@@ -1,96 +1,68 @@
 #include "device/service.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/descriptor.h"
-#include "base/error.h"
-#include "device/device.h"
+#include "base/thread.h"
 
 #define EVENTS_AT_ONCE 64
 
-static void on_bell(fvi_watch *watch)
+static void on_wakeup(fvi_watch *watch)
 {
-    fvi_bell_clear(watch->fd);
-}
-
-/* Failures reach users as completions. Events only have to be taken, or they pile up. */
-static void on_event(fvi_watch *watch)
-{
-    fv_device *device = FVI_CONTAINER_OF(watch, fv_device, service.events);
-    fv_async_event event;
-    int code = fv_get_async_event(device->port.context, &event);
-
-    if (code == 0)
-        fv_ack_async_event(&event);
-    else if (code != -EAGAIN)
-        fvi_watch_stop(device, watch);
+    fvi_eventfd_clear(watch->fd);
 }
 
 void fvi_service_init(fvi_service *service)
 {
-    *service = (fvi_service){.bell.on_ready = on_bell, .events.on_ready = on_event};
+    *service = (fvi_service){.wakeup.on_ready = on_wakeup};
     pthread_mutex_init(&service->lock, NULL);
-    fvi_list_init(&service->timers);
+    pthread_mutex_init(&service->timers_lock, NULL);
 }
 
-/* Takes the first timer if it is due. If not, notes when the thread has to wake. */
-static fvi_timer *take_due_timer(fvi_service *service, int64_t now)
+/* Takes the first timer if it is due. If not, gives the time at which the thread has to wake. */
+static fvi_timer *take_due_timer(fvi_service *service, int64_t now, int64_t *wakes_at)
 {
-    fvi_timer *timer = NULL;
+    pthread_mutex_lock(&service->timers_lock);
+    fvi_heap_node *first = service->timers.first;
+    bool is_due = first && first->key <= now;
 
-    pthread_mutex_lock(&service->lock);
-    service->wakes_at = FVI_NEVER;
-    if (!fvi_list_is_empty(&service->timers)) {
-        fvi_timer *first = FVI_CONTAINER_OF(service->timers.next, fvi_timer, node);
-
-        service->wakes_at = first->deadline;
-        if (first->deadline <= now) {
-            fvi_list_remove(&first->node);
-            timer = first;
-        }
-    }
-    pthread_mutex_unlock(&service->lock);
-    return timer;
+    *wakes_at = service->wakes_at = first ? first->key : FVI_NEVER;
+    if (is_due)
+        fvi_heap_remove(&service->timers, first);
+    pthread_mutex_unlock(&service->timers_lock);
+    return is_due ? FVI_CONTAINER_OF(first, fvi_timer, node) : NULL;
 }
 
-/* Gives how long to sleep, in epoll's terms, or false once the thread is to end. */
-static bool next_sleep(fvi_service *service, int *timeout_ms)
+/* Returns how long to sleep afterwards, in epoll's terms. */
+static int run_timers(fvi_service *service)
 {
-    pthread_mutex_lock(&service->lock);
-    bool goes_on = !service->stopped;
-    int64_t left = FVI_MAX(service->wakes_at - fvi_now(), 0);
+    int64_t now = fvi_now(), wakes_at;
 
-    *timeout_ms = (int)FVI_MIN(left / FVI_MILLISECOND + 1, INT_MAX);
-    pthread_mutex_unlock(&service->lock);
-    return goes_on;
+    for (fvi_timer *timer; (timer = take_due_timer(service, now, &wakes_at));)
+        timer->on_due(timer);
+
+    int64_t left = wakes_at - fvi_now();
+
+    return left <= 0 ? 0 : (int)FVI_MIN(left / FVI_MILLISECOND + 1, INT_MAX);
 }
 
 static void *serve(void *argument)
 {
-    fv_device *device = argument;
-    fvi_service *service = &device->service;
+    fvi_service *service = argument;
     struct epoll_event ready[EVENTS_AT_ONCE];
-    int timeout_ms;
 
-    pthread_mutex_lock(&device->lock);
-    for (;;) {
-        int64_t now = fvi_now();
-
-        for (fvi_timer *timer; (timer = take_due_timer(service, now));)
-            timer->on_due(timer);
-        if (!next_sleep(service, &timeout_ms))
-            break;
-
+    pthread_setname_np(pthread_self(), "fv-service");
+    fvi_service_lock(service);
+    for (int timeout_ms = run_timers(service); !service->stopped;
+         timeout_ms = run_timers(service)) {
         uint64_t removals = service->removals;
 
-        pthread_mutex_unlock(&device->lock);
+        fvi_service_unlock(service);
         int count = epoll_wait(service->epoll_fd, ready, EVENTS_AT_ONCE, timeout_ms);
-        pthread_mutex_lock(&device->lock);
+        fvi_service_lock(service);
 
         /* After a removal an entry may point to a freed watch. The live ones are reported again. */
         for (int i = 0; i < count && removals == service->removals; i++) {
@@ -99,141 +71,105 @@ static void *serve(void *argument)
             watch->on_ready(watch);
         }
     }
-    pthread_mutex_unlock(&device->lock);
+    fvi_service_unlock(service);
     return NULL;
 }
 
-static int set_watch(fvi_service *service, fvi_watch *watch, uint32_t events)
+int fvi_service_start(fvi_service *service, fvi_error *error)
 {
-    struct epoll_event event = {.events = events, .data.ptr = watch};
-
-    if (epoll_ctl(service->epoll_fd, watch->active ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
-                  &event))
-        return fvi_descriptor_failure("watch a descriptor");
-    watch->active = true;
-    return 0;
-}
-
-/* Signals are the program's business, so the thread is born with all of them blocked. */
-static int spawn(fv_device *device)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int errnum = pthread_create(&device->service.thread, NULL, serve, device);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (errnum)
-        return fvi_fail(ENOMEM, "cannot start the service thread of %s: %s; check `ulimit -u`",
-                        device->port.name, fvi_errno_text(errnum).text);
-    pthread_setname_np(device->service.thread, "fv-service");
-    return 0;
-}
-
-/* Needs the service's lock. */
-static int ensure_running(fv_device *device)
-{
-    fvi_service *service = &device->service;
-    int code;
-
+    fvi_assert_holds(FVI_SERVICE_LOCK, service);
     if (service->stopped)
-        return fvi_fail(EBADF, "device %s is closed", device->port.name);
+        return fvi_error_set(error, EBADF, "the device is closed");
     if (service->running)
         return 0;
     service->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (service->epoll_fd < 0)
-        return fvi_descriptor_failure("start the service thread");
-    code = service->bell.fd = fvi_bell_open();
+        return fvi_error_keep(error, fvi_descriptor_failure("start the service thread"));
+
+    int code = service->wakeup.fd = fvi_error_keep(error, fvi_eventfd_open());
+
     if (code < 0)
         goto close_epoll;
-    service->bell.active = service->events.active = false;
-    service->events.fd = fv_context_async_fd(device->port.context);
-    code = set_watch(service, &service->bell, EPOLLIN);
-    if (!code && fvi_set_nonblocking(service->events.fd))
-        code = set_watch(service, &service->events, EPOLLIN);
-    if (!code)
-        code = spawn(device);
+    service->wakeup.active = false;
+    code = fvi_watch_start(service, &service->wakeup, EPOLLIN, error);
     if (code)
-        goto close_bell;
-    service->running = true;
-    return 0;
+        goto close_wakeup;
 
-close_bell:
-    close(service->bell.fd);
+    int errnum = fvi_thread_start(&service->thread, serve, service);
+
+    service->running = !errnum;
+    if (service->running)
+        return 0;
+    code = fvi_error_set(error, ENOMEM, "cannot start the service thread: %s; check `ulimit -u`",
+                         fvi_errno_text(errnum).text);
+close_wakeup:
+    close(service->wakeup.fd);
 close_epoll:
     close(service->epoll_fd);
     return code;
 }
 
-void fvi_service_stop(fv_device *device)
+void fvi_service_stop(fvi_service *service)
 {
-    fvi_service *service = &device->service;
-
-    pthread_mutex_lock(&service->lock);
+    fvi_service_lock(service);
     bool ours_to_join = service->running && !service->stopped;
 
     service->stopped = true;
-    pthread_mutex_unlock(&service->lock);
+    fvi_service_unlock(service);
     if (!ours_to_join)
         return;
-    fvi_bell_ring(service->bell.fd);
+    fvi_eventfd_signal(service->wakeup.fd);
     pthread_join(service->thread, NULL);
-    close(service->bell.fd);
+
+    /* No deadline is earlier than this, so a timer that is started now signals nothing. */
+    pthread_mutex_lock(&service->timers_lock);
+    service->wakes_at = INT64_MIN;
+    pthread_mutex_unlock(&service->timers_lock);
+    close(service->wakeup.fd);
     close(service->epoll_fd);
 }
 
-int fvi_watch_start(fv_device *device, fvi_watch *watch, uint32_t events)
+int fvi_watch_start(fvi_service *service, fvi_watch *watch, uint32_t events, fvi_error *error)
 {
-    pthread_mutex_lock(&device->service.lock);
-    int code = ensure_running(device);
-    pthread_mutex_unlock(&device->service.lock);
+    struct epoll_event event = {.events = events, .data.ptr = watch};
 
-    return code ? code : set_watch(&device->service, watch, events);
+    fvi_assert_holds(FVI_SERVICE_LOCK, service);
+    if (service->stopped)
+        return fvi_error_set(error, EBADF, "the device is closed");
+    if (epoll_ctl(service->epoll_fd, watch->active ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, watch->fd,
+                  &event))
+        return fvi_error_keep(error, fvi_descriptor_failure("watch a descriptor"));
+    watch->active = true;
+    return 0;
 }
 
-void fvi_watch_stop(fv_device *device, fvi_watch *watch)
+void fvi_watch_stop(fvi_service *service, fvi_watch *watch)
 {
+    fvi_assert_holds(FVI_SERVICE_LOCK, service);
     if (!watch->active)
         return;
-    epoll_ctl(device->service.epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+    if (!service->stopped)
+        epoll_ctl(service->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
     watch->active = false;
-    device->service.removals++;
+    service->removals++;
 }
 
-void fvi_timer_init(fvi_timer *timer, void (*on_due)(fvi_timer *timer))
+void fvi_timer_start(fvi_service *service, fvi_timer *timer, int64_t deadline)
 {
-    timer->on_due = on_due;
-    fvi_list_init(&timer->node);
-}
-
-int fvi_timer_start(fv_device *device, fvi_timer *timer, int64_t deadline)
-{
-    fvi_service *service = &device->service;
-
-    pthread_mutex_lock(&service->lock);
-    int code = ensure_running(device);
-
-    if (!code) {
-        fvi_list_remove(&timer->node);
-        fvi_list *later = service->timers.next;
-
-        while (later != &service->timers &&
-               FVI_CONTAINER_OF(later, fvi_timer, node)->deadline <= deadline)
-            later = later->next;
-        timer->deadline = deadline;
-        fvi_list_append(later, &timer->node); /* which puts it just before `later` */
-        if (deadline < service->wakes_at) {
-            service->wakes_at = deadline;
-            fvi_bell_ring(service->bell.fd);
-        }
+    pthread_mutex_lock(&service->timers_lock);
+    fvi_heap_remove(&service->timers, &timer->node);
+    fvi_heap_add(&service->timers, &timer->node, deadline);
+    if (deadline < service->wakes_at) {
+        service->wakes_at = deadline;
+        fvi_eventfd_signal(service->wakeup.fd);
     }
-    pthread_mutex_unlock(&service->lock);
-    return code;
+    pthread_mutex_unlock(&service->timers_lock);
 }
 
-void fvi_timer_stop(fv_device *device, fvi_timer *timer)
+void fvi_timer_stop(fvi_service *service, fvi_timer *timer)
 {
-    pthread_mutex_lock(&device->service.lock);
-    fvi_list_remove(&timer->node);
-    pthread_mutex_unlock(&device->service.lock);
+    fvi_assert_holds(FVI_SERVICE_LOCK, service);
+    pthread_mutex_lock(&service->timers_lock);
+    fvi_heap_remove(&service->timers, &timer->node);
+    pthread_mutex_unlock(&service->timers_lock);
 }

@@ -4,7 +4,7 @@
 
 #include <flatverbs/group.h>
 
-#include "connection/setup.h"
+#include "setup/setup.h"
 
 typedef struct fvi_rank_address {
     fvi_credentials credentials;

@@ -1,36 +1,146 @@
-/* Making, joining, asking and closing a group. */
+/* Making a group, asking about it, and closing it. */
 #include "group/group.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 
 #include "base/sized.h"
-#include "connection/greeting.h"
+#include "connection/close.h"
+#include "connection/create.h"
 #include "connection/options.h"
+#include "connection/phase.h"
 #include "group/host.h"
+#include "group/member.h"
+#include "setup/tcp_listen.h"
 
 #define POOL_BYTES (1 << 20)
 
-/* ---- Making and ending ---- */
+/* The bounds of a rank's window, and what all windows together are kept to where those allow. */
+#define USUAL_LEAST_WINDOW (UINT64_C(1) << 20)
+#define LEAST_WINDOW       (UINT64_C(64) << 10)
+#define ALL_WINDOWS        (UINT64_C(1) << 30)
 
-static int resolve_options(const fv_device *device, const fv_group_options *options, bool shared,
-                           fv_connection_options *resolved)
+/* ---- Closing ---- */
+
+static fv_group *group_of(fvi_child *child)
 {
-    const fv_device_attr *limits = &device->port.limits;
-    const fvi_defaults defaults = {
-        .send_depth = 64,
-        .recv_depth = shared ? 4096 : 32,
-        .recv_bytes = shared ? 2 << 20 : 128 << 10,
-        .max_recv_depth = (uint32_t)(shared ? limits->max_srq_wr : limits->max_qp_wr),
-    };
-    int code = fvi_options_resolve(device, options->connection, &defaults, resolved);
+    return FVI_CONTAINER_OF(child, fv_group, child);
+}
 
-    if (!code && resolved->setup != FV_SETUP_TCP)
-        return fvi_fail(EINVAL, "a group's connections are set up by TCP alone");
+static fv_connection *connection_at(const fvi_list *node)
+{
+    return fvi_connection_of(FVI_CONTAINER_OF(node, fvi_member, node));
+}
+
+/* A wait gives up the lock, but members leave the list only when the group is released. */
+static int finish_round(const fvi_engine *engine, int64_t deadline)
+{
+    int result = 0;
+
+    for (const fvi_list *node = engine->members.next; node != &engine->members; node = node->next) {
+        int code = fvi_connection_finish(connection_at(node), fvi_time_left(deadline));
+
+        if (code && code != -ETIMEDOUT)
+            return code;
+        result = code ? code : result;
+    }
+    return result;
+}
+
+static int finish(fvi_child *child, int64_t timeout_ns)
+{
+    fv_group *group = group_of(child);
+    int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
+
+    fvi_engine_lock(group->engine);
+    group->shuts_down = true;
+
+    /* The first round waits for none, so that all refuse new posts from the start. */
+    int code = finish_round(group->engine, 0);
+
+    for (int64_t now; code == -ETIMEDOUT && (now = fvi_now()) < deadline;)
+        code = finish_round(group->engine, FVI_MIN(deadline, now + FVI_SHUTDOWN_ROUND));
+    fvi_engine_unlock(group->engine);
     return code;
 }
+
+static int report_loss(fvi_child *child)
+{
+    fvi_engine *engine = group_of(child)->engine;
+    int code = 0;
+
+    fvi_engine_lock(engine);
+    for (const fvi_list *node = engine->members.next; node != &engine->members && !code;
+         node = node->next)
+        code = fvi_connection_report_loss(connection_at(node));
+    fvi_engine_unlock(engine);
+    return code;
+}
+
+static void abort_group(fvi_child *child)
+{
+    fv_group *group = group_of(child);
+    fvi_engine *engine = group->engine;
+
+    pthread_mutex_lock(&group->abort_lock);
+    if (group->acceptor)
+        group->acceptor->close(group->acceptor);
+    group->acceptor = NULL;
+
+    /* From here it gets no new members. */
+    fvi_service_lock(fvi_service_of(group));
+    fvi_engine_lock(engine);
+    group->is_closed = engine->stopping = true;
+    fvi_engine_unlock(engine);
+    fvi_service_unlock(fvi_service_of(group));
+    FVI_LIST_FOR_EACH (node, &engine->members)
+        fvi_connection_abort(connection_at(node));
+    fvi_engine_stop(engine);
+    pthread_mutex_unlock(&group->abort_lock);
+}
+
+static void destroy(fv_group *group)
+{
+    if (group->engine) {
+        FVI_LIST_FOR_EACH (node, &group->engine->members)
+            fvi_connection_free(connection_at(node));
+        fvi_engine_free(group->engine);
+    }
+    free((void *)group->members);
+    free(group->addresses);
+    free(group);
+}
+
+int fv_group_shutdown(fv_group *group, int64_t timeout_ns)
+{
+    return fvi_child_shutdown(group->server.device, &group->child, timeout_ns);
+}
+
+int fv_group_close(fv_group *group, int64_t timeout_ns)
+{
+    return fvi_child_close(group->server.device, &group->child, timeout_ns);
+}
+
+void fv_group_abort(fv_group *group)
+{
+    if (!fvi_device_is_inherited(group->server.device))
+        abort_group(&group->child);
+}
+
+void fv_group_release(fv_group *group)
+{
+    if (!group || fvi_device_is_inherited(group->server.device))
+        return;
+
+    fv_device *device = group->server.device;
+
+    fvi_child_remove(device, &group->child);
+    destroy(group);
+    fvi_device_drop(device);
+}
+
+/* ---- Making ---- */
 
 static int check_request(uint32_t rank, uint32_t size, const fv_group_options *options)
 {
@@ -46,94 +156,95 @@ static int check_request(uint32_t rank, uint32_t size, const fv_group_options *o
     return 0;
 }
 
-/* The callers wait meanwhile, and nobody else would ever learn why. */
-static void on_trouble(fvi_host *host, int code)
+static int resolve_options(const fv_device *device, const fv_group_options *options, bool shares,
+                           fv_connection_options *resolved)
 {
-    fv_group *group = FVI_CONTAINER_OF(host, fv_group, host);
+    const fvi_defaults defaults = {
+        .send_depth = 64,
+        .recv_depth = shares ? 4096 : 32,
+        .recv_bytes = shares ? 2 << 20 : 128 << 10,
+        .shares_receives = shares,
+    };
+    int code = fvi_options_resolve(device, options->connection, &defaults, resolved);
 
-    (void)code;
-    fvi_lock_take(&group->engine->lock);
-    snprintf(group->trouble, sizeof(group->trouble), "%s", fv_last_error());
-    fvi_lock_release(&group->engine->lock);
-}
-
-static void abort_group(fv_group *group)
-{
-    if (group->acceptor)
-        group->acceptor->close(group->acceptor);
-    group->acceptor = NULL;
-    fvi_lock_take(&group->engine->lock);
-    group->engine->stopping = true;
-    fvi_lock_release(&group->engine->lock);
-    FVI_LIST_FOR_EACH (node, &group->engine->members)
-        fvi_connection_abort(FVI_CONTAINER_OF(node, fv_connection, member));
-    fvi_engine_stop(group->engine);
-    fvi_list_remove(&group->tenant.node);
-}
-
-static void abort_tenant(fvi_tenant *tenant)
-{
-    abort_group(FVI_CONTAINER_OF(tenant, fv_group, tenant));
-}
-
-static bool tenant_uses(fvi_tenant *tenant, const fv_region *region)
-{
-    return fvi_engine_uses(FVI_CONTAINER_OF(tenant, fv_group, tenant)->engine, region);
-}
-
-static void destroy(fv_group *group)
-{
-    if (group->engine) {
-        FVI_LIST_FOR_EACH (node, &group->engine->members)
-            fvi_connection_free(FVI_CONTAINER_OF(node, fv_connection, member));
-        fvi_engine_destroy(group->engine);
-    }
-    free(group->members);
-    free(group->addresses);
-    free(group);
-}
-
-static int start(fv_group *group, const fv_group_options *options, const fvi_addresses *addresses)
-{
-    fv_device *device = group->host.device;
-    fvi_rank_address *own = &group->own;
-    bool shared = fvi_device_features(device) & FV_FEATURE_SHARED_RECVS &&
-                  !(options->flags & FV_GROUP_PRIVATE_RECVS);
-    fv_connection_options resolved;
-    int code = resolve_options(device, options, shared, &resolved);
-
-    if (code)
-        return code;
-    group->members = calloc(own->size, sizeof(fv_connection *));
-    if (!group->members)
-        return fvi_fail(ENOMEM, "cannot make a group: out of memory");
-    if (getrandom(own->credentials.token, FVI_TOKEN_SIZE, 0) != FVI_TOKEN_SIZE)
-        return fvi_fail(errno, "cannot make a group's token: %s", fvi_errno_text(errno).text);
-    own->max_message = resolved.max_message;
-    group->host.credentials = own->credentials;
-    code = fvi_engine_create(device, &resolved, &(fvi_engine_shape){own->size, POOL_BYTES, shared},
-                             &group->engine);
-    if (code)
-        return code;
-    fvi_list_append(&device->tenants, &group->tenant.node);
-    code = fvi_tcp_listen(&group->host, addresses, &group->acceptor);
-    if (code)
-        abort_group(group);
-    else
-        own->listener = group->acceptor->address;
+    if (!code && resolved->setup != FV_SETUP_TCP)
+        return fvi_fail(EINVAL, "a group's connections are set up by TCP alone");
     return code;
+}
+
+/* Credit is given by halves, so twice what fills the buffers lets one rank have recv_depth unread.
+ */
+static uint64_t window_for(const fv_connection_options *options, uint32_t size)
+{
+    uint64_t buffers =
+        (uint64_t)options->recv_depth * (options->max_message + FVI_MESSAGE_OVERHEAD);
+    uint64_t wanted = FVI_MAX(2 * buffers, USUAL_LEAST_WINDOW);
+
+    return FVI_MIN(wanted, FVI_MAX(ALL_WINDOWS / size, LEAST_WINDOW));
+}
+
+/* The callers wait meanwhile, and nobody else would ever learn why. */
+static void on_trouble(fvi_server *server, const fvi_error *error)
+{
+    fv_group *group = FVI_CONTAINER_OF(server, fv_group, server);
+
+    fvi_engine_lock(group->engine);
+    snprintf(group->trouble, sizeof(group->trouble), "%s", error->text);
+    fvi_engine_unlock(group->engine);
+}
+
+static int start(fv_group *group, bool shares, const fvi_addresses *addresses, fvi_error *error)
+{
+    const fv_connection_options *options = &group->options;
+    fv_device *device = group->server.device;
+    fvi_rank_address *own = &group->own;
+    const fvi_engine_shape shape = {
+        .members = own->size,
+        .send_depth = options->send_depth,
+        .recv_depth = options->recv_depth,
+        .max_message = options->max_message,
+        .pool_bytes = POOL_BYTES,
+        .window = shares ? window_for(options, own->size) : 0,
+        .spin_ns = options->spin_ns,
+    };
+
+    if (getrandom(own->credentials.token, FVI_TOKEN_SIZE, 0) != FVI_TOKEN_SIZE)
+        return fvi_error_set(error, errno, "cannot make a group's token: %s",
+                             fvi_errno_text(errno).text);
+    group->server.credentials = own->credentials;
+    group->members = (fv_connection **)calloc(own->size, sizeof(fv_connection *));
+    group->engine = group->members ? fvi_engine_new(device, &shape, fvi_connection_on_fault) : NULL;
+    if (!group->engine)
+        return fvi_error_set(error, ENOMEM, "cannot make a group: out of memory");
+    if (!fvi_engine_open(group->engine, error) &&
+        !fvi_tcp_listen(&group->server, addresses, &group->acceptor, error)) {
+        own->listener = group->acceptor->address;
+        if (!fvi_child_add(device, &group->child, error))
+            return 0;
+    }
+    abort_group(&group->child);
+    return error->code;
 }
 
 int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
                     const fv_group_options *options, fv_group **group)
 {
+    static const fvi_child_kind kind = {finish, report_loss, abort_group};
+    fv_connection_options resolved;
     fv_group_options whole;
     fvi_addresses addresses;
+    fvi_error error;
     int code = fvi_sized_read(&whole, sizeof(whole), options, "fv_group_options");
+    bool shares =
+        device->card.features & FV_FEATURE_SHARED_RECVS && !(whole.flags & FV_GROUP_PRIVATE_RECVS);
 
     *group = NULL;
     if (!code)
         code = check_request(rank, size, &whole);
+    if (!code)
+        code = fvi_device_check_open(device);
+    if (!code)
+        code = resolve_options(device, &whole, shares, &resolved);
     if (!code)
         code = fvi_group_host(&device->port, whole.host, (uint16_t)whole.port, &addresses);
     if (code)
@@ -143,283 +254,26 @@ int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
 
     if (!made)
         return fvi_fail(ENOMEM, "cannot make a group: out of memory");
-    made->host = (fvi_host){
+    made->server = (fvi_server){
         .device = device,
         .setup = FV_SETUP_TCP,
         .patience = whole.connect_timeout_ns ? whole.connect_timeout_ns : 60 * FVI_SECOND,
         .ranks = size,
         .admit = fvi_group_admit,
-        .troubled = on_trouble,
+        .on_trouble = on_trouble,
     };
-    made->tenant = (fvi_tenant){.abort = abort_tenant, .uses = tenant_uses};
-    made->own.credentials.rank = rank;
-    made->own.size = size;
-    code = fvi_device_enter(device);
-    if (!code) {
-        code = start(made, &whole, &addresses);
-        pthread_mutex_unlock(&device->lock);
-    }
-    if (code)
+    made->owner = (fvi_owner){fvi_group_connect, fvi_group_on_end};
+    made->child.kind = &kind;
+    made->options = resolved;
+    made->own = (fvi_rank_address){
+        .credentials.rank = rank, .size = size, .max_message = resolved.max_message};
+    pthread_mutex_init(&made->abort_lock, NULL);
+    if (start(made, shares, &addresses, &error)) {
         destroy(made);
-    else
-        *group = made;
-    return code;
-}
-
-void fv_group_abort(fv_group *group)
-{
-    fvi_device_evict(group->host.device, &group->tenant);
-}
-
-int fv_group_close(fv_group *group, int64_t timeout_ns)
-{
-    if (fvi_device_is_inherited(group->host.device))
-        return 0;
-
-    int code = fvi_engine_finish(group->engine, NULL, timeout_ns);
-
-    fv_group_abort(group);
-    return code;
-}
-
-void fv_group_release(fv_group *group)
-{
-    if (!group || fvi_device_is_inherited(group->host.device))
-        return;
-    fv_group_abort(group);
-    destroy(group);
-}
-
-/* ---- Joining ---- */
-
-static int refuse_closed(void)
-{
-    return fvi_fail(EBADF, "the group is closed");
-}
-
-/* Takes the device's lock, unless the group cannot be used. */
-static int enter(fv_group *group)
-{
-    int code = fvi_device_enter(group->host.device);
-
-    if (code || group->acceptor)
-        return code;
-    pthread_mutex_unlock(&group->host.device->lock);
-    return refuse_closed();
-}
-
-int fv_group_address(fv_group *group, void *bytes, size_t capacity)
-{
-    if (capacity < FV_GROUP_ADDRESS_SIZE)
-        return fvi_fail(EMSGSIZE, "a group address takes %d bytes, and does not fit in %zu",
-                        FV_GROUP_ADDRESS_SIZE, capacity);
-    fvi_rank_address_write(&group->own, bytes);
-    return FV_GROUP_ADDRESS_SIZE;
-}
-
-static int read_address(const fv_group *group, const uint8_t *bytes, uint32_t rank,
-                        fvi_rank_address *address)
-{
-    const fvi_rank_address *own = &group->own;
-    int code = fvi_rank_address_read(bytes, address);
-
-    if (code)
-        return fvi_fail(-code, "cannot join, because of address %u: %s", rank, fv_last_error());
-    if (address->credentials.rank != rank || address->size != own->size)
-        return fvi_fail(
-            EINVAL,
-            "cannot join: address %u of %u is that of rank %u of %u; list them in order "
-            "of rank",
-            rank, own->size, address->credentials.rank, address->size);
-    if (address->max_message != own->max_message)
-        return fvi_fail(
-            EINVAL, "cannot join: max_message is %u here and %u on rank %u; it must be the same",
-            own->max_message, address->max_message, rank);
-    if (rank == own->credentials.rank &&
-        !fvi_tokens_match(&address->credentials, &own->credentials))
-        return fvi_fail(
-            EINVAL,
-            "cannot join: address %u is not this group's own; the list may be left from "
-            "an earlier run",
-            rank);
+        return fvi_error_report(&error);
+    }
+    *group = made;
     return 0;
-}
-
-static int join(fv_group *group, const uint8_t *bytes, size_t length)
-{
-    uint32_t size = group->own.size;
-    int code = 0;
-
-    if (group->addresses)
-        return fvi_fail(EISCONN, "the group has joined already");
-    if (length != (size_t)size * FV_GROUP_ADDRESS_SIZE)
-        return fvi_fail(EINVAL, "cannot join: %zu bytes are not the addresses of %u ranks, %d each",
-                        length, size, FV_GROUP_ADDRESS_SIZE);
-
-    fvi_rank_address *addresses = calloc(size, sizeof(*addresses));
-
-    if (!addresses)
-        return fvi_fail(ENOMEM, "cannot join: out of memory");
-    for (uint32_t rank = 0; rank < size && !code; rank++)
-        code = read_address(group, bytes + (size_t)rank * FV_GROUP_ADDRESS_SIZE, rank,
-                            &addresses[rank]);
-    if (code)
-        free(addresses);
-    else
-        group->addresses = addresses;
-    return code;
-}
-
-int fv_group_join(fv_group *group, const void *addresses, size_t length)
-{
-    int code = enter(group);
-
-    if (code)
-        return code;
-    code = join(group, addresses, length);
-    pthread_mutex_unlock(&group->host.device->lock);
-    return code;
-}
-
-/* ---- Using ---- */
-
-static int member(fv_group *group, uint32_t rank, fv_connection **connection)
-{
-    if (rank >= group->own.size)
-        return fvi_fail(ERANGE, "there is no rank %u in a group of %u", rank, group->own.size);
-    if (!group->addresses)
-        return fvi_fail(ENOTCONN,
-                        "the group has not joined yet; give it the ranks' addresses first");
-    return fvi_group_member(group, rank, connection);
-}
-
-int fv_group_connection(fv_group *group, uint32_t rank, fv_connection **connection)
-{
-    int code = enter(group);
-
-    *connection = NULL;
-    if (code)
-        return code;
-    code = member(group, rank, connection);
-    pthread_mutex_unlock(&group->host.device->lock);
-    return code;
-}
-
-static int dial_all(fv_group *group)
-{
-    const fvi_rank_address *own = &group->own;
-    int code = 0;
-
-    /* From the next rank on, so that the job's calls do not all land on rank 0 at once. */
-    for (uint32_t step = 1; step < own->size && !code; step++) {
-        fv_connection *connection;
-
-        code = enter(group);
-        if (code)
-            break;
-        code = member(group, (own->credentials.rank + step) % own->size, &connection);
-        if (!code)
-            connection->start(connection);
-        pthread_mutex_unlock(&group->host.device->lock);
-    }
-    return code;
-}
-
-static bool has_ended(fv_connection *connection)
-{
-    fvi_lock_take(&connection->engine->lock);
-    bool ended = fvi_has_ended(connection);
-    fvi_lock_release(&connection->engine->lock);
-
-    return ended;
-}
-
-int fv_group_connect_all(fv_group *group, int64_t timeout_ns)
-{
-    int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
-    fv_connection *failed = NULL;
-    int code = dial_all(group);
-
-    for (uint32_t rank = 0; rank < group->own.size && !code; rank++) {
-        if (rank == group->own.credentials.rank)
-            continue;
-
-        int64_t left = deadline - fvi_now();
-        int result = fv_connection_wait_connected(group->members[rank], FVI_MAX(left, 0));
-
-        /* If the connection goes on, it is the wait itself that has failed. */
-        if (result && !has_ended(group->members[rank]))
-            code = result;
-        else if (result && !failed)
-            failed = group->members[rank];
-    }
-    return code || !failed ? code : fv_connection_wait_connected(failed, 0);
-}
-
-static bool can_receive(const void *subject)
-{
-    const fvi_engine *engine = subject;
-
-    return !fvi_list_is_empty(&engine->arrivals) || engine->stopped;
-}
-
-static void count_members(const fvi_engine *engine, fv_group_info *info)
-{
-    FVI_LIST_FOR_EACH (node, &engine->members) {
-        uint32_t state = FVI_CONTAINER_OF(node, fv_connection, member)->state;
-
-        info->connected += state == FV_CONNECTION_CONNECTED;
-        info->failed += state == FV_CONNECTION_FAILED;
-    }
-}
-
-static int explain_silence(const fv_group *group)
-{
-    if (*group->trouble)
-        return fvi_fail(ETIMEDOUT,
-                        "timed out in recv: no message has come from any rank; note that one has "
-                        "been kept waiting: %s",
-                        group->trouble);
-    FVI_LIST_FOR_EACH (node, &group->engine->members) {
-        const fv_connection *connection = FVI_CONTAINER_OF(node, fv_connection, member);
-
-        if (connection->error)
-            return fvi_fail(ETIMEDOUT,
-                            "timed out in recv: no message has come from any rank; note "
-                            "that %s",
-                            connection->failure);
-    }
-    return fvi_fail(ETIMEDOUT, "timed out in recv: no message has come from any rank");
-}
-
-int fv_group_recv(fv_group *group, fv_message *message, void *data, size_t capacity,
-                  int64_t timeout_ns)
-{
-    fvi_engine *engine = group->engine;
-    int code = fvi_engine_enter(engine);
-
-    if (code)
-        return code;
-    code = fvi_engine_wait(engine, FVI_INCOMING, can_receive, engine, timeout_ns);
-    if (code == -ETIMEDOUT)
-        code = explain_silence(group);
-    else if (engine->stopped)
-        code = refuse_closed();
-    else if (!code)
-        code = fvi_inbox_take(engine, FVI_CONTAINER_OF(engine->arrivals.next, fvi_buffer, arrival),
-                              message, data, capacity);
-    fvi_engine_leave(engine);
-    return code;
-}
-
-int fv_group_fd(fv_group *group)
-{
-    return fvi_engine_user_fd(group->engine);
-}
-
-int fv_group_arm(fv_group *group)
-{
-    return fvi_engine_user_arm(group->engine);
 }
 
 int fv_group_query(fv_group *group, fv_group_info *info, size_t size)
@@ -434,11 +288,14 @@ int fv_group_query(fv_group *group, fv_group_info *info, size_t size)
         .rank = group->own.credentials.rank,
         .size = group->own.size,
         .max_message = group->own.max_message,
-        .shared_recvs = engine->srq != NULL,
+        .shared_recvs = fvi_engine_shares_receives(engine),
     };
 
-    count_members(engine, &ours);
-    fvi_engine_leave(engine);
+    FVI_LIST_FOR_EACH (node, &engine->members) {
+        ours.connected += connection_at(node)->phase == FVI_OPEN;
+        ours.failed += connection_at(node)->phase == FVI_FAILED;
+    }
+    fvi_engine_unlock(engine);
     fvi_sized_write(info, size, &ours, sizeof(ours));
     return 0;
 }

@@ -4,25 +4,42 @@
 
 #include "group/address.h"
 
-/* What is not constant is under the device's lock, or is the engine's. */
+/* The connection to one rank. */
+typedef struct fvi_rank {
+    fv_connection connection;
+    fvi_arrival end;  /* stands behind its last message, if fv_group_recv() is to report its end */
+    fvi_link to_self; /* of the rank's connection to itself */
+} fvi_rank;
+
 struct fv_group {
-    fvi_host host;
-    fvi_tenant tenant;
+    fvi_server server;
+    fvi_owner owner;
+    fvi_child child;
     fvi_engine *engine;
-    fvi_acceptor *acceptor; /* NULL once closed */
+    fv_connection_options options;
     fvi_rank_address own;
+    pthread_mutex_t abort_lock;
+    fvi_acceptor *acceptor; /* under that lock; NULL once closed */
+
+    /* Under the service's lock. */
     fvi_rank_address *addresses; /* by rank; NULL before joining */
     fv_connection **members;     /* by rank; each NULL until it is needed */
-    char trouble[FV_ERROR_MAX];  /* why callers are kept waiting, or empty; the engine's */
+
+    /* Under the engine's. `is_closed` is changed under both. */
+    bool shuts_down, is_closed;
+    uint32_t others_ended;
+    fv_connection *last_ended, *to_self;
+    char trouble[FV_ERROR_MAX]; /* why callers are kept waiting, or empty */
 };
 
-/* ---- member.c: each needs the device's lock alone ---- */
+static inline fvi_service *fvi_service_of(const fv_group *group)
+{
+    return &group->server.device->service;
+}
 
-/* The connection to `rank`, made if need be. It has no queue pair until its first use. */
-int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection);
-
-/* The group's fvi_host.admit. */
-int fvi_group_admit(fvi_host *host, uint32_t rank, const fvi_address *client,
-                    fv_connection **connection);
+static inline int fvi_group_refuse_closed(void)
+{
+    return fvi_fail(EBADF, "the group is closed");
+}
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <ifaddrs.h>
 
-#include "connection/address.h"
+#include "setup/address.h"
 
 /* `host` is the option, and may be NULL. May block on the name service. */
 int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,

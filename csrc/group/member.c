@@ -1,132 +1,164 @@
-/* How two ranks come to have exactly one connection.
- *
- * Each side has one queue pair for the other, whoever dials. If both do, the lower rank leaves the
- * higher one's call unanswered, and the higher gives its own up to answer the lower's. */
+#include "group/member.h"
+
 #include <stdio.h>
 
-#include "group/group.h"
+#include "connection/create.h"
+#include "connection/peer.h"
+#include "connection/phase.h"
+#include "connection/queue_pair.h"
+#include "setup/handshake.h"
 
-static uint32_t state_of(fv_connection *connection)
+static fv_group *group_of(const fv_connection *connection)
 {
-    fvi_lock_take(&connection->engine->lock);
-    uint32_t state = connection->state;
-    fvi_lock_release(&connection->engine->lock);
-
-    return state;
+    return FVI_CONTAINER_OF(connection->owner, fv_group, owner);
 }
 
-static int equip(fv_connection *connection)
+static fvi_rank *rank_of(fv_connection *connection)
 {
-    fvi_lock_take(&connection->engine->lock);
-    int code = fvi_queue_pair_create(connection);
-    fvi_lock_release(&connection->engine->lock);
-
-    return code;
+    return FVI_CONTAINER_OF(connection, fvi_rank, connection);
 }
 
-static int connect_to_self(fv_connection *connection)
+static fvi_phase phase_of(const fv_connection *connection)
 {
-    fvi_lock_take(&connection->engine->lock);
-    int code = fvi_queue_pair_connect(connection, &connection->local);
-    fvi_lock_release(&connection->engine->lock);
+    fvi_engine_lock(fvi_engine_of(connection));
+    fvi_phase phase = connection->phase;
+    fvi_engine_unlock(fvi_engine_of(connection));
 
-    if (!code)
-        fvi_setup_end(connection, NULL, 0);
-    return code;
+    return phase;
 }
 
-static int dial(fv_group *group, fv_connection *connection)
+int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection, fvi_error *error)
+{
+    *connection = group->members[rank];
+    if (*connection)
+        return 0;
+
+    fv_connection *made =
+        fvi_connection_new_member(group->engine, &group->options, &group->owner, sizeof(fvi_rank));
+
+    if (!made)
+        return fvi_error_set(error, ENOMEM, "cannot make a connection: out of memory");
+    fvi_engine_lock(group->engine);
+    made->rank = rank;
+    made->shuts_down |= group->shuts_down;
+    snprintf(made->peer.name, sizeof(made->peer.name), "rank %u", rank);
+    if (rank == group->own.credentials.rank)
+        group->to_self = made;
+    fvi_engine_unlock(group->engine);
+    *connection = group->members[rank] = made;
+    return 0;
+}
+
+/* ---- A rank and itself: the link is a call ---- */
+
+static void say_to_self(fvi_link *link, fvi_signal signal, uint64_t value)
+{
+    if (signal == FVI_CREDIT)
+        fvi_peer_signals(&FVI_CONTAINER_OF(link, fvi_rank, to_self)->connection, signal, value);
+}
+
+static void do_nothing(fvi_link *link)
+{
+    (void)link;
+}
+
+static void connect_to_self(fv_group *group, fv_connection *connection)
+{
+    const fvi_terms terms = {
+        .keeps_alive = true, .obeys_window = true, .window = group->engine->shape.window};
+    fvi_link *link = &rank_of(connection)->to_self;
+    fvi_error error;
+
+    pthread_mutex_lock(&connection->qp_lock);
+    if (phase_of(connection) == FVI_NEW) {
+        *link = (fvi_link){say_to_self, do_nothing, do_nothing};
+        if (fvi_setup_begin(connection, link, &error) ||
+            fvi_queue_pair_create(connection, true, &error) ||
+            fvi_queue_pair_connect(connection, &connection->local, NULL, &error))
+            fvi_setup_fail(connection, NULL, &error);
+        else
+            fvi_setup_succeed(connection, NULL, &terms);
+    }
+    pthread_mutex_unlock(&connection->qp_lock);
+}
+
+/* ---- Two ranks ---- */
+
+static void dial(fv_group *group, fv_connection *connection)
 {
     const fvi_rank_address *peer = &group->addresses[connection->rank];
     fvi_credentials credentials = peer->credentials;
+    fvi_error error;
 
     credentials.rank = group->own.credentials.rank;
-    connection->dialled = true;
-    return fvi_tcp_dial(connection, &(fvi_addresses){1, {peer->listener}}, &credentials,
-                        fvi_deadline(fvi_now(), group->host.patience));
+    if (fvi_tcp_dial(connection, &(fvi_addresses){1, {peer->listener}}, &credentials,
+                     fvi_deadline(fvi_now(), group->server.patience), &error))
+        fvi_setup_fail(connection, NULL, &error);
 }
 
-static void start(fv_connection *connection)
+void fvi_group_connect(fv_connection *connection)
 {
-    fv_group *group = connection->group;
+    fv_group *group = group_of(connection);
 
-    if (state_of(connection) != FV_CONNECTION_NEW)
+    if (connection->rank == group->own.credentials.rank) {
+        connect_to_self(group, connection);
         return;
-
-    int code = equip(connection);
-
-    if (!code)
-        code = connection->rank == group->own.credentials.rank ? connect_to_self(connection)
-                                                               : dial(group, connection);
-    if (code)
-        fvi_setup_end(connection, NULL, code);
-}
-
-int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection)
-{
-    fv_connection **member = &group->members[rank];
-    int code = 0;
-
-    if (!*member) {
-        fvi_lock_take(&group->engine->lock);
-        code = fvi_connection_new(group->engine, member);
-        if (!code) {
-            (*member)->group = group;
-            (*member)->rank = rank;
-            (*member)->start = start;
-            snprintf((*member)->peer, sizeof((*member)->peer), "rank %u", rank);
-        }
-        fvi_lock_release(&group->engine->lock);
     }
-    *connection = *member;
-    return code;
+    fvi_service_lock(fvi_service_of(group));
+    if (phase_of(connection) == FVI_NEW)
+        dial(group, connection);
+    fvi_service_unlock(fvi_service_of(group));
 }
 
-static void give_up_dial(fv_connection *connection)
+int fvi_group_admit(fvi_server *server, uint32_t rank, const fvi_address *client,
+                    fv_connection **connection, fvi_error *error)
 {
-    fvi_lock_take(&connection->engine->lock);
-    fvi_link *link = connection->link;
-
-    connection->link = NULL;
-    fvi_lock_release(&connection->engine->lock);
-    link->destroy(link);
-    connection->dialled = false;
-}
-
-int fvi_group_admit(fvi_host *host, uint32_t rank, const fvi_address *client,
-                    fv_connection **connection)
-{
-    fv_group *group = FVI_CONTAINER_OF(host, fv_group, host);
+    fv_group *group = FVI_CONTAINER_OF(server, fv_group, server);
     uint32_t own_rank = group->own.credentials.rank;
 
     if (rank >= group->own.size || rank == own_rank)
-        return fvi_fail(EPROTO, "rank %u of %u has no peer of rank %u", own_rank, group->own.size,
-                        rank);
-
-    fvi_lock_take(&group->engine->lock);
-    group->trouble[0] = '\0';
-    fvi_lock_release(&group->engine->lock);
-
-    int code = fvi_group_member(group, rank, connection);
-
-    if (code)
-        return code;
+        return fvi_error_set(error, EPROTO, "rank %u of %u has no peer of rank %u", own_rank,
+                             group->own.size, rank);
+    if (fvi_group_member(group, rank, connection, error))
+        return error->code;
 
     fv_connection *member = *connection;
-    uint32_t state = state_of(member);
 
-    if (state == FV_CONNECTION_NEW) {
+    fvi_engine_lock(group->engine);
+    bool is_new = member->phase == FVI_NEW, shuts_down = member->shuts_down;
+
+    group->trouble[0] = '\0';
+    fvi_engine_unlock(group->engine);
+    if (is_new && shuts_down)
+        return fvi_error_set(error, EBADF, "rank %u is closing", own_rank);
+    if (is_new) {
         fvi_setup_name_peer(member, group->addresses ? &group->addresses[rank].listener : client);
-        code = equip(member);
-        if (code)
-            fvi_setup_end(member, NULL, code);
-        return code;
+        return 0;
     }
-    if (state != FV_CONNECTION_CONNECTING || !member->dialled)
-        return fvi_fail(EISCONN, "rank %u has had its connection to rank %u, and makes no second",
-                        own_rank, rank);
-    if (own_rank < rank)
-        return -EAGAIN;
-    give_up_dial(member);
-    return 0;
+
+    fvi_call call = fvi_tcp_check_call(member, rank < own_rank);
+
+    if (call == FVI_NO_CALL)
+        return fvi_error_set(error, EISCONN,
+                             "rank %u has had its connection to rank %u, and makes no second",
+                             own_rank, rank);
+    return call == FVI_CALL_GIVEN_UP ? 0 : -EAGAIN;
+}
+
+void fvi_group_on_end(fv_connection *connection)
+{
+    fv_group *group = group_of(connection);
+    fvi_arrival *end = &rank_of(connection)->end;
+    const int code = connection->ending.error.code;
+
+    if (connection != group->to_self) {
+        group->others_ended++;
+        group->last_ended = connection;
+    }
+    /* A rank of release 1.0 does not say how it has ended, and mostly ends in order. */
+    if (!code || !connection->was_open || connection->shuts_down ||
+        (code == -ECONNRESET && connection->peer.end != FV_PEER_END_ABRUPT))
+        return;
+    *end = (fvi_arrival){.inbox = &connection->member.inbox, .kind = FV_MESSAGE_ENDED};
+    fvi_list_append(&group->engine->arrivals, &end->in_order);
 }

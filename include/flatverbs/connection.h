@@ -41,7 +41,7 @@ typedef struct fv_connection_options {
     uint32_t backlog;        /* unfinished operations before posting has to wait: 65536 */
     uint32_t setup;          /* FV_SETUP_* */
     uint32_t mtu;            /* in bytes: the port's */
-    uint32_t psn;            /* the first packet number: 0 */
+    uint32_t psn;            /* the first packet number: random if dialled or accepted, else 0 */
     uint32_t max_rd_atomic;  /* reads and atomics in flight: 16, or the device's limit */
     uint32_t ack_timeout;    /* `timeout` of ibv_modify_qp(3), 4.096 us * 2^n: 18 */
     uint32_t retry_cnt;      /* 6 */
@@ -50,7 +50,9 @@ typedef struct fv_connection_options {
     uint32_t masked_retries; /* lost races before a masked atomic fails the connection: 65536 */
     int64_t post_timeout_ns; /* how long posting waits for room in a full backlog: 30 s */
     int64_t spin_ns;         /* how long a wait spins before it sleeps: 50 us */
-    int64_t keepalive_ns;    /* probes an idle flatverbs peer this often: never */
+    /* How often an idle flatverbs peer is probed; FV_FOREVER for never. By default every 4 s, once
+     * anything has completed with the peer, unless a TCP socket already tells when it goes. */
+    int64_t keepalive_ns;
 } fv_connection_options;
 
 /* ---- Connecting ---- */
@@ -67,7 +69,10 @@ int fv_connection_endpoint(fv_connection *connection, fv_endpoint *endpoint);
  * endpoint that is refused, another may be tried. */
 int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer);
 
-/* Starts to dial a listener, and blocks only to resolve `host`. Posting may begin at once. */
+/* Starts to dial a listener, and blocks only to resolve `host`. Posting may begin at once. Until
+ * the peer's max_message is known, a send of over 4096 bytes waits as for room in the backlog, and
+ * a shorter one that proves too long fails the connection with -EMSGSIZE. Writes, reads and
+ * atomics, and all that is posted behind them, start once the server has accepted. */
 int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port);
 
 /* Waits until dialling has succeeded or failed. */
@@ -86,8 +91,9 @@ int fv_device_listen(fv_device *device, const char *host, uint16_t port,
 
 uint16_t fv_listener_port(const fv_listener *listener);
 
-/* Waits for a connected client, which becomes the caller's to release. If this side lacked the
- * resources to serve a client, one call reports that, and the listener goes on. */
+/* Waits for a connected client, which becomes the caller's to release, and from now on may use
+ * remote keys. If this side lacked the resources to serve a client, one call reports that, and the
+ * listener goes on. */
 int fv_listener_accept(fv_listener *listener, int64_t timeout_ns, fv_connection **connection);
 
 /* Returns a descriptor that is readable whenever fv_listener_accept() would not wait. It stays the
@@ -106,6 +112,9 @@ void fv_listener_release(fv_listener *listener);
 #define FV_POST_IMM      0x1 /* deliver `imm`; a write then notifies the peer once all has landed */
 #define FV_POST_NO_FENCE 0x2 /* may overtake earlier reads and atomics */
 #define FV_POST_NO_WAIT  0x4 /* fail with -EAGAIN if the backlog is full */
+/* For event loops: never wait, but take the operation although the backlog is full. Fails with
+ * -ENOBUFS once the connection's unfinished operations and their copies take 2 GiB. */
+#define FV_POST_OVERFLOW 0x8
 
 /* Sends one message of at most max_message bytes. */
 int64_t fv_connection_send(fv_connection *connection, fv_region *region, uint64_t offset,
@@ -127,7 +136,8 @@ int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, s
                                   const fv_remote_region *remote, uint64_t remote_offset,
                                   uint32_t flags, uint32_t imm);
 
-/* Many transfers between two regions. The arrays are copied, and may be reused at once. */
+/* Many transfers between two regions. The arrays are copied, and may be reused at once. The copies
+ * count towards the backlog's 64 MiB. */
 typedef struct fv_batch {
     uint64_t count;
     const uint64_t *offsets;        /* in the local range */
@@ -174,7 +184,8 @@ int64_t fv_connection_grant(fv_connection *connection, fv_region *region, uint64
                             uint64_t length, uint32_t access, fv_remote_region *granted,
                             uint32_t flags);
 
-/* Withdraws a grant. Once the ticket has finished, using its key fails the peer's connection. */
+/* Withdraws a grant. Once the ticket has finished, using its key fails the peer's connection. It
+ * is taken however full the backlog is. */
 int64_t fv_connection_revoke(fv_connection *connection, const fv_remote_region *granted,
                              uint32_t flags);
 
@@ -184,7 +195,7 @@ int64_t fv_connection_revoke(fv_connection *connection, const fv_remote_region *
  * connection has ended since; else -ETIMEDOUT, -EINTR, or what ended the connection. */
 int fv_connection_wait(fv_connection *connection, uint64_t ticket, int64_t timeout_ns);
 
-/* Waits for everything that has been posted so far. */
+/* Waits for everything that has been posted so far. Keepalive probes have no ticket. */
 int fv_connection_drain(fv_connection *connection, int64_t timeout_ns);
 
 /* The last ticket that is known to have finished, well or badly, or 0. The device is done with the
@@ -194,10 +205,11 @@ uint64_t fv_connection_finished(const fv_connection *connection);
 /* fv_message.kind */
 #define FV_MESSAGE_SEND  1
 #define FV_MESSAGE_WRITE 2 /* the notification of a write with FV_POST_IMM; it has no data */
+#define FV_MESSAGE_ENDED 3 /* no message: fv_group_recv() has failed because a rank has ended */
 
 typedef struct fv_message {
     uint32_t kind;        /* FV_MESSAGE_* */
-    uint32_t length;      /* of a send's data, or of the last piece of a write */
+    uint32_t length;      /* of a send's data or a write; 0 for a write that went in pieces */
     uint32_t has_imm;     /* 1 or 0 */
     uint32_t imm;         /* a plain integer */
     uint32_t rank;        /* the sender's, in a group; else 0 */
@@ -225,6 +237,12 @@ int fv_connection_arm(fv_connection *connection);
 #define FV_CONNECTION_FAILED     3 /* which includes a peer that has closed */
 #define FV_CONNECTION_CLOSED     4
 
+/* fv_connection_info.peer_end */
+#define FV_PEER_END_NONE    0 /* the peer is not known to have ended */
+#define FV_PEER_END_CLEAN   1 /* it closed in order, with all its work finished */
+#define FV_PEER_END_ABRUPT  2 /* it died, aborted or failed */
+#define FV_PEER_END_UNKNOWN 3 /* it has ended, and its set-up or release does not tell how */
+
 /* The size of a peer's description, with its NUL. */
 #define FV_PEER_MAX 128
 
@@ -249,14 +267,22 @@ typedef struct fv_connection_info {
     uint64_t pending_receive; /* buffers that wait for a message */
     uint64_t last_ticket;
     uint64_t finished_ticket;
+    uint32_t peer_end; /* FV_PEER_END_* */
+    uint32_t reserved; /* zero */
 } fv_connection_info;
 
 /* Fills the first `size` bytes of `info`. Works in every state. */
 int fv_connection_query(fv_connection *connection, fv_connection_info *info, size_t size);
 
-/* Refuses new posts, waits for the unfinished ones, and closes. Returns 0 if none was lost
- * meanwhile, else why: it is closed even after -ETIMEDOUT or -EINTR. Waiters are woken, unread
- * messages are dropped, and the device is done with all memory. */
+/* Refuses new posts, waits for the unfinished ones, and then tells the peer that this side has
+ * ended in order. It never waits for the peer's answer, nor past the timeout. After -ETIMEDOUT or
+ * -EINTR the work goes on: call it again, or abort. Otherwise nothing is left to wait for, and it
+ * returns 0, or the failure that lost work if no call has reported that yet. Messages can still be
+ * read until the connection is aborted or released. Returns 0 in a forked child. */
+int fv_connection_shutdown(fv_connection *connection, int64_t timeout_ns);
+
+/* Shuts down, whatever signals arrive, and then aborts: it is closed even after -ETIMEDOUT. Waiters
+ * are woken, unread messages are dropped, and the device is done with all memory. */
 int fv_connection_close(fv_connection *connection, int64_t timeout_ns);
 
 /* Closes at once. Unfinished operations may or may not have taken effect. */

@@ -70,7 +70,11 @@ int fv_device_query(fv_device *device, fv_device_info *info, size_t size);
 fv_context *fv_device_context(fv_device *device);
 fv_pd *fv_device_pd(fv_device *device);
 
-/* Closes everything made from the device, aborting work in flight, and stops its thread. */
+/* As fv_connection_shutdown(), for all the device's connections and groups together. One's failure
+ * does not cut the others short. */
+int fv_device_shutdown(fv_device *device, int64_t timeout_ns);
+
+/* Closes everything made from the device, aborting work in flight, and stops its threads. */
 void fv_device_close(fv_device *device);
 
 /* Gives up the handle, and nothing else: what was made from the device keeps it open. */
@@ -120,6 +124,16 @@ int fv_region_remote(const fv_region *region, fv_remote_region *remote);
 /* Deregisters the memory; from then on a peer's access fails that peer's connection. Fails with
  * -EBUSY, and changes nothing, while unfinished local work or a grant uses the region. */
 int fv_region_close(fv_region *region);
+
+/* As fv_region_close(), for an owner that cannot wait, such as a garbage collector. Where that
+ * would fail with -EBUSY this returns 1: the region takes no new work, and is closed in the
+ * background once the last use has finished. */
+int fv_region_close_later(fv_region *region);
+
+/* Gives, once each, a region for which fv_region_close_later() returned 1 and that can now be
+ * released; or NULL. Does not block, and costs one load when there is none. While such regions are
+ * in use, each receive also looks for finished work. */
+fv_region *fv_device_next_closed(fv_device *device);
 
 /* Fails as fv_region_close() does, and then the handle and the memory are still in use. */
 int fv_region_release(fv_region *region);

@@ -14,6 +14,7 @@
  *   ENOTCONN    not connected yet                 EISCONN     connected already
  *   ECONNRESET  the peer closed or died           EIO         the device failed a request
  *   ENETUNREACH this port cannot reach that peer  EPROTO      the peer broke the set-up protocol
+ *   ENOBUFS     the backlog is at its hard limit
  *
  * Setting up a connection can also fail with the errno of a socket call, such as ECONNREFUSED. */
 #ifndef FLATVERBS_ERROR_H

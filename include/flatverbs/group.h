@@ -22,8 +22,8 @@ typedef struct fv_group fv_group;
 #define FV_GROUP_ADDRESS_SIZE 64
 #define FV_GROUP_SIZE_MAX     1048576
 
-/* fv_group_options.flags. With private receive buffers, one rank's unread messages cannot hold up
- * another's. */
+/* fv_group_options.flags. Each connection gets receive buffers of its own, in which its unread
+ * messages stay. Shared ones are freed for other ranks by copying such messages out. */
 #define FV_GROUP_PRIVATE_RECVS 0x1
 
 typedef struct fv_group_options {
@@ -70,7 +70,13 @@ int fv_group_connection(fv_group *group, uint32_t rank, fv_connection **connecti
 /* Connects to every other rank, and waits. A failure is reported once the rest have settled. */
 int fv_group_connect_all(fv_group *group, int64_t timeout_ns);
 
-/* As fv_connection_recv(), for the oldest message from any rank. A failed rank does not end it. */
+/* As fv_connection_recv(), for the oldest message from any rank.
+ *
+ * When a connected rank has died or aborted, one call fails with -ECONNRESET, after that rank's
+ * messages, and later calls serve the others. So does one call with any other failure of a
+ * connected rank that no call has reported. Once every other rank has ended, every call that finds
+ * no message fails with -ECONNRESET, for the rank that ended last. In all these cases
+ * `message->kind` is FV_MESSAGE_ENDED and `message->rank` is the rank. */
 int fv_group_recv(fv_group *group, fv_message *message, void *data, size_t capacity,
                   int64_t timeout_ns);
 
@@ -78,10 +84,16 @@ int fv_group_recv(fv_group *group, fv_message *message, void *data, size_t capac
 int fv_group_fd(fv_group *group);
 int fv_group_arm(fv_group *group);
 
+/* Lists up to `capacity` ranks whose connections have changed since they were last listed, and
+ * returns how many. After arming, an event loop need only try again what waits on those ranks, and
+ * on the group itself. Does not block. */
+int fv_group_changed(fv_group *group, uint32_t *ranks, size_t capacity);
+
 /* Fills the first `size` bytes of `info`. Works on a closed group too. */
 int fv_group_query(fv_group *group, fv_group_info *info, size_t size);
 
-/* As for a connection, for all of them at once. */
+/* As for a connection, for all of them at once. One's failure does not cut the others short. */
+int fv_group_shutdown(fv_group *group, int64_t timeout_ns);
 int fv_group_close(fv_group *group, int64_t timeout_ns);
 void fv_group_abort(fv_group *group);
 void fv_group_release(fv_group *group);

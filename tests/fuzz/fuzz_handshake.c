@@ -6,9 +6,9 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "connection/greeting.h"
 #include "fuzz.h"
 #include "group/address.h"
+#include "setup/greeting.h"
 
 enum role { LISTENER, DIALLER, GROUP, ROLES };
 enum { RESEAL = 0x80, PIECE = 0x7f }; /* the style */
@@ -30,7 +30,8 @@ typedef struct speech {
 
 int __real_epoll_wait(int fd, struct epoll_event *events, int count, int timeout_ms);
 
-/* Parks the service thread. serve() does its work instead, so that an input always runs alike. */
+/* Parks the service thread, and starts no workers. serve() does the work of both instead, so that
+ * an input always runs alike. */
 int __wrap_epoll_wait(int fd, struct epoll_event *events, int count, int timeout_ms)
 {
     while (timeout_ms)
@@ -38,14 +39,38 @@ int __wrap_epoll_wait(int fd, struct epoll_event *events, int count, int timeout
     return __real_epoll_wait(fd, events, count, 0);
 }
 
-static void serve(void)
+static bool run_job(void)
+{
+    fvi_workers *workers = &device->workers;
+
+    if (!workers->queued)
+        return false;
+
+    fvi_job *job = FVI_CONTAINER_OF(workers->jobs.next, fvi_job, node);
+
+    fvi_list_remove(&job->node);
+    workers->queued--;
+    job->run(job);
+    return true;
+}
+
+static bool handle_event(void)
 {
     struct epoll_event ready;
 
-    pthread_mutex_lock(&device->lock);
-    while (epoll_wait(device->service.epoll_fd, &ready, 1, 0) > 0)
+    fvi_service_lock(&device->service);
+    bool is_ready = epoll_wait(device->service.epoll_fd, &ready, 1, 0) > 0;
+
+    if (is_ready)
         ((fvi_watch *)ready.data.ptr)->on_ready(ready.data.ptr);
-    pthread_mutex_unlock(&device->lock);
+    fvi_service_unlock(&device->service);
+    return is_ready;
+}
+
+static void serve(void)
+{
+    while (run_job() || handle_event())
+        continue;
 }
 
 static fv_connection_options options_for(uint32_t setup)
@@ -89,8 +114,9 @@ static speech compose(input *from, uint32_t setup, fvi_credentials credentials, 
     speech said = {.size = FVI_MIN(from->left, sizeof(said.bytes)), .piece = (style & PIECE) + 1};
     fvi_greeting heard;
 
-    require(fvi_greeting_write(protocol, &(fvi_greeting){true_endpoint, credentials}, said.bytes) ==
-            (int)size);
+    require(fvi_greeting_write(protocol,
+                               &(fvi_greeting){true_endpoint, credentials, FVI_GREETS_GOODBYE, 0},
+                               said.bytes) == (int)size);
     if (ready_size)
         memcpy(said.bytes + size, protocol->ready, ready_size);
 
@@ -200,7 +226,8 @@ static void meet_group(input *from)
 
     speak(fd, &said);
     require(fv_group_query(group, &info, sizeof(info)) == 0);
-    judge(&said, info.connected);
+    /* What follows the handshake may be a goodbye. */
+    judge(&said, info.connected || (info.failed && said.may_be_met));
     hang_up(fd);
     require(fv_group_query(group, &info, sizeof(info)) == 0 && !info.connected);
     fv_group_release(group);

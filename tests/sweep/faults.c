@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include <flatverbs.h>
 
@@ -91,12 +92,10 @@ FAILS(eventfd, int, WITH(EMFILE, -1), (unsigned a, int b), (a, b))
 FAILS(ftruncate, int, WITH(ENOMEM, -1), (int a, off_t b), (a, b))
 FAILS(getaddrinfo, int, EAI_MEMORY, (void *a, void *b, void *c, void *d), (a, b, c, d))
 FAILS(getifaddrs, int, WITH(ENOMEM, -1), (void *a), (a))
-FAILS(getrandom, ssize_t, WITH(ENOSYS, -1), (void *a, size_t b, unsigned c), (a, b, c))
 FAILS(if_indextoname, char *, WITH(EMFILE, NULL), (unsigned a, char *b), (a, b))
 FAILS(listen, int, WITH(ENOMEM, -1), (int a, int b), (a, b))
 FAILS(memfd_create, int, WITH(EMFILE, -1), (void *a, unsigned b), (a, b))
 FAILS(mremap, void *, WITH(ENOMEM, MAP_FAILED), (void *a, size_t b, size_t c, int d, void *e), (a, b, c, d, e))
-FAILS(pthread_create, int, EAGAIN, (void *a, void *b, void *(*c)(void *), void *d), (a, b, c, d))
 FAILS(socket, int, WITH(EMFILE, -1), (int a, int b, int c), (a, b, c))
 // clang-format on
 
@@ -107,6 +106,60 @@ void *__real_realloc(void *block, size_t size);
 void __real_free(void *block);
 void *__real_mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset);
 int __real_munmap(void *address, size_t length);
+
+ssize_t __real_getrandom(void *bytes, size_t length, unsigned flags);
+int __real_pthread_create(void *thread, void *attributes, void *(*run)(void *), void *argument);
+void __real_fvi_hash_add(void *table, void *node, uint64_t key);
+
+static bool fails_psn(void)
+{
+    RETURN_IF_DUE(random_psn, true);
+    return false;
+}
+
+static bool fails_token(void)
+{
+    RETURN_IF_DUE(getrandom, true);
+    return false;
+}
+
+ssize_t __wrap_getrandom(void *bytes, size_t length, unsigned flags)
+{
+    if (flags ? fails_psn() : fails_token())
+        return WITH(ENOSYS, -1);
+    return __real_getrandom(bytes, length, flags);
+}
+
+static bool fails_worker(void)
+{
+    RETURN_IF_DUE(worker_thread, true);
+    return false;
+}
+
+static bool fails_thread(void)
+{
+    RETURN_IF_DUE(pthread_create, true);
+    return false;
+}
+
+int __wrap_pthread_create(void *thread, void *attributes, void *(*run)(void *), void *argument)
+{
+    char caller[16] = "";
+
+    prctl(PR_GET_NAME, caller);
+    if (strcmp(caller, "fv-service") == 0 ? fails_worker() : fails_thread())
+        return EAGAIN;
+    return __real_pthread_create(thread, attributes, run, argument);
+}
+
+static _Thread_local bool is_in_hash;
+
+void __wrap_fvi_hash_add(void *table, void *node, uint64_t key)
+{
+    is_in_hash = true;
+    __real_fvi_hash_add(table, node, key);
+    is_in_hash = false;
+}
 
 int __wrap_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
@@ -151,6 +204,12 @@ static void *allocate_for_event(size_t size)
     return counted(__real_calloc(1, size));
 }
 
+static void *allocate_for_hash(size_t count, size_t size)
+{
+    RETURN_IF_DUE(hash_growth, WITH(ENOMEM, NULL));
+    return counted(__real_calloc(count, size));
+}
+
 void *__wrap_malloc(size_t size)
 {
     if (is_in_event)
@@ -163,6 +222,8 @@ void *__wrap_calloc(size_t count, size_t size)
 {
     if (is_in_event)
         return allocate_for_event(count * size);
+    if (is_in_hash)
+        return allocate_for_hash(count, size);
     RETURN_IF_DUE(calloc, WITH(ENOMEM, NULL));
     return counted(__real_calloc(count, size));
 }

@@ -1,7 +1,7 @@
 /* Group addresses and the TCP handshake, against the golden bytes. */
-#include "connection/greeting.h"
 #include "endpoint/vectors.h"
 #include "group/address.h"
+#include "setup/greeting.h"
 
 static void assert_golden(const void *bytes, size_t length, blob golden)
 {

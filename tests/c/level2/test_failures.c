@@ -72,10 +72,14 @@ TEST(keepalive_finds_a_peer_that_has_gone)
 {
     pair ends = pair_by_endpoints(OPTIONS(IMPATIENT, .keepalive_ns = 10 * FVI_MILLISECOND));
 
-    assert_soon(fv_connection_finished(ends.a.connection) >= 2);
-    assert_fails(receive_nothing(ends.b.connection, 0), ETIMEDOUT, "no message");
+    assert_done(ends.a.connection, send_text(ends.a.connection, "hello"));
+    expect_text(ends.b.connection, "hello");
+    /* Probes are neither messages nor operations. */
+    assert_fails(receive_nothing(ends.b.connection, SHORT_WAIT), ETIMEDOUT, "no message");
+    assert_int_equal(info_of(ends.a.connection).last_ticket, 1);
     fv_connection_abort(ends.b.connection);
-    assert_fails(receive_nothing(ends.a.connection, LONG_WAIT), EIO, "keepalive");
+    assert_fails(receive_nothing(ends.a.connection, LONG_WAIT), ECONNRESET, "keepalive");
+    assert_int_equal(info_of(ends.a.connection).peer_end, FV_PEER_END_UNKNOWN);
     assert_ok(fv_connection_close(ends.a.connection, 0));
     pair_release(&ends);
 }

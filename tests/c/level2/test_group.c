@@ -128,7 +128,7 @@ TEST(ranks_connect_on_first_use_or_all_at_once)
     job_release(&ranks);
 }
 
-/* Holding both devices' locks stops both service threads, so the two calls truly cross. */
+/* Neither side can make its queue pair until both have begun to dial, so the calls truly cross. */
 TEST(simultaneous_first_use_gives_one_connection)
 {
     job ranks;
@@ -140,12 +140,12 @@ TEST(simultaneous_first_use_gives_one_connection)
         fv_connection *ends[] = {between(&ranks, 0, 1), between(&ranks, 1, 0)};
 
         if (round % 2) {
-            pthread_mutex_lock(&ranks.devices[0]->lock);
-            pthread_mutex_lock(&ranks.devices[1]->lock);
-            ends[0]->start(ends[0]);
-            ends[1]->start(ends[1]);
-            pthread_mutex_unlock(&ranks.devices[1]->lock);
-            pthread_mutex_unlock(&ranks.devices[0]->lock);
+            for (int i = 0; i < 2; i++)
+                pthread_mutex_lock(&ends[i]->qp_lock);
+            for (int i = 0; i < 2; i++)
+                assert_fails(fv_connection_wait_connected(ends[i], 0), ETIMEDOUT, "connecting");
+            for (int i = 0; i < 2; i++)
+                pthread_mutex_unlock(&ends[i]->qp_lock);
         }
         assert_ok(send_text(ends[round / 2 % 2], "one"));
         assert_ok(send_text(ends[!(round / 2 % 2)], "one"));
@@ -170,6 +170,9 @@ TEST(a_dead_rank_fails_only_its_own_connections)
     fv_group_abort(ranks.groups[2]);
     expect_text(between(&ranks, 0, 2), "last words");
     assert_fails(receive_nothing(between(&ranks, 0, 2), LONG_WAIT), ECONNRESET, "rank 2");
+    assert_fails(fv_group_recv(ranks.groups[0], &message, NULL, 0, 0), ECONNRESET, "rank 2");
+    assert_int_equal(message.kind, FV_MESSAGE_ENDED);
+    assert_int_equal(message.rank, 2);
     assert_fails(fv_group_recv(ranks.groups[0], &message, NULL, 0, 0), ETIMEDOUT, "rank 2");
     assert_fails(fv_group_connect_all(ranks.groups[1], LONG_WAIT), ECONNREFUSED, "rank 2");
     assert_int_equal(group_info(&ranks, 1).connected, 2);
@@ -191,9 +194,8 @@ TEST(a_stalled_rank_does_not_starve_the_others)
                                            0, 0));
     assert_done(between(&ranks, 0, 2), fv_connection_send_bytes(between(&ranks, 0, 2), long_enough,
                                                                 sizeof(long_enough), 0, 0));
-    assert_soon(info_of(between(&ranks, 1, 0)).messages == 2);
-    assert_fails(receive_nothing(between(&ranks, 1, 2), SHORT_WAIT), ETIMEDOUT,
-                 "other ranks' unread");
+    assert_done(between(&ranks, 2, 1), send_text(between(&ranks, 2, 1), "through"));
+    expect_text(between(&ranks, 1, 2), "through");
     job_release(&ranks);
 }
 

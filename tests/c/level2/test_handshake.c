@@ -8,9 +8,9 @@
 #include "pair.h"
 #include "raw.h"
 
-#include "connection/greeting.h"
 #include "endpoint/frame.h"
 #include "group/host.h"
+#include "setup/greeting.h"
 
 #define GROUP_OPTIONS(...) (&(fv_group_options){.size = sizeof(fv_group_options), __VA_ARGS__})
 
@@ -61,6 +61,8 @@ TEST(a_later_release_may_fill_the_spare_bytes_and_say_more)
     assert_int_equal(send(fd, "R and more", 10, 0), 10);
     assert_ok(fv_listener_accept(listener, LONG_WAIT, &ends.b.connection));
     write_greeting(ends.b.connection, 0, expected);
+    expected[27] = 0x7; /* goodbye, accept and window */
+    fvi_frame_seal(&greeting_frame, expected);
     assert_memory_equal(reply, expected, sizeof(reply));
     assert_ok(send_text(ends.a.connection, "hello"));
     expect_text(ends.b.connection, "hello");

@@ -6,7 +6,7 @@
 #include "pair.h"
 #include "raw.h"
 
-#include "connection/greeting.h"
+#include "setup/greeting.h"
 
 TEST(a_shallow_queue_takes_a_hundred_thousand_writes)
 {

@@ -5,7 +5,7 @@
 #include "pair.h"
 #include "raw.h"
 
-#include "connection/greeting.h"
+#include "setup/greeting.h"
 
 TEST(bad_options_are_refused_by_name)
 {

@@ -1,5 +1,5 @@
 /* The TCP handshake's greeting, in each protocol, whole and as it trickles in. */
-#include "connection/greeting.h"
+#include "setup/greeting.h"
 #include "parsers.h"
 
 static int read_start(const fvi_protocol *protocol, const uint8_t *data, size_t length,

@@ -1,0 +1,23 @@
+/* A pairing heap, smallest key first, whose nodes live inside their owners. It allocates nothing,
+ * so adding never fails. All zero is an empty heap, and a node that is in none. */
+#ifndef FVI_BASE_HEAP_H
+#define FVI_BASE_HEAP_H
+
+#include <stdint.h>
+
+typedef struct fvi_heap_node {
+    struct fvi_heap_node *child, *sibling;
+    struct fvi_heap_node **link; /* the pointer that leads here */
+    int64_t key;
+} fvi_heap_node;
+
+typedef struct fvi_heap {
+    fvi_heap_node *first;
+} fvi_heap;
+
+void fvi_heap_add(fvi_heap *heap, fvi_heap_node *node, int64_t key);
+
+/* Does nothing to a node that is in no heap. */
+void fvi_heap_remove(fvi_heap *heap, fvi_heap_node *node);
+
+#endif

@@ -1,0 +1,139 @@
+#include "connection/close.h"
+
+#include "connection/diagnose.h"
+#include "connection/drain.h"
+#include "connection/outcome.h"
+#include "connection/phase.h"
+#include "progress/member.h"
+#include "progress/poll.h"
+#include "progress/wait.h"
+
+static bool has_no_work(const void *subject)
+{
+    const fv_connection *connection = subject;
+
+    return fvi_send_queue_is_idle(&connection->member.sends) || fvi_has_ended(connection);
+}
+
+/* It counts the messages that have arrived, so the peer needs no more acknowledgements from us, and
+ * there is no answer to wait for. */
+static void say_goodbye(fv_connection *connection)
+{
+    fvi_link *link = connection->peer.link;
+
+    if (!link || connection->said_goodbye || fvi_has_ended(connection))
+        return;
+    fvi_engine_poll_dry(fvi_engine_of(connection), FVI_INCOMING);
+    connection->said_goodbye = true;
+    link->say(link, FVI_GOODBYE, connection->member.inbox.cost_arrived);
+}
+
+int fvi_connection_finish(fv_connection *connection, int64_t timeout_ns)
+{
+    const fvi_awaited work = {has_no_work, connection, &connection->member.sleepers, FVI_OUTGOING};
+
+    if (!connection->shuts_down) {
+        connection->shuts_down = true;
+        fvi_connection_set_phase(connection, connection->phase);
+    }
+
+    int code = fvi_engine_wait(fvi_engine_of(connection), &work, timeout_ns);
+
+    if (code)
+        return code == -ETIMEDOUT ? fvi_explain_stall(connection, "the last work") : code;
+    say_goodbye(connection);
+    if (!fvi_send_queue_is_idle(&connection->member.sends))
+        fvi_connection_await_end(connection);
+    return 0;
+}
+
+int fvi_connection_report_loss(fv_connection *connection)
+{
+    bool hides_loss = connection->phase == FVI_FAILED && !connection->ending.reported &&
+                      !fvi_send_queue_is_idle(&connection->member.sends);
+
+    return hides_loss ? fvi_connection_report(connection) : 0;
+}
+
+void fvi_connection_abort(fv_connection *connection)
+{
+    fvi_engine *engine = fvi_engine_of(connection);
+    fv_device *device = engine->device;
+
+    pthread_mutex_lock(&connection->abort_lock);
+    fvi_engine_lock(engine);
+    fvi_connection_end(connection, FVI_BY_CLOSING);
+    fvi_connection_await_end(connection);
+    fvi_connection_set_phase(connection, FVI_CLOSED);
+
+    fvi_link *link = connection->peer.link;
+
+    connection->peer.link = NULL;
+    fvi_engine_unlock(engine);
+    if (link)
+        link->destroy(link);
+    fvi_job_cancel(&device->workers, &connection->drain);
+    fvi_service_lock(&device->service);
+    fvi_timer_stop(&device->service, &connection->peer.timer);
+    fvi_service_unlock(&device->service);
+
+    /* Another user's thread may have drained it, and still be tidying up. */
+    pthread_mutex_lock(&connection->qp_lock);
+    fvi_member_close(&connection->member);
+    if (!connection->owner)
+        fvi_engine_stop(engine);
+    pthread_mutex_unlock(&connection->qp_lock);
+    pthread_mutex_unlock(&connection->abort_lock);
+}
+
+/* ---- As a child of its device ---- */
+
+static fv_connection *connection_of(fvi_child *child)
+{
+    return FVI_CONTAINER_OF(child, fv_connection, child);
+}
+
+static int finish_child(fvi_child *child, int64_t timeout_ns)
+{
+    fv_connection *connection = connection_of(child);
+
+    fvi_engine_lock(fvi_engine_of(connection));
+    int code = fvi_connection_finish(connection, timeout_ns);
+    fvi_engine_unlock(fvi_engine_of(connection));
+
+    return code;
+}
+
+static int report_child_loss(fvi_child *child)
+{
+    fv_connection *connection = connection_of(child);
+
+    fvi_engine_lock(fvi_engine_of(connection));
+    int code = fvi_connection_report_loss(connection);
+    fvi_engine_unlock(fvi_engine_of(connection));
+
+    return code;
+}
+
+static void abort_child(fvi_child *child)
+{
+    fvi_connection_abort(connection_of(child));
+}
+
+const fvi_child_kind fvi_connection_kind = {finish_child, report_child_loss, abort_child};
+
+int fv_connection_shutdown(fv_connection *connection, int64_t timeout_ns)
+{
+    return fvi_child_shutdown(fvi_device_of(connection), &connection->child, timeout_ns);
+}
+
+int fv_connection_close(fv_connection *connection, int64_t timeout_ns)
+{
+    return fvi_child_close(fvi_device_of(connection), &connection->child, timeout_ns);
+}
+
+void fv_connection_abort(fv_connection *connection)
+{
+    if (!fvi_device_is_inherited(fvi_device_of(connection)))
+        fvi_connection_abort(connection);
+}

@@ -1,0 +1,258 @@
+#include "progress/engine.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/descriptor.h"
+#include "progress/background.h"
+#include "progress/poll.h"
+#include "progress/wake.h"
+
+/* A pair of completion queues serves as many members as have this many requests between them. */
+#define PAIR_REQUESTS 65536
+
+#define MOST_SEND_BUFFERS 1024
+
+static void drop(fvi_engine *engine)
+{
+    if (atomic_fetch_sub(&engine->regions.references, 1) == 1)
+        free(engine);
+}
+
+static int withdraw_region(fvi_region_user *user, fv_region *region, bool later)
+{
+    fvi_engine *engine = FVI_CONTAINER_OF(user, fvi_engine, regions);
+
+    fvi_engine_lock(engine);
+    const fvi_region_use *use = fvi_region_find_use(user, region);
+
+    /* The work may be done, with nobody having looked. */
+    if (!use || use->count)
+        fvi_engine_poll_dry(engine, FVI_OUTGOING);
+
+    int code = fvi_region_withdraw(user, region, later);
+
+    if (user->awaited)
+        fvi_engine_attend(engine);
+    fvi_engine_unlock(engine);
+    drop(engine);
+    return code;
+}
+
+fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
+                           void (*on_fault)(fvi_member *member, const fvi_fault *fault))
+{
+    fvi_engine *engine = calloc(1, sizeof(*engine));
+
+    if (!engine)
+        return NULL;
+
+    fvi_list *lists[] = {&engine->members,  &engine->starved,
+                         &engine->changed,  &engine->arrivals,
+                         &engine->sleepers, &engine->event_loop.in_subject,
+                         &engine->threads,  &engine->event_loop.in_threads};
+
+    for (size_t i = 0; i < FVI_COUNT(lists); i++)
+        fvi_list_init(lists[i]);
+    engine->device = device;
+    engine->shape = *shape;
+    engine->on_fault = on_fault;
+    engine->event_loop_fd = -1;
+    pthread_mutex_init(&engine->growing, NULL);
+    sem_init(&engine->leader_awake, 0, 0);
+    fvi_hash_init(&engine->by_qp_num);
+    fvi_region_user_init(&engine->regions, withdraw_region);
+    fvi_recv_queue_init(&engine->shared_receives);
+    fvi_background_init(engine);
+    return engine;
+}
+
+/* ---- Completion queues ---- */
+
+/* Each member may leave a buffer in doubt, whose replacement needs a slot. */
+static uint32_t shared_slots(const fvi_engine *engine)
+{
+    const fvi_engine_shape *shape = &engine->shape;
+
+    return FVI_MIN(shape->recv_depth + FVI_MIN(shape->members, PAIR_REQUESTS),
+                   engine->device->card.max_shared_recvs);
+}
+
+static void destroy_pair(fvi_cq_pair *pair)
+{
+    for (int direction = 0; direction < FVI_DIRECTIONS; direction++)
+        if (pair->cq[direction])
+            fv_destroy_cq(pair->cq[direction]);
+    free(pair);
+}
+
+static int add_pair(fvi_engine *engine, fvi_error *error)
+{
+    const fvi_engine_shape *shape = &engine->shape;
+    const bool shares = fvi_engine_shares_receives(engine);
+    uint32_t deepest = FVI_MAX(shape->send_depth, shares ? 1 : shape->recv_depth);
+    uint32_t fit = FVI_MIN(PAIR_REQUESTS, engine->device->card.max_completions) / deepest;
+    fvi_cq_pair *pair = calloc(1, sizeof(*pair));
+    int code = 0;
+
+    fvi_assert_may_block();
+    if (!pair)
+        return fvi_error_set(error, ENOMEM, "cannot make completion queues: out of memory");
+    pair->vacancies = FVI_MIN(shape->members, FVI_MAX(fit, 1));
+    pair->depth[FVI_OUTGOING] = shape->send_depth * pair->vacancies;
+    pair->depth[FVI_INCOMING] = shares ? shared_slots(engine) : shape->recv_depth * pair->vacancies;
+    for (int direction = 0; direction < FVI_DIRECTIONS && !code; direction++)
+        code = fv_create_cq(engine->device->port.context, (int)pair->depth[direction], pair,
+                            engine->channel, 0, &pair->cq[direction]);
+    if (fvi_error_keep(error, code)) {
+        destroy_pair(pair);
+        return code;
+    }
+    fvi_engine_lock(engine);
+    pair->next = engine->cqs;
+    engine->cqs = pair;
+    /* Whoever sleeps on the channel already must hear of this pair's completions too. */
+    if (pair->next)
+        fvi_engine_arm(engine);
+    fvi_engine_unlock(engine);
+    return 0;
+}
+
+static bool take_vacancy(fvi_member *member)
+{
+    fvi_engine_lock(member->engine);
+    fvi_cq_pair *pair = member->engine->cqs;
+
+    while (pair && !pair->vacancies)
+        pair = pair->next;
+    if (pair)
+        pair->vacancies--;
+    member->cqs = pair;
+    fvi_engine_unlock(member->engine);
+    return pair != NULL;
+}
+
+int fvi_engine_place(fvi_member *member, fvi_error *error)
+{
+    fvi_engine *engine = member->engine;
+    int code = 0;
+
+    if (take_vacancy(member))
+        return 0;
+    pthread_mutex_lock(&engine->growing);
+    while (!code && !take_vacancy(member))
+        code = add_pair(engine, error);
+    pthread_mutex_unlock(&engine->growing);
+    return code;
+}
+
+/* ---- Opening and stopping ---- */
+
+static int open_channel(fvi_engine *engine, fvi_error *error)
+{
+    fv_comp_channel *channel;
+
+    if (fvi_error_keep(error, fv_create_comp_channel(engine->device->port.context, &channel)))
+        return error->code;
+    fvi_set_nonblocking(fv_comp_channel_fd(channel));
+    fvi_engine_lock(engine);
+    engine->channel = channel;
+    fvi_engine_unlock(engine);
+    return 0;
+}
+
+static int open_pool(fvi_engine *engine, fvi_error *error)
+{
+    const fvi_engine_shape *shape = &engine->shape;
+    /* A buffer also takes the result of an atomic. */
+    uint32_t size = FVI_MAX(shape->max_message, sizeof(uint64_t));
+    uint64_t most = FVI_MIN((uint64_t)shape->send_depth * shape->members, MOST_SEND_BUFFERS);
+    fvi_buffers *buffers;
+    int code = fvi_send_buffers_create(
+        engine->device, fvi_buffers_that_fit(shape->pool_bytes, size, (uint32_t)most), size,
+        &buffers, error);
+
+    if (code)
+        return code;
+    fvi_engine_lock(engine);
+    fvi_send_pool_open(&engine->pool, buffers, shape->members);
+    fvi_engine_unlock(engine);
+    return 0;
+}
+
+/* Nothing else knows of the engine yet. */
+static int open_shared_receives(fvi_engine *engine, fvi_error *error)
+{
+    const fvi_engine_shape *shape = &engine->shape;
+    fvi_recv_queue *queue = &engine->shared_receives;
+    fv_srq_init_attr init = {.attr = {.max_wr = shared_slots(engine), .max_sge = 1}};
+    fvi_buffers *buffers;
+
+    queue->depth = shape->recv_depth;
+    /* A peer that has not used up its window may send one message more. */
+    queue->max_copied = shape->window + shape->max_message + FVI_MESSAGE_OVERHEAD;
+    if (fvi_error_keep(error, fv_create_srq(engine->device->pd, &init, &queue->srq)) ||
+        fvi_recv_buffers_create(engine->device, shape->recv_depth, shape->max_message, &buffers,
+                                error) ||
+        fvi_error_keep(error, fvi_recv_queue_add(queue, buffers)))
+        return error->code;
+    fvi_engine_lock(engine);
+    fvi_engine_attend(engine);
+    fvi_engine_unlock(engine);
+    return 0;
+}
+
+int fvi_engine_open(fvi_engine *engine, fvi_error *error)
+{
+    fvi_assert_may_block();
+    if (fvi_device_start_service(engine->device, error) || open_channel(engine, error) ||
+        add_pair(engine, error) || open_pool(engine, error))
+        return error->code;
+    return fvi_engine_shares_receives(engine) ? open_shared_receives(engine, error) : 0;
+}
+
+void fvi_engine_stop(fvi_engine *engine)
+{
+    fvi_engine_lock(engine);
+    fv_comp_channel *channel = engine->channel;
+    fvi_cq_pair *pairs = engine->cqs;
+    fv_srq *srq = engine->shared_receives.srq;
+    fvi_buffers *send_buffers = fvi_send_pool_close(&engine->pool);
+    bool has_leader = channel && engine->leader;
+
+    engine->channel = NULL;
+    engine->cqs = NULL;
+    engine->shared_receives.srq = NULL;
+    fvi_region_user_clear(&engine->regions);
+    fvi_engine_wake_all(engine);
+    fvi_engine_unlock(engine);
+
+    fvi_background_stop(engine);
+    while (has_leader && sem_wait(&engine->leader_awake))
+        continue;
+    free(atomic_exchange(&engine->pool.spare_pieces, NULL));
+    if (engine->leaks)
+        return;
+    if (srq)
+        fv_destroy_srq(srq);
+    for (fvi_cq_pair *pair; (pair = pairs);) {
+        pairs = pair->next;
+        destroy_pair(pair);
+    }
+    if (channel)
+        fv_destroy_comp_channel(channel);
+    fvi_recv_queue_free(&engine->shared_receives);
+    fvi_buffers_destroy(send_buffers);
+}
+
+void fvi_engine_free(fvi_engine *engine)
+{
+    if (engine->event_loop_fd >= 0) {
+        close(engine->event_loop_fd);
+        close(engine->event_loop.fd);
+    }
+    fvi_hash_clear(&engine->by_qp_num);
+    free(atomic_exchange(&engine->pool.spare_pieces, NULL));
+    if (!engine->leaks)
+        drop(engine);
+}

@@ -1,0 +1,173 @@
+#include "queue/recv_queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What a posted buffer of a shared queue starts with, until the device writes to it. */
+#define UNTOUCHED UINT64_C(0x8f1bbcdc5a827999)
+
+_Static_assert(sizeof(fvi_arrival) + 32 <= FVI_MESSAGE_OVERHEAD, "it covers malloc()'s part too");
+
+void fvi_inbox_init(fvi_inbox *inbox)
+{
+    *inbox = (fvi_inbox){0};
+    fvi_list_init(&inbox->unread);
+}
+
+void fvi_recv_queue_init(fvi_recv_queue *queue)
+{
+    *queue = (fvi_recv_queue){0};
+    fvi_list_init(&queue->in_device);
+    fvi_list_init(&queue->movable);
+}
+
+static fvi_recv_buffer *buffer_at(fvi_buffers *buffers, uint32_t index)
+{
+    return (fvi_recv_buffer *)(void *)buffers->headers + index;
+}
+
+int fvi_recv_buffers_create(fv_device *device, uint32_t count, uint32_t size, fvi_buffers **buffers,
+                            fvi_error *error)
+{
+    int code =
+        fvi_buffers_create(device, count, size, sizeof(fvi_recv_buffer), "receive", buffers, error);
+
+    for (uint32_t i = 0; i < count && !code; i++) {
+        fvi_recv_buffer *buffer = buffer_at(*buffers, i);
+
+        buffer->data = (*buffers)->memory + i * (*buffers)->stride;
+        buffer->set = *buffers;
+        fvi_list_init(&buffer->node);
+    }
+    return code;
+}
+
+static FVI_INLINE int post(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
+{
+    fv_sge sge = {(uintptr_t)buffer->data, buffer->set->size, buffer->set->lkey};
+    fv_recv_wr wr = {.wr_id = (uintptr_t)buffer, .sg_list = &sge, .num_sge = 1};
+    int code;
+
+    if (queue->qp) {
+        code = fv_post_recv(queue->qp, &wr, NULL);
+    } else if (queue->srq) {
+        memcpy(buffer->data, &(uint64_t){UNTOUCHED}, sizeof(uint64_t));
+        code = fv_post_srq_recv(queue->srq, &wr, NULL);
+        if (!code)
+            fvi_list_append(&queue->in_device, &buffer->node);
+    } else {
+        return 0;
+    }
+    queue->posted += !code;
+    return code;
+}
+
+int fvi_recv_queue_add(fvi_recv_queue *queue, fvi_buffers *buffers)
+{
+    int code = 0;
+
+    buffers->next = queue->buffers;
+    queue->buffers = buffers;
+    queue->total += buffers->count;
+    for (uint32_t i = 0; i < buffers->count && !code; i++)
+        code = post(queue, buffer_at(buffers, i));
+    return code;
+}
+
+void fvi_recv_queue_free(fvi_recv_queue *queue)
+{
+    for (fvi_buffers *buffers; (buffers = queue->buffers);) {
+        queue->buffers = buffers->next;
+        fvi_buffers_destroy(buffers);
+    }
+}
+
+int fvi_recv_queue_recycle(fvi_recv_queue *queue, const fv_wc *wc)
+{
+    fvi_recv_buffer *buffer = (fvi_recv_buffer *)(uintptr_t)wc->wr_id;
+
+    queue->posted--;
+    fvi_list_remove(&buffer->node);
+    /* A private queue has failed with its queue pair. */
+    return queue->srq ? post(queue, buffer) : 0;
+}
+
+int fvi_recv_queue_release(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
+{
+    return --buffer->holders ? 0 : post(queue, buffer);
+}
+
+int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival)
+{
+    if (FVI_LIKELY(!arrival->is_copy))
+        return fvi_recv_queue_release(queue, fvi_buffer_of(arrival));
+    free(arrival);
+    return 0;
+}
+
+/* ---- Copying messages out ---- */
+
+/* The newest, since the oldest are read first. One whose peer is at its cap stays where it is. */
+fvi_recv_buffer *fvi_recv_queue_next_to_move(fvi_recv_queue *queue)
+{
+    while (fvi_recv_queue_runs_low(queue)) {
+        fvi_recv_buffer *buffer = FVI_CONTAINER_OF(queue->movable.previous, fvi_recv_buffer, node);
+        const fvi_arrival *arrival = &buffer->arrival;
+
+        if (arrival->inbox->cost_copied + fvi_arrival_cost(arrival) <= queue->max_copied)
+            return buffer;
+        fvi_list_remove(&buffer->node);
+    }
+    return NULL;
+}
+
+fvi_arrival *fvi_arrival_copy(const fvi_recv_buffer *buffer, uint32_t size)
+{
+    fvi_arrival *copy = malloc(sizeof(*copy) + size);
+
+    if (copy)
+        memcpy(copy + 1, buffer->data, size);
+    return copy;
+}
+
+int fvi_recv_queue_move(fvi_recv_queue *queue, fvi_recv_buffer *buffer, fvi_arrival *copy)
+{
+    fvi_arrival *arrival = &buffer->arrival;
+
+    fvi_list_remove(&buffer->node);
+    if (!copy || fvi_list_is_empty(&arrival->in_inbox)) {
+        free(copy);
+        return 0;
+    }
+    *copy = *arrival;
+    copy->is_copy = true;
+    fvi_list_replace(&arrival->in_inbox, &copy->in_inbox);
+    fvi_list_replace(&arrival->in_order, &copy->in_order);
+    copy->inbox->cost_copied += fvi_arrival_cost(copy);
+    return fvi_recv_queue_release(queue, buffer);
+}
+
+/* ---- Buffers that never come back ---- */
+
+/* The device may be writing to it now, and either value is a true answer. */
+__attribute__((no_sanitize("thread"))) static bool is_touched(const fvi_recv_buffer *buffer)
+{
+    return *(const volatile uint64_t *)(const void *)buffer->data != UNTOUCHED;
+}
+
+/* A buffer that is written to and not completed is either lost or being filled by a live peer, and
+ * nothing tells which. So it is replaced, and never posted again. A queue pair holds at most one.
+ */
+bool fvi_recv_queue_count_lost(fvi_recv_queue *queue)
+{
+    uint32_t touched = 0;
+
+    for (const fvi_list *node = queue->in_device.next;
+         node != &queue->in_device && touched <= queue->lost; node = node->next) {
+        if (!is_touched(FVI_CONTAINER_OF(node, fvi_recv_buffer, node)))
+            break;
+        touched++;
+    }
+    queue->lost = touched;
+    return queue->total - queue->lost < queue->depth;
+}

@@ -1,0 +1,389 @@
+#include "setup/cm.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "connection/peer.h"
+#include "connection/queue_pair.h"
+#include "endpoint/formats.h"
+#include "setup/cm_id.h"
+
+#define RESOLVE_MS     5000
+#define REJECT_NO_PORT 8 /* InfiniBand's "invalid service ID" */
+
+/* While it connects, the service thread takes each event, and a worker acts on it. */
+typedef struct cm_link {
+    fvi_link link;
+    fvi_cm_id cm;
+    fv_connection *connection;
+    fvi_server *server; /* NULL on a client */
+    fvi_cm_event event;
+    fvi_job step, disconnect;
+    bool is_open, is_destroyed;
+    bool has_hung_up; /* under the engine's lock */
+} cm_link;
+
+typedef struct cm_acceptor {
+    fvi_acceptor acceptor;
+    fvi_cm_id cm;
+    fvi_server *server;
+} cm_acceptor;
+
+/* ---- The steps, on a worker ---- */
+
+static int move_for(fv_cm_id *id, uint32_t state, fv_qp_attr *attr, uint32_t *mask)
+{
+    *attr = (fv_qp_attr){.qp_state = state};
+    return fv_cm_init_qp_attr(id, attr, mask);
+}
+
+/* rdma_cm knows the path and the packet numbers. Needs qp_lock. */
+static int connect_queue_pair(const cm_link *self, fvi_error *error)
+{
+    fv_connection *connection = self->connection;
+    fv_endpoint peer = self->event.endpoint;
+    fvi_qp_moves moves;
+    int code = move_for(self->cm.id, FV_QPS_INIT, &moves.init, &moves.init_mask);
+
+    if (!code)
+        code = move_for(self->cm.id, FV_QPS_RTR, &moves.rtr, &moves.rtr_mask);
+    if (!code)
+        code = move_for(self->cm.id, FV_QPS_RTS, &moves.rts, &moves.rts_mask);
+    if (code)
+        return fvi_error_keep(error, code);
+
+    uint32_t route_mtu = fvi_mtu_bytes(moves.rtr.path_mtu);
+
+    if (!peer.mtu && connection->local.mtu < route_mtu)
+        return fvi_error_set(error, EINVAL,
+                             "mtu is %u, but a peer that is not flatverbs uses the route's, %u",
+                             connection->local.mtu, route_mtu);
+    peer.mtu = FVI_MIN(peer.mtu ? peer.mtu : UINT32_MAX, route_mtu);
+    peer.qp_num = moves.rtr.dest_qp_num;
+    peer.lid = moves.rtr.ah_attr.dlid;
+    peer.gid = moves.rtr.ah_attr.grh.dgid;
+    peer.psn = moves.rtr.rq_psn;
+    peer.max_rd_atomic = moves.rts.max_rd_atomic;
+    fvi_engine_lock(fvi_engine_of(connection));
+    connection->local.psn = moves.rts.sq_psn;
+    fvi_engine_unlock(fvi_engine_of(connection));
+    return fvi_queue_pair_connect(connection, &peer, &moves, error);
+}
+
+/* Asks for a connection or, on a server, accepts one. */
+static int offer(const cm_link *self, fvi_error *error)
+{
+    const fv_connection *connection = self->connection;
+    const fv_connection_options *options = &connection->options;
+    uint8_t bytes[FV_ENDPOINT_SIZE];
+    fv_cm_conn_param param = {
+        .private_data = bytes,
+        .private_data_len = sizeof(bytes),
+        .responder_resources = (uint8_t)options->max_rd_atomic,
+        .initiator_depth = (uint8_t)connection->max_rd_atomic,
+        .retry_count = (uint8_t)options->retry_cnt,
+        .rnr_retry_count = (uint8_t)options->rnr_retry,
+        .qp_num = connection->local.qp_num,
+    };
+    int code = fv_endpoint_to_bytes(&connection->local, FV_FORMAT_NATIVE, bytes, sizeof(bytes));
+
+    if (code >= 0)
+        code = (self->server ? fv_cm_accept : fv_cm_connect)(self->cm.id, &param);
+    return fvi_error_keep(error, code);
+}
+
+static int resolve_route(const cm_link *self, fvi_error *error)
+{
+    const fvi_port *port = &self->cm.device->port;
+    int code = 0;
+
+    if (fvi_cm_check_port(port, self->cm.id, error))
+        return error->code;
+    if (port->traffic_class)
+        code = fv_cm_set_option(self->cm.id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_TOS,
+                                &port->traffic_class, sizeof(port->traffic_class));
+    return fvi_error_keep(error, code ? code : fv_cm_resolve_route(self->cm.id, RESOLVE_MS));
+}
+
+static int fail_by(const fvi_cm_event *event, fvi_error *error)
+{
+    if (event->kind == FV_CM_EVENT_REJECTED)
+        return fvi_error_set(error, ECONNREFUSED, "rdma_cm was rejected (reason %d): %s",
+                             event->status,
+                             event->status == REJECT_NO_PORT
+                                 ? "nothing listens there"
+                                 : "the peer listens on another port of its, is short of "
+                                   "resources, or has too many clients waiting");
+    return fvi_error_set(error, EHOSTUNREACH,
+                         "rdma_cm reported %s (status %d); the address must be one of the peer's "
+                         "RDMA port, not loopback",
+                         fv_cm_event_str(event->kind), event->status);
+}
+
+/* Returns 0 to wait for more, 1 when the connection is made, or a failure. */
+static int act(const cm_link *self, fvi_error *error)
+{
+    switch (self->event.kind) {
+    case FV_CM_EVENT_ADDR_RESOLVED:
+        return resolve_route(self, error);
+    case FV_CM_EVENT_ROUTE_RESOLVED:
+        return offer(self, error);
+    case FV_CM_EVENT_CONNECT_REQUEST:
+        if (fvi_queue_pair_create(self->connection, !self->server->has_accept, error) ||
+            connect_queue_pair(self, error))
+            return error->code;
+        return offer(self, error);
+    case FV_CM_EVENT_CONNECT_RESPONSE:
+        if (connect_queue_pair(self, error) || fvi_error_keep(error, fv_cm_establish(self->cm.id)))
+            return error->code;
+        return 1;
+    case FV_CM_EVENT_ESTABLISHED:
+        return 1;
+    case FV_CM_EVENT_ADDR_CHANGE:
+        return 0;
+    default:
+        return fail_by(&self->event, error);
+    }
+}
+
+static void after_step(cm_link *self, int result, fvi_error *error)
+{
+    const fvi_terms terms = {.tells_end = true, .hides_accept = !self->server};
+
+    if (result >= 0 && fvi_watch_start(&self->cm.device->service, &self->cm.watch, EPOLLIN, error))
+        result = error->code;
+    self->is_open = result > 0;
+    if (result > 0)
+        fvi_setup_succeed(self->connection, self->server, &terms);
+    else if (result)
+        fvi_setup_fail(self->connection, self->server, error);
+}
+
+static void run_step(fvi_job *job)
+{
+    cm_link *self = FVI_CONTAINER_OF(job, cm_link, step);
+    fvi_error error;
+
+    pthread_mutex_lock(&self->connection->qp_lock);
+    int result = act(self, &error);
+    pthread_mutex_unlock(&self->connection->qp_lock);
+
+    fvi_service_lock(&self->cm.device->service);
+    if (!self->is_destroyed)
+        after_step(self, result, &error);
+    fvi_service_unlock(&self->cm.device->service);
+}
+
+/* ---- The link ---- */
+
+static void on_event(fvi_watch *watch)
+{
+    cm_link *self = FVI_CONTAINER_OF(watch, cm_link, cm.watch);
+    fv_device *device = self->cm.device;
+    fvi_error error;
+    int code = fvi_cm_id_take_event(&self->cm, &self->event, &error);
+
+    if (code == -EAGAIN || (!code && self->event.kind == FV_CM_EVENT_ADDR_CHANGE))
+        return;
+    fvi_watch_stop(&device->service, watch);
+    if (self->is_open) {
+        fvi_engine_lock(fvi_engine_of(self->connection));
+        fvi_peer_hangs_up(self->connection, FV_PEER_END_UNKNOWN);
+        fvi_engine_unlock(fvi_engine_of(self->connection));
+    } else if (code) {
+        after_step(self, code, &error);
+    } else {
+        fvi_job_submit(&device->workers, &self->step);
+    }
+}
+
+static void run_disconnect(fvi_job *job)
+{
+    fv_cm_disconnect(FVI_CONTAINER_OF(job, cm_link, disconnect)->cm.id);
+}
+
+static void hang_up(fvi_link *link)
+{
+    cm_link *self = FVI_CONTAINER_OF(link, cm_link, link);
+
+    /* Before that, destroying the identifier tells the peer. */
+    if (self->connection->was_open && !self->has_hung_up)
+        fvi_job_submit(&self->cm.device->workers, &self->disconnect);
+    self->has_hung_up = self->connection->was_open;
+}
+
+static void say(fvi_link *link, fvi_signal signal, uint64_t value)
+{
+    (void)value;
+    if (signal == FVI_GOODBYE)
+        hang_up(link);
+}
+
+static void destroy(fvi_link *link)
+{
+    cm_link *self = FVI_CONTAINER_OF(link, cm_link, link);
+    fv_device *device = self->cm.device;
+
+    fvi_service_lock(&device->service);
+    self->is_destroyed = true;
+    fvi_watch_stop(&device->service, &self->cm.watch);
+    fvi_service_unlock(&device->service);
+    fvi_job_cancel(&device->workers, &self->step);
+    fvi_job_cancel(&device->workers, &self->disconnect);
+    fvi_cm_id_close(&self->cm);
+    free(self);
+}
+
+/* Takes over `id`, unless that is NULL, even if it fails. */
+static cm_link *make_link(fv_connection *connection, fvi_server *server, fv_cm_id *id,
+                          fvi_error *error)
+{
+    cm_link *self = calloc(1, sizeof(*self));
+
+    if (!self) {
+        if (id)
+            fv_cm_destroy_id(id);
+        fvi_error_set(error, ENOMEM, "cannot use rdma_cm: out of memory");
+        return NULL;
+    }
+    self->link = (fvi_link){say, hang_up, destroy};
+    self->connection = connection;
+    self->server = server;
+    self->cm.id = id;
+    fvi_job_init(&self->step, run_step);
+    fvi_job_init(&self->disconnect, run_disconnect);
+    if (!fvi_cm_id_open(&self->cm, fvi_device_of(connection), on_event, error) &&
+        !fvi_setup_begin(connection, &self->link, error))
+        return self;
+    fvi_cm_id_close(&self->cm);
+    free(self);
+    return NULL;
+}
+
+/* The best of `addresses` for a port: one of its own address's family, if it has an address. */
+static const fvi_address *choose(const fvi_addresses *addresses, const fvi_address *own)
+{
+    for (unsigned i = 0; own && i < addresses->count; i++)
+        if (addresses->each[i].any.sa_family == own->any.sa_family)
+            return &addresses->each[i];
+    return addresses->each;
+}
+
+int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_error *error)
+{
+    fvi_address own;
+    const fvi_address *source =
+        fvi_address_of_port(&fvi_device_of(connection)->port, &own) ? &own : NULL;
+    const fvi_address *target = choose(addresses, source);
+    cm_link *self = make_link(connection, NULL, NULL, error);
+
+    if (!self)
+        return error->code;
+    fvi_setup_name_peer(connection, target);
+    /* Our own address as the source keeps the route on our port when several would do. */
+    if (source && source->any.sa_family != target->any.sa_family)
+        source = NULL;
+    after_step(self,
+               fvi_error_keep(error, fv_cm_resolve_addr(self->cm.id, source, target, RESOLVE_MS)),
+               error);
+    return 0;
+}
+
+/* ---- Listening ---- */
+
+static void serve(fvi_server *server, const fvi_cm_event *request)
+{
+    fv_connection *connection;
+    fvi_address client;
+    fvi_error error;
+
+    memcpy(&client, fv_cm_get_peer_addr(request->id), sizeof(client));
+    if (fvi_cm_check_port(&server->device->port, request->id, &error) ||
+        server->admit(server, 0, &client, &connection, &error)) {
+        fv_cm_reject(request->id, NULL, 0);
+        fv_cm_destroy_id(request->id);
+        return;
+    }
+
+    cm_link *link = make_link(connection, server, request->id, &error);
+
+    if (!link) {
+        server->on_trouble(server, &error);
+        fvi_setup_fail(connection, server, &error);
+        return;
+    }
+    link->event = *request;
+    fvi_job_submit(&server->device->workers, &link->step);
+}
+
+static void on_request(fvi_watch *watch)
+{
+    cm_acceptor *self = FVI_CONTAINER_OF(watch, cm_acceptor, cm.watch);
+    fvi_cm_event event;
+    fvi_error error;
+
+    if (fvi_cm_id_take_event(&self->cm, &event, &error))
+        return;
+    if (event.kind == FV_CM_EVENT_CONNECT_REQUEST) {
+        serve(self->server, &event);
+    } else if (event.kind == FV_CM_EVENT_DEVICE_REMOVAL) {
+        fvi_error_set(&error, ENODEV, "the listener's device was removed");
+        self->server->on_trouble(self->server, &error);
+    }
+}
+
+static void close_acceptor(fvi_acceptor *acceptor)
+{
+    cm_acceptor *self = FVI_CONTAINER_OF(acceptor, cm_acceptor, acceptor);
+    fvi_service *service = &self->server->device->service;
+
+    fvi_service_lock(service);
+    fvi_watch_stop(service, &self->cm.watch);
+    fvi_service_unlock(service);
+    fvi_cm_id_close(&self->cm);
+    free(self);
+}
+
+static int bind_and_listen(cm_acceptor *self, const fvi_address *address, fvi_error *error)
+{
+    fv_cm_id *id = self->cm.id;
+
+    /* A wildcard is bound to no device. */
+    if (fvi_error_keep(error, fv_cm_bind_addr(id, address)) ||
+        (fv_cm_id_verbs(id) && fvi_cm_check_port(&self->cm.device->port, id, error)) ||
+        fvi_error_keep(error, fv_cm_listen(id, SOMAXCONN)))
+        return fvi_error_set(error, -error->code, "cannot listen on %s by rdma_cm: %s",
+                             fvi_address_text(address).text, error->text);
+    memcpy(&self->acceptor.address, fv_cm_get_local_addr(id), sizeof(self->acceptor.address));
+    return 0;
+}
+
+int fvi_cm_listen(fvi_server *server, const fvi_addresses *addresses, fvi_acceptor **acceptor,
+                  fvi_error *error)
+{
+    fv_device *device = server->device;
+    cm_acceptor *self = calloc(1, sizeof(*self));
+    fvi_address own;
+
+    if (!self)
+        return fvi_error_set(error, ENOMEM, "cannot listen: out of memory");
+    self->acceptor.close = close_acceptor;
+    self->server = server;
+
+    int code = fvi_cm_id_open(&self->cm, device, on_request, error);
+
+    if (!code)
+        code = bind_and_listen(
+            self, choose(addresses, fvi_address_of_port(&device->port, &own) ? &own : NULL), error);
+    if (!code) {
+        fvi_service_lock(&device->service);
+        code = fvi_watch_start(&device->service, &self->cm.watch, EPOLLIN, error);
+        fvi_service_unlock(&device->service);
+    }
+    if (code)
+        close_acceptor(&self->acceptor);
+    else
+        *acceptor = &self->acceptor;
+    return code;
+}

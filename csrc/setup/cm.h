@@ -1,0 +1,16 @@
+/* Setting connections up through rdma_cm. It has its own context, so we bring our queue pair and
+ * move it through its states ourselves. Our endpoint rides as private data, for its limits; a peer
+ * that sends none is served too. */
+#ifndef FVI_SETUP_CM_H
+#define FVI_SETUP_CM_H
+
+#include "setup/setup.h"
+
+/* Takes a connection from new to connecting; from then on any failure is the connection's. */
+int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_error *error);
+
+/* Needs no lock. */
+int fvi_cm_listen(fvi_server *server, const fvi_addresses *addresses, fvi_acceptor **acceptor,
+                  fvi_error *error);
+
+#endif

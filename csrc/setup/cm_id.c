@@ -1,0 +1,63 @@
+#include "setup/cm_id.h"
+
+#include <string.h>
+
+#include "base/descriptor.h"
+
+int fvi_cm_id_open(fvi_cm_id *self, fv_device *device, void (*on_ready)(fvi_watch *watch),
+                   fvi_error *error)
+{
+    self->device = device;
+
+    int code = fv_cm_create_event_channel(&self->channel);
+
+    if (!code)
+        code = self->id ? fv_cm_migrate_id(self->id, self->channel)
+                        : fv_cm_create_id(self->channel, NULL, FV_CM_PS_TCP, &self->id);
+    if (code)
+        return fvi_error_keep(error, code);
+    self->watch = (fvi_watch){.on_ready = on_ready, .fd = fv_cm_event_channel_fd(self->channel)};
+    fvi_set_nonblocking(self->watch.fd);
+    fvi_unshared_start(&self->unshared, self->watch.fd, false);
+    return 0;
+}
+
+void fvi_cm_id_close(fvi_cm_id *self)
+{
+    if (self->id)
+        fv_cm_destroy_id(self->id);
+    fvi_unshared_stop(&self->unshared);
+    if (self->channel)
+        fv_cm_destroy_event_channel(self->channel);
+}
+
+int fvi_cm_id_take_event(const fvi_cm_id *self, fvi_cm_event *event, fvi_error *error)
+{
+    fv_cm_event *taken;
+
+    if (fvi_error_keep(error, fv_cm_get_cm_event(self->channel, &taken)))
+        return error->code;
+
+    const fv_cm_conn_param *param = &taken->param.conn;
+
+    *event = (fvi_cm_event){.kind = taken->event, .status = taken->status, .id = taken->id};
+    if (!param->private_data || param->private_data_len < FV_ENDPOINT_SIZE ||
+        fv_endpoint_from_bytes(param->private_data, FV_ENDPOINT_SIZE, FV_FORMAT_NATIVE,
+                               &event->endpoint))
+        event->endpoint = (fv_endpoint){0};
+    fv_cm_ack_cm_event(taken);
+    return 0;
+}
+
+int fvi_cm_check_port(const fvi_port *port, const fv_cm_id *id, fvi_error *error)
+{
+    const char *name = fv_get_device_name(fv_context_device(fv_cm_id_verbs(id)));
+    uint8_t number = fv_cm_id_port_num(id);
+
+    if (strcmp(name, port->name) == 0 && number == port->number)
+        return 0;
+    return fvi_error_set(error, ENETUNREACH,
+                         "rdma_cm puts that address on %s:%u, but the open device is %s:%u; open "
+                         "the other, or use an address of this port",
+                         name, number, port->name, port->number);
+}

@@ -1,0 +1,37 @@
+/* An rdma_cm identifier with an event channel of its own, which the service thread can watch. */
+#ifndef FVI_SETUP_CM_ID_H
+#define FVI_SETUP_CM_ID_H
+
+#include <flatverbs/cm.h>
+
+#include "setup/setup.h"
+
+typedef struct fvi_cm_id {
+    fv_device *device;
+    fv_cm_event_channel *channel;
+    fv_cm_id *id;
+    fvi_watch watch;
+    fvi_unshared unshared;
+} fvi_cm_id;
+
+/* What we keep of an event, which must be acknowledged before its identifier can move or go. */
+typedef struct fvi_cm_event {
+    uint32_t kind;
+    int status;
+    fv_cm_id *id;
+    fv_endpoint endpoint; /* zero unless the peer sent one */
+} fvi_cm_event;
+
+/* Makes a new identifier, unless `id` is set already. Close it even after a failure. Neither of
+ * these needs a lock, and the watch must be stopped before closing. */
+int fvi_cm_id_open(fvi_cm_id *self, fv_device *device, void (*on_ready)(fvi_watch *watch),
+                   fvi_error *error);
+void fvi_cm_id_close(fvi_cm_id *self);
+
+/* Gives -EAGAIN if there is none. */
+int fvi_cm_id_take_event(const fvi_cm_id *self, fvi_cm_event *event, fvi_error *error);
+
+/* rdma_cm picks the device by the IP route, but our queue pair and regions are on one port. */
+int fvi_cm_check_port(const fvi_port *port, const fv_cm_id *id, fvi_error *error);
+
+#endif

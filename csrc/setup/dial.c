@@ -1,0 +1,81 @@
+/* The calls that give a lone connection its peer. They need no lock. */
+#include <stdio.h>
+
+#include "connection/outcome.h"
+#include "connection/peer.h"
+#include "connection/queue_pair.h"
+#include "endpoint/gid.h"
+#include "setup/cm.h"
+#include "setup/handshake.h"
+
+static void name_peer(fvi_peer *peer)
+{
+    const fv_endpoint *endpoint = &peer->endpoint;
+
+    if (endpoint->lid)
+        snprintf(peer->name, sizeof(peer->name), "peer LID %u QP %#x", endpoint->lid,
+                 endpoint->qp_num);
+    else
+        snprintf(peer->name, sizeof(peer->name), "peer %.64s QP %#x",
+                 fvi_gid_text(&endpoint->gid).text, endpoint->qp_num);
+}
+
+int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer)
+{
+    fvi_error error;
+    int code = fvi_connection_claim_new(connection);
+
+    if (code)
+        return code;
+    code = fvi_queue_pair_connect(connection, peer, NULL, &error);
+    fvi_engine_lock(fvi_engine_of(connection));
+    if (!code) {
+        name_peer(&connection->peer);
+        fvi_connection_open(connection, &(fvi_terms){0});
+    }
+    pthread_mutex_unlock(&connection->qp_lock);
+    if (fvi_has_ended(connection))
+        code = fvi_connection_refuse(connection);
+    else if (code)
+        fvi_error_report(&error);
+    fvi_engine_unlock(fvi_engine_of(connection));
+    return code;
+}
+
+int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port)
+{
+    fvi_service *service = &fvi_device_of(connection)->service;
+    fvi_addresses addresses;
+    fvi_error error;
+    int code = fvi_resolve(host, port, &addresses);
+
+    if (!code)
+        code = fvi_connection_claim_new(connection);
+    if (code)
+        return code;
+    fvi_service_lock(service);
+    code = connection->options.setup == FV_SETUP_RDMA_CM
+               ? fvi_cm_dial(connection, &addresses, &error)
+               : fvi_tcp_dial(connection, &addresses, &(fvi_credentials){0}, FVI_NEVER, &error);
+    fvi_service_unlock(service);
+    pthread_mutex_unlock(&connection->qp_lock);
+    return code ? fvi_error_report(&error) : 0;
+}
+
+int fv_device_dial(fv_device *device, const char *host, uint16_t port,
+                   const fv_connection_options *options, int64_t timeout_ns,
+                   fv_connection **connection)
+{
+    fvi_error error;
+    int code = fv_connection_create(device, options, connection);
+
+    if (!code)
+        code = fv_connection_dial(*connection, host, port);
+    if (!code)
+        code = fv_connection_wait_connected(*connection, timeout_ns);
+    if (!fvi_error_keep(&error, code))
+        return 0;
+    fv_connection_release(*connection);
+    *connection = NULL;
+    return fvi_error_report(&error);
+}
