@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import socket
 import threading
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,14 +61,16 @@ class WC:
         """Returns this completion, or raises `RequestFailed` if it is a failure."""
         if self.ok:
             return self
-        what = f"request {self.wr_id!r} of QP {self.qp_num} failed with {self.status}"
+        what = f"request {self.wr_id!r} of QP {self.qp_num:#x} failed with {self.status}"
         raise failure(-errno.EIO, f"{what}: {self.status.description}", self.status)
 
     def __repr__(self) -> str:
         shown = {name: getattr(self, name) for name in self.__dataclass_fields__}
         told = {"wr_id", "status", "opcode", "imm", "timestamp"}
-        fields = (f"{n}={v!r}" for n, v in shown.items() if v or (n in told and v is not None))
-        return f"WC({', '.join(fields)})"
+        text = {n: repr(v) for n, v in shown.items() if v or (n in told and v is not None)}
+        text |= {name: hex(shown[name]) for name in ("qp_num", "src_qp") if name in text}
+        text.pop("invalidated_rkey", None)
+        return f"WC({', '.join(map('='.join, text.items()))})"
 
 
 class CompChannel(Owned):
@@ -114,7 +117,7 @@ class CQ(Owned):
     """A completion queue with room for at least `cqe` entries.
 
     Polling is what releases the buffers of finished requests. Completions of a queue that has been
-    closed or reset since are dropped.
+    closed or reset since are dropped. Those of an SRQ outlast the queue pair that they came by.
     """
 
     _shown = ("cqe",)
@@ -135,6 +138,7 @@ class CQ(Owned):
         self.channel = channel
         self._lock = threading.RLock()
         self._polling = False
+        self._saved: deque[WC] = deque()
         self._entries = ffi.new("fv_wc[]", _BATCH)
         require(context, Context, "context")
         self._create_on(context, "fv_cq", create, lib.fv_destroy_cq, channel, pd)
@@ -177,13 +181,25 @@ class CQ(Owned):
         attr = new("fv_modify_cq_attr", attr_mask=lib.FV_CQ_ATTR_MODERATE, moderate=moderate)
         self._call(lib.fv_modify_cq, attr)
 
+    def _save_completions(self) -> None:
+        """Takes all entries off the device's queue, and keeps them for `poll`."""
+        with self._lock:
+            everything = len(self._saved) + lib.fv_cq_cqe(self._pointer)
+            self._saved.extend(self._poll(self._pointer, everything))
+
     def _poll(self, cq: Any, limit: int) -> list[WC]:
+        # Destroying a queue pair may poll, so a finalizer must not do that in the middle.
+        return undisturbed(lambda: self._collect(cq, limit))
+
+    def _collect(self, cq: Any, limit: int) -> list[WC]:
         found: list[WC] = []
         with self._lock:
             if self._polling:
                 raise Busy("a signal handler or finalizer polled a CQ in the middle of a poll")
             try:
                 self._polling = True
+                while self._saved and len(found) < limit:
+                    found.append(self._saved.popleft())
                 while len(found) < limit and self._take(cq, limit - len(found), found):
                     pass
             finally:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._endpoint import Gid
-from .._errors import InvalidArgument, Unsupported, check
+from .._errors import Error, InvalidArgument, Unsupported, check
 from .._native import ffi, lib
 from ._address import AHAttr
 from ._attributes import Ece, QPCap
@@ -165,7 +165,10 @@ class QP(Receiver):
         groups: list[tuple[Any, int]] = []
         self._groups = groups
 
+        shared_cq, sends = None if self.srq is None else self.recv_cq, self._sends
+
         def destroy(qp: Any) -> int | None:
+            _return_shared_receives(qp, sends, shared_cq)
             while groups:
                 lib.fv_detach_mcast(qp, *groups.pop())
             return lib.fv_destroy_qp(qp) if manager is None else manager._destroy_qp()
@@ -211,8 +214,11 @@ class QP(Receiver):
         attr, mask = store_qp_attr(attributes)
 
         def modify() -> None:
+            resets = attributes.get("qp_state") == QPState.RESET
+            if resets and self.srq is not None and attributes.keys() == {"qp_state"}:
+                _return_shared_receives(self._pointer, self._sends, self.recv_cq)
             self._call(lib.fv_modify_qp, attr, mask)
-            if attributes.get("qp_state") == QPState.RESET:
+            if resets:
                 self._let_go()
 
         self._use(lambda _: self._sends.exclusively(self._receives.exclusively, modify))
@@ -400,6 +406,19 @@ class QP(Receiver):
         native = new("fv_ece", **vars(ece))
         self._call(lib.fv_set_ece, native)
         return load(Ece, native)
+
+
+def _return_shared_receives(qp: Any, sends: Ledger, cq: CQ | None) -> None:
+    """Stops a queue pair of an SRQ, and saves the completions of the receives that it has taken.
+
+    Destroying or resetting it removes them from `cq`, and the SRQ would never free their buffers.
+    """
+    if cq is None:
+        return
+    if lib.fv_modify_qp(qp, *store_qp_attr({"qp_state": QPState.ERR})) == 0:
+        sends.clear()  # so that their flushes are dropped, as those of any closed queue are
+    with suppress(Error):  # a CQ that has failed says so when it is polled
+        cq._save_completions()
 
 
 def _is_refusal(qp: Any, result: int) -> bool:

@@ -1,8 +1,10 @@
 """A request uses the memory that it was given, all of it and no other."""
 
+import weakref
+
 import numpy as np
 import pytest
-from verbs_rig import EVERYTHING
+from verbs_rig import EVERYTHING, PATIENCE, Side, connect, path_to
 
 import flatverbs as fv
 from flatverbs import verbs
@@ -50,6 +52,28 @@ def test_a_part_of_one_buffer_never_stands_for_a_part_of_the_next(pd, pair):
             pair[0].qp.post_send(Send(stale))
 
 
+@pytest.mark.parametrize("kind", [verbs.CQ, verbs.ExtendedCQ])
+@pytest.mark.parametrize(
+    "end",
+    [verbs.QP.close, lambda qp: qp.modify(qp_state=verbs.QPState.RESET)],
+    ids=["close", "reset"],
+)
+def test_a_shared_receive_completes_although_its_queue_pair_has_gone(pd, kind, end):
+    srq, cq, buffers = verbs.SRQ(pd, max_wr=8), kind(pd.context, 16), []
+    sides = [(Side(pd, max_inline_data=16), verbs.QP(pd, cq, srq=srq)) for _ in range(3)]
+    for number, (client, served) in enumerate(sides):
+        connect(client.qp, served, path_to(pd.context))
+        buffer = np.zeros(64, "u1")
+        buffers.append(weakref.ref(buffer))
+        srq.post_recv(Recv(MR(pd, buffer), wr_id=number))
+        client.run(Send(b"goodbye"))
+    del buffer
+    for _, served in sides[1:]:
+        end(served)
+    assert [cq.wait(PATIENCE).check().wr_id for _ in sides] == [0, 1, 2]
+    assert (cq.poll(), [each() for each in buffers]) == ([], [None] * 3)
+
+
 def test_a_read_is_refused_if_its_destination_was_shortened_below_its_source(pd, pair):
     a, b = pair
     target = bytearray(6)
@@ -93,5 +117,7 @@ def test_a_queue_pair_cannot_be_made_to_pass_for_another_type(pd, pair):
 def test_no_repr_shows_a_remote_key(pd, pair):
     region, window, key = pair[0].mr, verbs.MW(pd), 0xABCDEF
     remote = fv.RemoteRegion(0, 8, key, "r")
-    shown = repr([Send(invalidate=key), verbs.Invalidate(key), Read(region, remote), window])
+    done = verbs.WC(0, verbs.WCStatus.SUCCESS, 0x1A, invalidated_rkey=key)
+    assert "qp_num=0x1a" in repr(done)
+    shown = repr([Send(invalidate=key), verbs.Invalidate(key), Read(region, remote), window, done])
     assert not any(text in shown.lower() for text in ("key", f"{key:x}", str(key)))
