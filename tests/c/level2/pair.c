@@ -3,6 +3,12 @@
 #include <dirent.h>
 #include <unistd.h>
 
+__attribute__((constructor)) static void choose_tests(void)
+{
+    if (getenv("FAKECARD_VENDOR"))
+        cmocka_set_skip_filter("processes/*");
+}
+
 void nap(void)
 {
     usleep(200);

@@ -17,6 +17,9 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
+/* Lists a test whose peer is another process, which a pretended card cannot reach. */
+#define PROCESSES_TEST(function) {.name = "processes/" #function, .test_func = (function)}
+
 /* Waits, up to a deadline, until the condition holds. */
 #define assert_soon(condition)                                                                     \
     for (int64_t deadline = fvi_now() + LONG_WAIT; !(condition); nap())                            \

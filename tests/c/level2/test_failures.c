@@ -261,8 +261,8 @@ int main(void)
         cmocka_unit_test(a_peers_close_is_seen_after_its_messages),
         cmocka_unit_test(closing_on_the_last_message_does_not_fail_its_sender),
         cmocka_unit_test(close_tells_of_work_that_was_lost),
-        cmocka_unit_test(a_peer_killed_mid_transfer_is_named),
-        cmocka_unit_test(a_peer_killed_while_we_only_receive_is_named),
+        PROCESSES_TEST(a_peer_killed_mid_transfer_is_named),
+        PROCESSES_TEST(a_peer_killed_while_we_only_receive_is_named),
         cmocka_unit_test(a_forked_child_leaves_the_parents_objects_alone),
         cmocka_unit_test(a_signal_ends_the_wait_alone),
     };

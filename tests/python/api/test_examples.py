@@ -34,6 +34,7 @@ def test_kv_cache_pages_go_from_python_to_rust(root, example):
     assert received == sent.replace("sent", "received")
 
 
+@pytest.mark.processes
 def test_the_service_answers_quick_requests_past_a_slow_one(example):
     with started(example("service.py", "serve", HOST, 0)) as (server, port):
         replies = output_of(example("service.py", "call", HOST, port, 600, 0.01, 0, "nan"))
@@ -55,6 +56,7 @@ def test_wrong_arguments_give_the_usage(example, name):
     assert f"Usage: {name}" in done.stderr
 
 
+@pytest.mark.processes
 def test_the_counter_and_the_lock_lose_no_update(example):
     rounds = 20 if IN_GUEST else 300
     with started(example("counter.py", "serve", HOST, 0, 3)) as (server, port):

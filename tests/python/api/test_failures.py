@@ -72,6 +72,7 @@ def test_a_stalled_receiver(dialled):
 
 
 @pytest.mark.parametrize("doing", ["write", "recv"])
+@pytest.mark.processes
 def test_a_killed_peer_is_named_within_ten_seconds(dev, doing):
     with started(command(SERVER)) as (server, port):
         conn, region = dev.dial("127.0.0.1", port), dev.alloc(1 << 16)

@@ -387,6 +387,7 @@ def test_exit_is_silent_with_work_in_flight_and_threads_waiting():
     assert run_python(source) == "leaving\n"
 
 
+@pytest.mark.processes
 def test_unwaited_sends_leave_before_exit(dev):
     source = """
         conn = fv.open().dial("127.0.0.1", int(sys.argv[1]), send_depth=2)
