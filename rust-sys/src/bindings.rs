@@ -491,13 +491,19 @@ pub const FV_SETUP_ASYNC_RDMA: u32 = 3;
 pub const FV_POST_IMM: u32 = 1;
 pub const FV_POST_NO_FENCE: u32 = 2;
 pub const FV_POST_NO_WAIT: u32 = 4;
+pub const FV_POST_OVERFLOW: u32 = 8;
 pub const FV_MESSAGE_SEND: u32 = 1;
 pub const FV_MESSAGE_WRITE: u32 = 2;
+pub const FV_MESSAGE_ENDED: u32 = 3;
 pub const FV_CONNECTION_NEW: u32 = 0;
 pub const FV_CONNECTION_CONNECTING: u32 = 1;
 pub const FV_CONNECTION_CONNECTED: u32 = 2;
 pub const FV_CONNECTION_FAILED: u32 = 3;
 pub const FV_CONNECTION_CLOSED: u32 = 4;
+pub const FV_PEER_END_NONE: u32 = 0;
+pub const FV_PEER_END_CLEAN: u32 = 1;
+pub const FV_PEER_END_ABRUPT: u32 = 2;
+pub const FV_PEER_END_UNKNOWN: u32 = 3;
 pub const FV_PEER_MAX: u32 = 128;
 pub const FV_GROUP_ADDRESS_SIZE: u32 = 64;
 pub const FV_GROUP_SIZE_MAX: u32 = 1048576;
@@ -3287,7 +3293,7 @@ impl Default for fv_endpoint {
     }
 }
 #[repr(C)]
-#[derive(Default, Copy, Clone, Debug)]
+#[derive(Default, Copy, Clone)]
 pub struct fv_remote_region {
     pub address: u64,
     pub length: u64,
@@ -3543,10 +3549,12 @@ pub struct fv_connection_info {
     pub pending_receive: u64,
     pub last_ticket: u64,
     pub finished_ticket: u64,
+    pub peer_end: u32,
+    pub reserved: u32,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of fv_connection_info"][::core::mem::size_of::<fv_connection_info>() - 352usize];
+    ["Size of fv_connection_info"][::core::mem::size_of::<fv_connection_info>() - 360usize];
     ["Alignment of fv_connection_info"][::core::mem::align_of::<fv_connection_info>() - 8usize];
     ["Offset of field: fv_connection_info::local"]
         [::core::mem::offset_of!(fv_connection_info, local) - 0usize];
@@ -3588,6 +3596,10 @@ const _: () = {
         [::core::mem::offset_of!(fv_connection_info, last_ticket) - 336usize];
     ["Offset of field: fv_connection_info::finished_ticket"]
         [::core::mem::offset_of!(fv_connection_info, finished_ticket) - 344usize];
+    ["Offset of field: fv_connection_info::peer_end"]
+        [::core::mem::offset_of!(fv_connection_info, peer_end) - 352usize];
+    ["Offset of field: fv_connection_info::reserved"]
+        [::core::mem::offset_of!(fv_connection_info, reserved) - 356usize];
 };
 impl Default for fv_connection_info {
     fn default() -> Self {
@@ -4515,6 +4527,7 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn fv_device_context(device: *mut fv_device) -> *mut fv_context;
     pub fn fv_device_pd(device: *mut fv_device) -> *mut fv_pd;
+    pub fn fv_device_shutdown(device: *mut fv_device, timeout_ns: i64) -> ::core::ffi::c_int;
     pub fn fv_device_close(device: *mut fv_device);
     pub fn fv_device_release(device: *mut fv_device);
     pub fn fv_region_register(
@@ -4563,6 +4576,8 @@ unsafe extern "C" {
         remote: *mut fv_remote_region,
     ) -> ::core::ffi::c_int;
     pub fn fv_region_close(region: *mut fv_region) -> ::core::ffi::c_int;
+    pub fn fv_region_close_later(region: *mut fv_region) -> ::core::ffi::c_int;
+    pub fn fv_device_next_closed(device: *mut fv_device) -> *mut fv_region;
     pub fn fv_region_release(region: *mut fv_region) -> ::core::ffi::c_int;
     pub fn fv_connection_create(
         device: *mut fv_device,
@@ -4747,6 +4762,10 @@ unsafe extern "C" {
         info: *mut fv_connection_info,
         size: usize,
     ) -> ::core::ffi::c_int;
+    pub fn fv_connection_shutdown(
+        connection: *mut fv_connection,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
     pub fn fv_connection_close(
         connection: *mut fv_connection,
         timeout_ns: i64,
@@ -4785,11 +4804,17 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn fv_group_fd(group: *mut fv_group) -> ::core::ffi::c_int;
     pub fn fv_group_arm(group: *mut fv_group) -> ::core::ffi::c_int;
+    pub fn fv_group_changed(
+        group: *mut fv_group,
+        ranks: *mut u32,
+        capacity: usize,
+    ) -> ::core::ffi::c_int;
     pub fn fv_group_query(
         group: *mut fv_group,
         info: *mut fv_group_info,
         size: usize,
     ) -> ::core::ffi::c_int;
+    pub fn fv_group_shutdown(group: *mut fv_group, timeout_ns: i64) -> ::core::ffi::c_int;
     pub fn fv_group_close(group: *mut fv_group, timeout_ns: i64) -> ::core::ffi::c_int;
     pub fn fv_group_abort(group: *mut fv_group);
     pub fn fv_group_release(group: *mut fv_group);

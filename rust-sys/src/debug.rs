@@ -1,4 +1,4 @@
-//! `Debug` for the unions, so that every struct can derive it.
+//! `Debug` for the types that cannot derive it.
 
 use std::fmt;
 use std::net::Ipv6Addr;
@@ -8,6 +8,17 @@ use crate::*;
 impl fmt::Debug for fv_gid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Ipv6Addr::from(*self).fmt(f)
+    }
+}
+
+/// The key is a password, so it is left out.
+impl fmt::Debug for fv_remote_region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("fv_remote_region")
+            .field("address", &self.address)
+            .field("length", &self.length)
+            .field("access", &self.access)
+            .finish_non_exhaustive()
     }
 }
 

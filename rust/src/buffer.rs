@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use crate::registration::Registration;
-use crate::{Error, ExposedRegion, OpaqueRegion, Outcome, ReadOnlyRegion, Region, Result};
+use crate::{Error, ExposedRegion, OpaqueRegion, Outcome, Piece, ReadOnlyRegion, Region, Result};
 
 /// A range of bytes, not yet checked.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,17 @@ impl Span {
 pub(crate) mod sealed {
     pub trait Registered {
         fn registration(&self) -> &super::Registration;
+
+        #[inline]
+        fn length(&self) -> usize {
+            self.registration().len()
+        }
+
+        /// The offset in the registration, and the length, of some of its bytes.
+        #[inline]
+        fn locate(&self, span: super::Span) -> crate::Result<(u64, u64)> {
+            span.offset_and_length()
+        }
     }
 
     pub trait Sealed {}
@@ -76,7 +87,7 @@ impl<B: Buffer> Slice<B> {
     /// Some bytes of any kind of region, such as an `Arc<Region>`.
     #[inline]
     pub fn new(buffer: B, range: impl RangeBounds<usize>) -> Self {
-        let span = Span::of(range, buffer.registration().len());
+        let span = Span::of(range, buffer.length());
         Self { buffer, span }
     }
 
@@ -98,7 +109,7 @@ pub trait Source: sealed::Sealed {
 /// What a read takes: a region to which no reference can exist meanwhile, or a [`Slice`] of one.
 #[diagnostic::on_unimplemented(
     message = "a read cannot write to `{Self}`",
-    note = "read into a `Region`, an `ExposedRegion` or an `OpaqueRegion`, by value"
+    note = "read into a `Region`, a `Piece`, an `ExposedRegion` or an `OpaqueRegion`, by value"
 )]
 pub trait Destination: Source {}
 
@@ -115,10 +126,11 @@ impl<B: Buffer> Source for Slice<B> {
 
 impl<B: Buffer + Destination> Destination for Slice<B> {}
 impl Destination for Region {}
+impl Destination for Piece {}
 impl Destination for ExposedRegion {}
 impl Destination for OpaqueRegion {}
 
-macro_rules! buffers {
+macro_rules! whole_regions {
     ($($region:ty),*) => {$(
         impl sealed::Registered for $region {
             #[inline]
@@ -126,7 +138,19 @@ macro_rules! buffers {
                 &self.0
             }
         }
+    )*};
+}
 
+whole_regions!(
+    Region,
+    Arc<Region>,
+    ReadOnlyRegion,
+    ExposedRegion,
+    OpaqueRegion
+);
+
+macro_rules! buffers {
+    ($($region:ty: $guards_itself:literal),*) => {$(
         impl sealed::Sealed for $region {}
 
         impl Buffer for $region {}
@@ -140,17 +164,14 @@ macro_rules! buffers {
             }
         }
 
-        crate::operation::hands_back!($region);
+        crate::operation::hands_back!($region, $guards_itself);
     )*};
 }
 
-buffers!(
-    Region,
-    Arc<Region>,
-    ReadOnlyRegion,
-    ExposedRegion,
-    OpaqueRegion
-);
+// Dropping a share or a piece early would let another owner change the bytes.
+buffers!(Arc<Region>: false, Piece: false);
+// The library keeps a region that is dropped until the device is done with it.
+buffers!(Region: true, ReadOnlyRegion: true, ExposedRegion: true, OpaqueRegion: true);
 
 impl Region {
     /// Some of its bytes, for an operation, which hands back the whole region.

@@ -1,8 +1,10 @@
 //! The conventions of the C library: results, handles, text and timeouts.
 
 use std::ffi::{CString, c_char, c_int};
+use std::hash::{Hash, Hasher};
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::{Error, Result, sys};
@@ -64,20 +66,41 @@ impl<T> Clone for Handle<T> {
 
 impl<T> Copy for Handle<T> {}
 
+impl<T> PartialEq for Handle<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl<T> Eq for Handle<T> {}
+
+impl<T> Hash for Handle<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
+
 impl<T> Handle<T> {
+    pub fn new(object: *mut T) -> Option<Self> {
+        NonNull::new(object).map(Self)
+    }
+
     /// Calls a function that returns an object through a pointer.
     pub fn create(call: impl FnOnce(*mut *mut T) -> c_int) -> Result<Self> {
         let mut object = ptr::null_mut();
         check(call(&mut object))?;
-        Ok(Self(
-            NonNull::new(object).expect("a call that succeeds gives an object"),
-        ))
+        Ok(Self::new(object).expect("a call that succeeds gives an object"))
     }
 
     #[inline]
     pub fn get(self) -> *mut T {
         self.0.as_ptr()
     }
+}
+
+/// No lock in this crate is held while what it guards is half changed, so poison means nothing.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn c_string(what: &str, text: &str) -> Result<CString> {

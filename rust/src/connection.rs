@@ -1,19 +1,16 @@
 //! The life of a connection. What it can post is in `work`.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::{
-    FOREVER, Handle, TIMED_OUT, c_string, check, descriptor, fill, nanoseconds, patiently,
-};
-use crate::home::{Home, Root};
+use crate::call::{Handle, c_string, check, descriptor, fill, patiently};
 use crate::message::Inbox;
-use crate::{
-    ConnectionInfo, ConnectionOptions, ConnectionState, Device, Endpoint, Message, Result, sys,
-};
+use crate::reclaim::poll_finished;
+use crate::shared::{Root, Shared};
+use crate::{ConnectionInfo, ConnectionOptions, Device, Endpoint, Error, Message, Result, sys};
 
 /// A reliable connection to one peer. Its clones share it, and any threads may use it at once.
 ///
@@ -21,7 +18,8 @@ use crate::{
 /// connection: it finishes every operation, and each later call reports it, once the messages that
 /// had arrived are read.
 ///
-/// Dropping the last clone aborts it. To let unfinished work finish, [`close`](Self::close) it.
+/// Dropping the last clone closes it without waiting, and says on standard error if that loses
+/// work. To let the work finish, [`close`](Self::close) it; to give it up, [`abort`](Self::abort).
 ///
 /// ```
 /// use flatverbs::{ConnectionOptions, Device};
@@ -39,8 +37,10 @@ use crate::{
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) handle: Handle<sys::fv_connection>,
-    /// Keeps the handle alive: it is the home's root, or a member of the group that is.
-    pub(crate) home: Arc<Home>,
+    /// Keeps the handle alive: it is the root, or a member of the group that is.
+    pub(crate) shared: Arc<Shared>,
+    /// The peer's, in a group.
+    pub(crate) rank: Option<u32>,
 }
 
 impl Device {
@@ -48,7 +48,7 @@ impl Device {
     pub fn connection(&self, options: &ConnectionOptions) -> Result<Connection> {
         // SAFETY: the device is alive, and the options state their size.
         Handle::create(|out| unsafe { sys::fv_connection_create(self.as_raw(), &options.raw, out) })
-            .map(Connection::owning)
+            .map(|handle| Connection::owning(self, handle))
     }
 
     /// Connects to a [`Listener`](crate::Listener). The timeout starts once `host` is resolved.
@@ -67,10 +67,11 @@ impl Device {
 }
 
 impl Connection {
-    pub(crate) fn owning(handle: Handle<sys::fv_connection>) -> Self {
+    pub(crate) fn owning(device: &Device, handle: Handle<sys::fv_connection>) -> Self {
         Self {
             handle,
-            home: Arc::new(Home::new(Root::Connection(handle))),
+            shared: Shared::new(device, Root::Connection(handle)),
+            rank: None,
         }
     }
 
@@ -97,14 +98,14 @@ impl Connection {
     /// Waits until dialling has succeeded or failed.
     pub fn wait_connected(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
         // SAFETY: the connection is alive.
-        check(patiently(timeout.into(), |left| unsafe {
+        self.check(patiently(timeout.into(), |left| unsafe {
             sys::fv_connection_wait_connected(self.as_raw(), left)
         }))
     }
 
     /// Waits for the next message.
     pub fn recv(&self, timeout: impl Into<Option<Duration>>) -> Result<Message> {
-        self.inbox().recv(timeout.into())
+        self.next_message(timeout.into())
     }
 
     /// As [`recv`](Self::recv), without allocating. A message that does not fit fails with
@@ -115,13 +116,13 @@ impl Connection {
         buffer: &'b mut [u8],
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Message<&'b mut [u8]>> {
-        self.inbox().recv_into(buffer, timeout.into())
+        self.next_message_into(buffer, timeout.into())
     }
 
     /// Waits for everything that has been posted so far.
     pub fn drain(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
         // SAFETY: the connection is alive.
-        let drained = check(patiently(timeout.into(), |left| unsafe {
+        let drained = self.check(patiently(timeout.into(), |left| unsafe {
             sys::fv_connection_drain(self.as_raw(), left)
         }));
         self.free_finished();
@@ -130,20 +131,15 @@ impl Connection {
 
     /// Its state, peer, limits and unfinished requests.
     pub fn info(&self) -> Result<ConnectionInfo> {
-        let size = size_of::<sys::fv_connection_info>();
-        // SAFETY: the connection is alive, and `fill` gives a place of that size.
-        fill(|out| unsafe { sys::fv_connection_query(self.as_raw(), out, size) })
-            .map(ConnectionInfo::new)
+        self.query().map(ConnectionInfo::new)
     }
 
     /// Refuses new work, waits for the unfinished, and closes, for all clones. It fails if work was
-    /// lost, or a signal ended the wait, and is closed all the same. Unread messages are dropped.
+    /// lost that no call has reported, and is closed all the same. Unread messages are dropped.
     pub fn close(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
-        let timeout = timeout.into().map_or(FOREVER, nanoseconds);
-        // SAFETY: the connection is alive, and closing frees no handle.
-        let closed = check(unsafe { sys::fv_connection_close(self.as_raw(), timeout) });
+        let finished = self.shutdown(timeout.into());
         self.abort();
-        closed
+        finished
     }
 
     /// Closes at once, for all clones, and wakes all who wait. Unfinished operations fail and hand
@@ -151,7 +147,7 @@ impl Connection {
     pub fn abort(&self) {
         // SAFETY: the connection is alive, and aborting frees no handle.
         unsafe { sys::fv_connection_abort(self.as_raw()) };
-        self.home.free_through(self.handle, Home::NEVER);
+        self.free_finished();
     }
 
     /// A descriptor for other event loops than tokio's, which must not be used beside them.
@@ -159,13 +155,13 @@ impl Connection {
     /// [`arm`](Self::arm); then try what you wait for, with a timeout of zero; and if it is not
     /// ready, poll the descriptor. All who wait on it must try again after each arming.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
-        // SAFETY: the descriptor is valid until the home releases its root.
-        unsafe { descriptor(self.home.fd()) }
+        // SAFETY: the descriptor is valid until the root is released.
+        unsafe { descriptor(self.shared.fd()) }
     }
 
     /// Makes [`fd`](Self::fd) readable at the next change.
     pub fn arm(&self) -> Result<()> {
-        check(self.home.arm())
+        check(self.shared.arm())
     }
 
     /// The C library's handle, which stays this connection's.
@@ -189,40 +185,48 @@ impl Connection {
     }
 
     pub(crate) fn has_finished(&self, ticket: u64) -> bool {
-        self.finished() >= ticket || self.wait_for(ticket, Some(Duration::ZERO)) != TIMED_OUT
+        // SAFETY: the connection is alive.
+        self.finished() >= ticket || unsafe { poll_finished(self.handle) } >= ticket
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
-        self.info().is_ok_and(|info| {
-            matches!(
-                info.state,
-                ConnectionState::Failed | ConnectionState::Closed
-            )
-        })
+    pub(crate) fn shutdown(&self, timeout: Option<Duration>) -> Result<()> {
+        // SAFETY: the connection is alive.
+        self.check(patiently(timeout, |left| unsafe {
+            sys::fv_connection_shutdown(self.as_raw(), left)
+        }))
     }
 
-    /// Drops `held` once `ticket` has finished, which may be now.
-    #[inline(never)]
-    pub(crate) fn keep_until(&self, ticket: u64, held: impl Send + 'static) {
-        if self.finished() < ticket {
-            self.home.adopt(self.handle, ticket, Box::new(held));
-        }
+    pub(crate) fn query(&self) -> Result<sys::fv_connection_info> {
+        let size = size_of::<sys::fv_connection_info>();
+        // SAFETY: the connection is alive, and `fill` gives a place of that size.
+        fill(|out| unsafe { sys::fv_connection_query(self.as_raw(), out, size) })
+    }
+
+    pub(crate) fn check(&self, result: c_int) -> Result<()> {
+        check(result).map_err(|error| error.about(self))
+    }
+}
+
+impl Inbox for Connection {
+    #[inline]
+    unsafe fn receive(
+        &self,
+        message: &mut sys::fv_message,
+        data: *mut c_void,
+        capacity: usize,
+        timeout: i64,
+    ) -> c_int {
+        // SAFETY: the connection is alive, and the caller vouches for the buffer.
+        unsafe { sys::fv_connection_recv(self.as_raw(), message, data, capacity, timeout) }
+    }
+
+    fn explain(&self, error: Error, _: &sys::fv_message) -> Error {
+        error.about(self)
     }
 
     #[inline]
-    pub(crate) fn free_finished(&self) {
-        if self.home.has_orphans() {
-            self.home.free_through(self.handle, self.finished());
-        }
-    }
-
-    #[inline]
-    fn inbox(&self) -> Inbox<sys::fv_connection> {
-        self.free_finished();
-        Inbox {
-            object: self.as_raw(),
-            recv: sys::fv_connection_recv,
-        }
+    fn after_receiving(&self) {
+        self.reclaim();
     }
 }
 

@@ -2,9 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::call::{Handle, fill};
+use crate::call::{Handle, check, fill, patiently};
+use crate::reclaim::Reclaimer;
 use crate::{DeviceInfo, DeviceOptions, Result, sys};
+
+/// How long [`Device::close`] waits, for all connections together.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An open port with a protection domain, from which regions, connections and groups are made.
 ///
@@ -12,7 +17,10 @@ use crate::{DeviceInfo, DeviceOptions, Result, sys};
 #[derive(Clone)]
 pub struct Device(Arc<Open>);
 
-struct Open(Handle<sys::fv_device>);
+struct Open {
+    handle: Handle<sys::fv_device>,
+    reclaimer: Reclaimer,
+}
 
 impl Device {
     /// Opens the device that `FLATVERBS_DEVICE` names, else the best active hardware port, else
@@ -33,7 +41,10 @@ impl Device {
             // SAFETY: `lend` keeps the name and the options alive, and `create` gives a place to write.
             Handle::create(|out| unsafe { sys::fv_device_open(name, options, out) })
         })?;
-        Ok(Self(Arc::new(Open(handle))))
+        Ok(Self(Arc::new(Open {
+            handle,
+            reclaimer: Reclaimer::default(),
+        })))
     }
 
     /// Its name, port, address and limits.
@@ -43,24 +54,42 @@ impl Device {
         fill(|out| unsafe { sys::fv_device_query(self.as_raw(), out, size) }).map(DeviceInfo::new)
     }
 
-    /// Closes everything that was made from it, aborting work in flight and waking all who wait.
-    /// The memory of regions stays usable.
-    pub fn close(&self) {
+    /// Lets the work of all its connections and groups finish, for up to 10 s in all, and then
+    /// closes everything that was made from it. It fails if work was lost, and is closed all the
+    /// same. The memory of regions stays usable.
+    pub fn close(&self) -> Result<()> {
+        // SAFETY: the device is alive.
+        let finished = check(patiently(Some(CLOSE_TIMEOUT), |left| unsafe {
+            sys::fv_device_shutdown(self.as_raw(), left)
+        }));
+        self.abort();
+        finished
+    }
+
+    /// Closes everything that was made from it at once, as [`abort`](crate::Connection::abort)
+    /// does a connection.
+    pub fn abort(&self) {
         // SAFETY: the device is alive. Closing frees no handle and unmaps no region.
-        unsafe { sys::fv_device_close(self.as_raw()) }
+        unsafe { sys::fv_device_close(self.as_raw()) };
+        self.reclaim_until(|| false);
     }
 
     /// The C library's handle, which stays this device's. [`sys::fv_device_context`] and
     /// [`sys::fv_device_pd`] lead from it to the verbs that this crate lacks.
     pub fn as_raw(&self) -> *mut sys::fv_device {
-        self.0.0.get()
+        self.0.handle.get()
+    }
+
+    #[inline]
+    pub(crate) fn reclaimer(&self) -> &Reclaimer {
+        &self.0.reclaimer
     }
 }
 
 impl Drop for Open {
     fn drop(&mut self) {
         // SAFETY: this is the handle's last use.
-        unsafe { sys::fv_device_release(self.0.get()) }
+        unsafe { sys::fv_device_release(self.handle.get()) }
     }
 }
 

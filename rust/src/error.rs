@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use crate::sys;
+use crate::{Connection, sys};
 
 /// The result of most calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -57,7 +57,7 @@ kinds! {
     WouldBlock = EAGAIN,
     /// The wait has ended, and the work goes on.
     TimedOut = ETIMEDOUT,
-    /// A signal ended the last wait of a `close`.
+    /// A signal ended a call. The waits of this crate go on instead.
     Interrupted = EINTR,
     /// The object is closed.
     Closed = EBADF,
@@ -85,12 +85,39 @@ kinds! {
 
 /// A failure. Its text says what failed, why, and what to do.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Error(Box<(i32, String)>); // boxed, so that results on the fast path stay small
+pub struct Error(Box<Details>); // boxed, so that results on the fast path stay small
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    errno: i32,
+    message: String,
+    rank: Option<u32>,
+    clean: Option<bool>,
+}
 
 impl Error {
     #[cold]
     pub(crate) fn new(errno: i32, message: String) -> Self {
-        Self(Box::new((errno, message)))
+        Self(Box::new(Details {
+            errno,
+            message,
+            rank: None,
+            clean: None,
+        }))
+    }
+
+    /// Adds what the connection that it is about knows of its peer.
+    #[cold]
+    pub(crate) fn about(mut self, connection: &Connection) -> Self {
+        self.0.rank = connection.rank;
+        if self.kind() == ErrorKind::PeerClosed {
+            self.0.clean = match connection.query().map(|info| info.peer_end) {
+                Ok(sys::FV_PEER_END_CLEAN) => Some(true),
+                Ok(sys::FV_PEER_END_ABRUPT) => Some(false),
+                _ => None,
+            };
+        }
+        self
     }
 
     /// The failure for which the library has just returned `result` on this thread.
@@ -106,13 +133,26 @@ impl Error {
 
     /// The positive errno behind [`kind`](Self::kind).
     pub fn errno(&self) -> i32 {
-        self.0.0
+        self.0.errno
+    }
+
+    /// The peer's rank, if it comes from a connection of a group, or from a
+    /// [`Group::recv`](crate::Group::recv) that reports the end of one.
+    pub fn rank(&self) -> Option<u32> {
+        self.0.rank
+    }
+
+    /// For [`PeerClosed`](ErrorKind::PeerClosed): `true` if the peer closed in order, with all its
+    /// work finished, and `false` if it died or aborted. `None` where that cannot be known, as with
+    /// a peer of release 1.0.
+    pub fn clean(&self) -> Option<bool> {
+        self.0.clean
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(&self.0.message)
     }
 }
 

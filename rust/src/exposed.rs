@@ -16,6 +16,9 @@ use crate::{Access, Device, Failure, RemoteRegion, Result, sys};
 /// of old and new bytes, so wait for the writer's notification first. Peers keep their access until
 /// the region is [closed](Self::close) or its last clone is dropped.
 ///
+/// An operation shares these bytes and does not own them, so a read lands even after it is dropped.
+/// To hand out parts of one region to reads that may be given up, use a [`Pool`](crate::Pool).
+///
 /// ```
 /// use flatverbs::{Access, Device};
 ///
@@ -49,7 +52,7 @@ impl Device {
     where
         M: AsMut<[u8]> + Send + 'static,
     {
-        Registration::adopt(
+        Registration::in_place(
             self,
             memory,
             |memory| memory.as_mut().into(),
@@ -77,7 +80,7 @@ impl Device {
         let offsets = offsets.as_ptr().cast();
         // SAFETY: `usize` is `u64` here. Each page is inside the pool, whose memory the library
         // allocated, so nobody can ever take a reference to the bytes that get a second address.
-        Registration::new(|out| unsafe {
+        Registration::new(self, |out| unsafe {
             sys::fv_region_register_pages(
                 self.as_raw(),
                 base,
@@ -98,8 +101,8 @@ impl Device {
     /// # Safety
     ///
     /// The memory must stay allocated, and no reference may point into it, until
-    /// [`OpaqueRegion::close`] has succeeded or the region's last clone is gone. Operations hold
-    /// clones, even after they are dropped.
+    /// [`OpaqueRegion::close`] has succeeded, or the region's last clone is dropped while no work
+    /// uses it. The work of a dropped operation goes on.
     pub unsafe fn register_address(
         &self,
         address: u64,
@@ -107,7 +110,7 @@ impl Device {
         access: Access,
     ) -> Result<OpaqueRegion> {
         // SAFETY: the caller vouches for the memory.
-        Registration::new(|out| unsafe {
+        Registration::new(self, |out| unsafe {
             sys::fv_region_register_address(self.as_raw(), address, length, access.bits(), out)
         })
         .map(Arc::new)
@@ -126,7 +129,7 @@ impl Device {
     ) -> Result<OpaqueRegion> {
         // SAFETY: the descriptor is open. Writing through it is like writing to a file: whoever
         // maps the buffer answers for the references that they make.
-        Registration::new(|out| unsafe {
+        Registration::new(self, |out| unsafe {
             sys::fv_region_register_dmabuf(
                 self.as_raw(),
                 fd.as_raw_fd(),

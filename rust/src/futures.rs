@@ -1,13 +1,12 @@
 //! Every wait as a future. Each repeats the blocking call with a timeout of zero.
 
 use std::net::IpAddr;
-use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::{check, count};
-use crate::home::Home;
-use crate::reactor::{Reactor, Waitable};
+use crate::call::check;
+use crate::reactor::Event;
 use crate::request::Returned;
 use crate::work::Work;
 use crate::{
@@ -17,39 +16,7 @@ use crate::{
 
 const NOW: Duration = Duration::ZERO;
 
-/// How long closing may hold up its thread, while it waits for the peer to hang up too.
-const LINGER: Duration = Duration::from_millis(5);
-
 type Boxed<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
-
-impl Waitable for Home {
-    fn reactor(&self) -> &Reactor {
-        &self.reactor
-    }
-
-    fn descriptor(&self) -> Result<RawFd> {
-        count(self.fd()).map(|fd| fd as RawFd)
-    }
-
-    fn rearm(&self) -> Result<()> {
-        check(self.arm())
-    }
-}
-
-impl Waitable for Listener {
-    fn reactor(&self) -> &Reactor {
-        &self.reactor
-    }
-
-    fn descriptor(&self) -> Result<RawFd> {
-        self.fd().map(|fd| fd.as_raw_fd())
-    }
-
-    /// A listener's descriptor needs no arming.
-    fn rearm(&self) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// The result, unless it only says "not yet".
 fn unless<T>(not_yet: ErrorKind, result: Result<T>) -> Option<Result<T>> {
@@ -63,16 +30,29 @@ fn in_time<T>(result: Result<T>) -> Option<Result<T>> {
     unless(ErrorKind::TimedOut, result)
 }
 
+async fn on_blocking_pool(
+    what: &str,
+    call: impl FnOnce() -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let ended = tokio::task::spawn_blocking(call).await;
+    ended.map_err(|error| Error::new(libc::ECANCELED, format!("cannot {what}: {error}")))?
+}
+
 impl<'c, W: Work> Request<'c, W> {
     /// As [`post`](Self::post), but a full backlog suspends the task, with no time limit.
     /// If it is cancelled, nothing was posted.
     pub async fn post_async(mut self) -> Result<Operation<'c, W::Output>, Failure<Returned<W>>> {
-        if self.flags & sys::FV_POST_NO_WAIT != 0 {
-            return self.post();
-        }
-        let home = std::sync::Arc::clone(&self.connection.home);
-        let attempt = || unless(ErrorKind::WouldBlock, self.submit(sys::FV_POST_NO_WAIT));
-        let posted = home.until(attempt).await.and_then(|posted| posted);
+        let waits = self.flags & sys::FV_POST_NO_WAIT == 0;
+        let (shared, event) = (
+            Arc::clone(&self.connection.shared),
+            self.connection.change(),
+        );
+        let attempt = || match self.submit(sys::FV_POST_NO_WAIT) {
+            posted if waits => unless(ErrorKind::WouldBlock, posted),
+            posted => Some(posted),
+        };
+        let posted = shared.reactor.until(event, attempt).await;
+        let posted = posted.and_then(|posted| posted);
         self.conclude(posted)
     }
 }
@@ -92,11 +72,7 @@ impl<T: Outcome> Operation<'_, T> {
     /// Waits until it has finished, so that [`wait`](Self::wait) returns at once. Cancelling this
     /// keeps the operation, so it is the way to get a buffer back after a timeout.
     pub async fn finished(&mut self) -> Result<()> {
-        let (connection, ticket) = (self.connection(), self.ticket());
-        connection
-            .home
-            .until(|| connection.has_finished(ticket).then_some(()))
-            .await
+        self.connection().finish(self.ticket()).await
     }
 
     async fn wait_async(mut self) -> Result<T, Failure<T::Returned>> {
@@ -130,79 +106,96 @@ impl Device {
             connection.dial(host, port)?;
         } else {
             let (dialling, name) = (connection.clone(), host.to_owned());
-            let resolved = tokio::task::spawn_blocking(move || dialling.dial(&name, port)).await;
-            resolved.map_err(|error| {
-                Error::new(libc::ECANCELED, format!("cannot resolve {host:?}: {error}"))
-            })??;
+            on_blocking_pool("resolve the host", move || dialling.dial(&name, port)).await?;
         }
         connection.wait_connected_async().await?;
         Ok(connection)
+    }
+
+    /// As [`close`](Self::close), on tokio's blocking pool. It goes on if it is cancelled.
+    pub async fn close_async(&self) -> Result<()> {
+        let device = self.clone();
+        on_blocking_pool("close the device", move || device.close()).await
     }
 }
 
 impl Listener {
     /// As [`accept`](Self::accept). Cancelling it loses no client.
     pub async fn accept_async(&self) -> Result<Connection> {
-        self.until(|| in_time(self.accept(NOW))).await?
+        let attempt = || in_time(self.accept(NOW));
+        self.reactor.until(Event::default(), attempt).await?
     }
 }
 
 impl Connection {
     /// As [`wait_connected`](Self::wait_connected).
     pub async fn wait_connected_async(&self) -> Result<()> {
-        self.home
-            .until(|| in_time(self.wait_connected(NOW)))
-            .await?
+        self.repeat(|| self.wait_connected(NOW)).await
     }
 
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
-        self.home.until(|| in_time(self.recv(NOW))).await?
+        self.repeat(|| self.recv(NOW)).await
     }
 
     /// As [`drain`](Self::drain). It does not wait for what is posted after it starts.
     pub async fn drain_async(&self) -> Result<()> {
-        let last = self.info()?.last_ticket;
-        let drained = self
-            .home
-            .until(|| in_time(check(self.wait_for(last, Some(NOW)))))
-            .await?;
+        let last = self.query()?.last_ticket;
+        self.finish(last).await?;
         self.free_finished();
-        drained
+        self.check(self.wait_for(last, Some(NOW)))
     }
 
-    /// Drains, then closes, even if work was lost. Cancelling it leaves the connection open.
+    /// As [`close`](Self::close), with no time limit. If it is cancelled, the work goes on and new
+    /// work is still refused: close again, or abort.
     pub async fn close_async(&self) -> Result<()> {
-        self.finish().await.and(self.close(LINGER))
+        let finished = self.repeat(|| self.shutdown(Some(NOW))).await;
+        self.abort();
+        finished
     }
 
-    /// Drains, but does not report again what had failed before.
-    async fn finish(&self) -> Result<()> {
-        if self.finished() < self.info()?.last_ticket {
-            self.drain_async().await?;
+    fn change(&self) -> Event {
+        Event {
+            rank: self.rank,
+            ticket: None,
         }
-        Ok(())
+    }
+
+    async fn repeat<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
+        let attempt = || in_time(call());
+        self.shared.reactor.until(self.change(), attempt).await?
+    }
+
+    async fn finish(&self, ticket: u64) -> Result<()> {
+        let event = Event {
+            rank: self.rank,
+            ticket: Some((self.handle, ticket)),
+        };
+        let attempt = || self.has_finished(ticket).then_some(());
+        self.shared.reactor.until(event, attempt).await
     }
 }
 
 impl Group {
     /// As [`connect_all`](Self::connect_all).
     pub async fn connect_all_async(&self) -> Result<()> {
-        self.home.until(|| in_time(self.connect_all(NOW))).await?
+        self.repeat(|| self.connect_all(NOW)).await
     }
 
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
-        self.home.until(|| in_time(self.recv(NOW))).await?
+        self.repeat(|| self.recv(NOW)).await
     }
 
-    /// As [`Connection::close_async`], for all its connections. One's failure does not cut the
-    /// others short.
+    /// As [`Connection::close_async`], for all its connections at once.
     pub async fn close_async(&self) -> Result<()> {
-        let mut finished = Ok(());
-        for member in self.members() {
-            finished = finished.and(member.finish().await);
-        }
-        finished.and(self.close(LINGER))
+        let finished = self.repeat(|| check(self.shared.shutdown(Some(NOW)))).await;
+        self.abort();
+        finished
+    }
+
+    async fn repeat<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
+        let attempt = || in_time(call());
+        self.shared.reactor.until(Event::default(), attempt).await?
     }
 }

@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use crate::buffer::Span;
 use crate::buffer::sealed::Sealed;
-use crate::call::INTERRUPTED;
-use crate::home::Home;
 use crate::work::Work;
 use crate::{
     Access, Connection, ExposedRegion, OpaqueRegion, Operation, Outcome, RemoteRegion, Request,
@@ -24,7 +22,8 @@ impl Grantable for OpaqueRegion {}
 
 /// One peer's access to part of the region `B`. It holds the region and the connection.
 ///
-/// Dropping it revokes the access without waiting for that, unless the backlog is full.
+/// Dropping it revokes the access without waiting, however full the backlog is. Like any work, the
+/// revocation takes effect after what was posted before it.
 #[derive(Debug)]
 pub struct Grant<B: Grantable = ExposedRegion> {
     connection: Connection,
@@ -91,20 +90,10 @@ impl<B: Grantable> Operation<'_, Grant<B>> {
 
 impl<B: Grantable> Drop for Grant<B> {
     fn drop(&mut self) {
-        if self.granted.is_none() {
-            return;
+        // Other failures mean that the connection is ending, which ends its grants too.
+        if self.granted.is_some() && self.post_revoke(0) == -i64::from(libc::ENOMEM) {
+            self.connection.abort();
         }
-        let mut result = self.post_revoke(0);
-        while result == i64::from(INTERRUPTED) {
-            result = self.post_revoke(0);
-        }
-        let ticket = match u64::try_from(result) {
-            Ok(ticket) => ticket,
-            // A grant that cannot be revoked ends with its connection.
-            Err(_) if self.connection.has_ended() => return,
-            Err(_) => Home::NEVER,
-        };
-        self.connection.keep_until(ticket, self.region.clone());
     }
 }
 
@@ -143,7 +132,7 @@ impl<B: Grantable> Work for Granting<B> {
         let (start, length) = self.span.offset_and_length()?;
         let mut granted = sys::fv_remote_region::default();
         // SAFETY: the handles are alive, and `granted` is filled before the call returns. The
-        // region lends no references, and the grant keeps it until it is revoked.
+        // region lends no references, and is not freed until the grant is revoked.
         let result = unsafe {
             sys::fv_connection_grant(
                 connection,

@@ -1,25 +1,21 @@
 //! All ranks of a job.
 
+use std::ffi::{c_int, c_void};
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
-#[cfg(feature = "tokio")]
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, PoisonError},
-};
 use std::{fmt, ptr};
 
-use crate::call::{FOREVER, Handle, c_string, check, descriptor, fill, nanoseconds, patiently};
-use crate::home::{Home, Root};
+use crate::call::{Handle, c_string, check, descriptor, fill, patiently};
 use crate::message::Inbox;
-use crate::{Connection, Device, GroupInfo, GroupOptions, Message, Result, sys};
+use crate::shared::{Root, Shared};
+use crate::{Connection, Device, Error, GroupInfo, GroupOptions, Message, Result, sys};
 
 /// One rank of a job, with a connection to each rank. Its clones share it.
 ///
 /// Each rank takes its [`address`](Self::address), the job's launcher gathers them, and each rank
-/// [joins](Self::join) with the list. A rank that fails ends only its own connections. The group is
-/// aborted when its last clone and the last of its connections have been dropped.
+/// [joins](Self::join) with the list. A rank that fails ends only its own connections. Dropping its
+/// last clone and the last of its connections is like dropping a [`Connection`].
 ///
 /// ```
 /// use flatverbs::{Device, GroupOptions};
@@ -40,10 +36,7 @@ use crate::{Connection, Device, GroupInfo, GroupOptions, Message, Result, sys};
 pub struct Group {
     handle: Handle<sys::fv_group>,
     /// Keeps the handle alive.
-    pub(crate) home: Arc<Home>,
-    /// The connections that have been asked for, by rank. No other can have work.
-    #[cfg(feature = "tokio")]
-    members: Arc<Mutex<BTreeMap<u32, Connection>>>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 impl Device {
@@ -72,9 +65,7 @@ impl Device {
         })?;
         Ok(Group {
             handle,
-            home: Arc::new(Home::new(Root::Group(handle))),
-            #[cfg(feature = "tokio")]
-            members: Arc::default(),
+            shared: Shared::new(self, Root::Group(handle)),
         })
     }
 }
@@ -107,27 +98,17 @@ impl Group {
     /// The connection to `rank`, which may be this rank. It connects at its first use on either
     /// side. Dropping it does not close it.
     pub fn connection(&self, rank: u32) -> Result<Connection> {
-        // SAFETY: the group is alive, and its connections last until the home releases it.
+        // SAFETY: the group is alive, and its connections last until it is released.
         let handle =
             Handle::create(|out| unsafe { sys::fv_group_connection(self.as_raw(), rank, out) })?;
-        let connection = Connection {
+        Ok(Connection {
             handle,
-            home: Arc::clone(&self.home),
-        };
-        #[cfg(feature = "tokio")]
-        (self.members.lock().unwrap_or_else(PoisonError::into_inner))
-            .entry(rank)
-            .or_insert_with(|| connection.clone());
-        Ok(connection)
+            shared: Arc::clone(&self.shared),
+            rank: Some(rank),
+        })
     }
 
-    #[cfg(feature = "tokio")]
-    pub(crate) fn members(&self) -> Vec<Connection> {
-        let members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
-        members.values().cloned().collect()
-    }
-
-    /// Connects to every other rank. If one fails, reports that after the rest have settled.
+    /// Connects to every other rank. If one fails, reports that once the rest have connected or failed.
     pub fn connect_all(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
         // SAFETY: the group is alive.
         check(patiently(timeout.into(), |left| unsafe {
@@ -135,9 +116,13 @@ impl Group {
         }))
     }
 
-    /// Waits for the oldest message from any rank. A failed rank does not end the wait.
+    /// Waits for the oldest message from any rank.
+    ///
+    /// When a connected rank has died, aborted or failed, one call fails, after that rank's
+    /// messages, and later calls serve the others. Once every other rank has ended, in order too,
+    /// each call that finds no message fails. [`Error::rank`] tells which rank.
     pub fn recv(&self, timeout: impl Into<Option<Duration>>) -> Result<Message> {
-        self.inbox().recv(timeout.into())
+        self.next_message(timeout.into())
     }
 
     /// As [`Connection::recv_into`], from any rank.
@@ -146,7 +131,7 @@ impl Group {
         buffer: &'b mut [u8],
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Message<&'b mut [u8]>> {
-        self.inbox().recv_into(buffer, timeout.into())
+        self.next_message_into(buffer, timeout.into())
     }
 
     /// Its rank, its size and the state of its connections.
@@ -156,43 +141,59 @@ impl Group {
         fill(|out| unsafe { sys::fv_group_query(self.as_raw(), out, size) }).map(GroupInfo::new)
     }
 
-    /// As [`Connection::close`], for all its connections at once.
+    /// As [`Connection::close`], for all its connections at once. One's failure does not cut the
+    /// others short.
     pub fn close(&self, timeout: impl Into<Option<Duration>>) -> Result<()> {
-        let timeout = timeout.into().map_or(FOREVER, nanoseconds);
-        // SAFETY: the group is alive, and closing frees no handle.
-        let closed = check(unsafe { sys::fv_group_close(self.as_raw(), timeout) });
+        let finished = check(self.shared.shutdown(timeout.into()));
         self.abort();
-        closed
+        finished
     }
 
     /// As [`Connection::abort`], for all its connections at once.
     pub fn abort(&self) {
         // SAFETY: the group is alive, and aborting frees no handle.
         unsafe { sys::fv_group_abort(self.as_raw()) };
-        self.home.free_all();
+        self.shared.free_all();
     }
 
     /// As [`Connection::fd`], which gives this same descriptor for the group's connections.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
-        // SAFETY: the descriptor is valid until the home releases the group.
-        unsafe { descriptor(self.home.fd()) }
+        // SAFETY: the descriptor is valid until the group is released.
+        unsafe { descriptor(self.shared.fd()) }
     }
 
     /// Makes [`fd`](Self::fd) readable at the next change.
     pub fn arm(&self) -> Result<()> {
-        check(self.home.arm())
+        check(self.shared.arm())
     }
 
     /// The C library's handle, which stays this group's.
     pub fn as_raw(&self) -> *mut sys::fv_group {
         self.handle.get()
     }
+}
 
-    fn inbox(&self) -> Inbox<sys::fv_group> {
-        Inbox {
-            object: self.as_raw(),
-            recv: sys::fv_group_recv,
+impl Inbox for Group {
+    unsafe fn receive(
+        &self,
+        message: &mut sys::fv_message,
+        data: *mut c_void,
+        capacity: usize,
+        timeout: i64,
+    ) -> c_int {
+        // SAFETY: the group is alive, and the caller vouches for the buffer.
+        unsafe { sys::fv_group_recv(self.as_raw(), message, data, capacity, timeout) }
+    }
+
+    fn explain(&self, error: Error, message: &sys::fv_message) -> Error {
+        match (message.kind == sys::FV_MESSAGE_ENDED).then(|| self.connection(message.rank)) {
+            Some(Ok(ended)) => error.about(&ended),
+            _ => error,
         }
+    }
+
+    fn after_receiving(&self) {
+        self.shared.device.reclaim();
     }
 }
 

@@ -27,12 +27,13 @@
 //! # Why it cannot corrupt memory
 //!
 //! An [`Operation`] owns its buffer until the device is done with it, and then hands it back.
-//! Dropping the operation leaves the buffer with the connection, and forgetting it leaks the
+//! Dropping the operation keeps the buffer until then too, and forgetting it leaks the
 //! buffer: neither frees it early. The type of a region says who can change it:
 //!
 //! | type | who writes | references | in flight at once |
 //! |---|---|---|---|
 //! | [`Region`] | its one owner | `&[u8]`, `&mut [u8]` | one operation; in an `Arc`, any number of sends and writes |
+//! | [`Piece`] of a [`Pool`] | its one owner | `&[u8]`, `&mut [u8]` | one operation |
 //! | [`ReadOnlyRegion`] | nobody | `&[u8]` | any number of sends and writes |
 //! | [`ExposedRegion`] | anyone, peers too | none: it copies in and out | any number |
 //! | [`OpaqueRegion`] | anyone but the processor | none | any number |
@@ -41,7 +42,7 @@
 //!
 //! A timeout is a [`Duration`](std::time::Duration), or `None` to wait for ever; zero only looks.
 //! It ends the wait alone: the work goes on, and no message is lost. A signal handler does not end
-//! a wait, but [`Connection::abort`] or [`Device::close`] from another thread does.
+//! a wait, but [`Connection::abort`] or [`Device::abort`] from another thread does.
 //!
 //! # Features
 //!
@@ -62,17 +63,19 @@ mod exposed;
 mod futures;
 mod grant;
 mod group;
-mod home;
 mod info;
 mod listener;
 mod message;
 mod operation;
 mod options;
+mod pool;
 #[cfg(feature = "tokio")]
 mod reactor;
+mod reclaim;
 mod region;
 mod registration;
 mod request;
+mod shared;
 mod survey;
 pub mod work;
 
@@ -90,6 +93,7 @@ pub use listener::Listener;
 pub use message::{Message, MessageKind};
 pub use operation::{Operation, Outcome, WaitError};
 pub use options::{ConnectionOptions, DeviceOptions, GroupOptions, Setup};
+pub use pool::{Piece, Pool};
 pub use region::{ReadOnlyRegion, Region};
 pub use registration::Access;
 pub use request::Request;

@@ -10,6 +10,7 @@ use crate::{Connection, ConnectionOptions, Device, Result, sys};
 /// Connects the clients that dial it, in the background. Up to 128 wait to be accepted.
 pub struct Listener {
     handle: Handle<sys::fv_listener>,
+    device: Device,
     #[cfg(feature = "tokio")]
     pub(crate) reactor: crate::reactor::Reactor,
 }
@@ -25,8 +26,9 @@ impl Device {
         })?;
         Ok(Listener {
             handle,
+            device: self.clone(),
             #[cfg(feature = "tokio")]
-            reactor: Default::default(),
+            reactor: crate::reactor::Reactor::new(crate::reactor::Watched::Listener(handle)),
         })
     }
 }
@@ -38,8 +40,8 @@ impl Listener {
         unsafe { sys::fv_listener_port(self.as_raw()) }
     }
 
-    /// Waits for a connected client. If this side lacked the resources to serve one, one call
-    /// reports that, and the listener goes on.
+    /// Waits for a connected client, which from now on may use remote keys. If this side lacked
+    /// the resources to serve one, one call reports that, and the listener goes on.
     pub fn accept(&self, timeout: impl Into<Option<Duration>>) -> Result<Connection> {
         Handle::create(|out| {
             // SAFETY: the listener is alive, and `create` gives a place to write.
@@ -47,7 +49,7 @@ impl Listener {
                 sys::fv_listener_accept(self.as_raw(), left, out)
             })
         })
-        .map(Connection::owning)
+        .map(|handle| Connection::owning(&self.device, handle))
     }
 
     /// A descriptor that is readable whenever [`accept`](Self::accept) would not wait.

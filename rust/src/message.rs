@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use crate::call::{check, patiently};
-use crate::{Result, sys};
+use crate::{Error, Result, sys};
 
 /// How a [`Message`] came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub struct Message<D = Vec<u8>> {
     pub kind: MessageKind,
     /// The bytes of a send.
     pub data: D,
-    /// The length of a send's data, or of the last piece of a write.
+    /// The length of a send's data or of a write; 0 for a write that went in pieces.
     pub length: usize,
     /// The immediate, if it has one.
     pub imm: Option<u32>,
@@ -53,61 +53,69 @@ impl<D> Message<D> {
     }
 }
 
-/// A connection or a group, which is alive, and the function that receives from it.
-pub(crate) struct Inbox<T> {
-    pub object: *mut T,
-    pub recv: unsafe extern "C" fn(*mut T, *mut sys::fv_message, *mut c_void, usize, i64) -> c_int,
-}
+/// A connection or a group.
+pub(crate) trait Inbox {
+    /// # Safety
+    ///
+    /// `data` must have room for `capacity` bytes.
+    unsafe fn receive(
+        &self,
+        message: &mut sys::fv_message,
+        data: *mut c_void,
+        capacity: usize,
+        timeout: i64,
+    ) -> c_int;
 
-impl<T> Inbox<T> {
+    /// Adds to a failure of `receive` which peer it is about.
+    fn explain(&self, error: Error, message: &sys::fv_message) -> Error;
+
+    /// A reply is often the only sign that dropped operations have finished.
+    fn after_receiving(&self);
+
     #[inline]
-    pub fn recv_into(
-        self,
-        buffer: &mut [u8],
+    fn conclude(&self, result: c_int, message: &sys::fv_message) -> Result<()> {
+        let received = check(result).map_err(|error| self.explain(error, message));
+        self.after_receiving();
+        received
+    }
+
+    #[inline]
+    fn next_message_into<'b>(
+        &self,
+        buffer: &'b mut [u8],
         timeout: Option<Duration>,
-    ) -> Result<Message<&mut [u8]>> {
+    ) -> Result<Message<&'b mut [u8]>> {
         let mut raw = sys::fv_message::default();
-        // SAFETY: the object is alive, and the capacity is the buffer's length.
-        check(patiently(timeout, |left| unsafe {
-            (self.recv)(
-                self.object,
-                &mut raw,
-                buffer.as_mut_ptr().cast(),
-                buffer.len(),
-                left,
-            )
-        }))?;
+        // SAFETY: the capacity is the buffer's length.
+        let result = patiently(timeout, |left| unsafe {
+            self.receive(&mut raw, buffer.as_mut_ptr().cast(), buffer.len(), left)
+        });
+        self.conclude(result, &raw)?;
         Ok(Message::new(&raw, |length| &mut buffer[..length]))
     }
 
     /// Most messages fit on the stack. A longer one stays first in line while room is made.
-    pub fn recv(self, timeout: Option<Duration>) -> Result<Message> {
+    fn next_message(&self, timeout: Option<Duration>) -> Result<Message> {
         let mut raw = sys::fv_message::default();
         let mut short = [MaybeUninit::<u8>::uninit(); 4096];
         let mut long = Vec::new();
-        check(patiently(timeout, |left| {
+        let result = patiently(timeout, |left| {
             loop {
                 let room = if long.capacity() == 0 {
                     &mut short
                 } else {
                     long.spare_capacity_mut()
                 };
-                // SAFETY: the object is alive, and the capacity is the room's length.
-                let result = unsafe {
-                    (self.recv)(
-                        self.object,
-                        &mut raw,
-                        room.as_mut_ptr().cast(),
-                        room.len(),
-                        left,
-                    )
-                };
+                // SAFETY: the capacity is the room's length.
+                let result =
+                    unsafe { self.receive(&mut raw, room.as_mut_ptr().cast(), room.len(), left) };
                 if result != -libc::EMSGSIZE || raw.length as usize <= room.len() {
                     return result;
                 }
                 long = Vec::with_capacity(raw.length as usize);
             }
-        }))?;
+        });
+        self.conclude(result, &raw)?;
         // SAFETY: the library has written `length` bytes to whichever room it was given last.
         Ok(Message::new(&raw, |length| unsafe {
             if long.capacity() == 0 {

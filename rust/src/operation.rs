@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
-use std::{fmt, io, mem};
+use std::{fmt, io};
 
 use crate::buffer::sealed::Sealed;
 use crate::call::TIMED_OUT;
@@ -34,10 +34,12 @@ pub trait Outcome: Sealed + Send + Sized + 'static {
 
 /// Makes a type the outcome of the operations that hold it.
 macro_rules! hands_back {
-    ($type:ty) => {
+    ($type:ty, $guards_itself:literal) => {
         impl crate::Outcome for $type {
             type Returned = Self;
             type Held = Self;
+
+            const GUARDS_ITSELF: bool = $guards_itself;
 
             #[inline]
             fn succeed(held: Self) -> Self {
@@ -53,7 +55,7 @@ macro_rules! hands_back {
 pub(crate) use hands_back;
 
 impl Sealed for () {}
-hands_back!(());
+hands_back!((), true);
 
 impl Sealed for u64 {}
 
@@ -71,8 +73,8 @@ impl Outcome for u64 {
 
 /// Work that has been posted. It owns its buffer until it has finished, and waiting gives a `T`.
 ///
-/// Dropping it does not cancel the work. The connection then keeps the buffer, and drops it at the
-/// first post, receive, drain or close after the device is done with it.
+/// Dropping it does not cancel the work. The buffer is then dropped by a later post, receive,
+/// drain, close or registration, once the device is done with it.
 pub struct Operation<'c, T: Outcome> {
     connection: Cow<'c, Connection>,
     ticket: u64,
@@ -104,7 +106,7 @@ impl<'c, T: Outcome> Operation<'c, T> {
     #[inline]
     pub fn wait(mut self) -> Result<T, Failure<T::Returned>> {
         let result = self.connection.wait_for(self.ticket, None);
-        self.settle(result)
+        self.finish(result)
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Then the work goes on, and the error holds
@@ -112,10 +114,10 @@ impl<'c, T: Outcome> Operation<'c, T> {
     pub fn wait_timeout(mut self, timeout: Duration) -> Result<T, WaitError<T>> {
         match self.connection.wait_for(self.ticket, Some(timeout)) {
             TIMED_OUT => Err(WaitError::TimedOut(Failure {
-                error: Error::last(TIMED_OUT.into()),
+                error: Error::last(TIMED_OUT.into()).about(&self.connection),
                 buffer: self.into_owned(),
             })),
-            result => self.settle(result).map_err(WaitError::Failed),
+            result => self.finish(result).map_err(WaitError::Failed),
         }
     }
 
@@ -132,7 +134,7 @@ impl<'c, T: Outcome> Operation<'c, T> {
     pub(crate) fn held(&self) -> &T::Held {
         self.held
             .as_ref()
-            .expect("an operation is settled only as it ends")
+            .expect("an operation gives up its buffer only as it ends")
     }
 
     #[cfg(feature = "tokio")]
@@ -141,9 +143,9 @@ impl<'c, T: Outcome> Operation<'c, T> {
     }
 
     #[inline]
-    fn settle(&mut self, result: c_int) -> Result<T, Failure<T::Returned>> {
+    fn finish(&mut self, result: c_int) -> Result<T, Failure<T::Returned>> {
         if result != 0 {
-            return Err(self.give_up(Error::last(result.into())));
+            return Err(self.give_up(Error::last(result.into()).about(&self.connection)));
         }
         Ok(T::succeed(self.take()))
     }
@@ -163,16 +165,16 @@ impl<'c, T: Outcome> Operation<'c, T> {
 
     #[inline]
     fn take(&mut self) -> T::Held {
-        self.held.take().expect("an operation is settled once")
+        self.held.take().expect("an operation ends once")
     }
 }
 
 impl<T: Outcome> Drop for Operation<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if mem::needs_drop::<T::Held>() && !T::GUARDS_ITSELF {
+        if !T::GUARDS_ITSELF {
             if let Some(held) = self.held.take() {
-                self.connection.keep_until(self.ticket, held);
+                self.connection.retain(self.ticket, held);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::ptr;
 use std::time::Duration;
 
-use crate::call::{c_string, nanoseconds};
+use crate::call::{FOREVER, c_string, nanoseconds};
 use crate::{Result, sys};
 
 /// In the library's options 0 asks for the default, and zero itself has a code.
@@ -142,6 +142,14 @@ impl ConnectionOptions {
         self
     }
 
+    /// Probes an idle flatverbs peer this often; with `None` or zero, never. Default: every 4 s once
+    /// anything has completed with the peer, unless a TCP socket already tells when it goes.
+    pub fn keepalive(mut self, interval: impl Into<Option<Duration>>) -> Self {
+        let interval = interval.into().filter(|interval| !interval.is_zero());
+        self.raw.keepalive_ns = interval.map_or(FOREVER, nanoseconds);
+        self
+    }
+
     setters! {
         /// Requests in the device at once. Default: 128.
         send_depth(u32) => send_depth = number;
@@ -155,7 +163,7 @@ impl ConnectionOptions {
         backlog(u32) => backlog = number;
         /// The MTU in bytes. Default: the port's.
         mtu(u32) => mtu = number;
-        /// The first packet number. Default: 0.
+        /// The first packet number. Default: random if dialled or accepted, else 0.
         psn(u32) => psn = number;
         /// Reads and atomics in flight. Default: 16, or the device's limit.
         max_rd_atomic(u32) => max_rd_atomic = number;
@@ -173,8 +181,6 @@ impl ConnectionOptions {
         post_timeout(Duration) => post_timeout_ns = time;
         /// How long a wait spins before it sleeps. Default: 50 µs.
         spin(Duration) => spin_ns = time;
-        /// Probes an idle flatverbs peer this often. Default, or zero: never.
-        keepalive(Duration) => keepalive_ns = nanoseconds;
     }
 }
 
@@ -219,8 +225,8 @@ impl GroupOptions {
         connect_timeout(Duration) => connect_timeout_ns = time;
         /// The TCP port to listen on. Default, or 0: a free one.
         port(u16) => port = std::convert::identity;
-        /// Gives each connection its own receive buffers, so that one rank's unread messages cannot
-        /// hold up another's. Default: false.
+        /// Gives each connection its own receive buffers, in which its unread messages stay.
+        /// Shared ones are freed for other ranks by copying such messages out. Default: false.
         private_recvs(bool) => private_recvs = std::convert::identity;
     }
 }

@@ -1,103 +1,247 @@
 //! Lets any number of tasks wait on one descriptor of the library's.
 //!
-//! Arming can swallow a change that another task waits for, so after each arming all tasks try
-//! again. The descriptor is armed only when it has fired, so they cannot keep each other awake.
+//! One task of its own, the driver, watches the descriptor. When that fires it arms it again, and
+//! wakes only the tasks whose rank has changed or whose ticket has finished.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::io;
 use std::os::fd::RawFd;
-use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker, ready};
+use std::{io, mem};
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::Notify;
 
-use crate::{Error, Result};
+use crate::call::{Handle, check, count, lock};
+use crate::reclaim::poll_finished;
+use crate::shared::Root;
+use crate::{Error, Result, sys};
 
-/// What is waited on.
-pub trait Waitable: Sync {
-    fn reactor(&self) -> &Reactor;
-
-    /// The descriptor, which stays open until the reactor is stopped.
-    fn descriptor(&self) -> Result<RawFd>;
-
-    /// Makes the descriptor readable at the next change.
-    fn rearm(&self) -> Result<()>;
-
-    /// Makes attempts until one gives a value. It suspends only between attempts that gave none,
-    /// so cancelling it loses nothing.
-    async fn until<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> Result<T> {
-        // Without this, a task whose attempts all succeed would never let another run.
-        tokio::task::coop::consume_budget().await;
-        if let Some(value) = attempt() {
-            return Ok(value);
-        }
-        let reactor = self.reactor();
-        loop {
-            let watched = reactor.watch(self)?;
-            let mut armed = pin!(reactor.armed.notified());
-            if let Some(value) = attempt() {
-                return Ok(value);
-            }
-            let mut readable = pin!(watched.readable());
-            let woken = poll_fn(|context| match readable.as_mut().poll(context) {
-                Poll::Ready(readiness) => Poll::Ready(Some(readiness)),
-                Poll::Pending => armed.as_mut().poll(context).map(|()| None),
-            });
-            match woken.await {
-                Some(Ok(mut readiness)) => {
-                    readiness.clear_ready();
-                    reactor.arm(self)?;
-                }
-                // Its runtime has shut down, so the next round moves it to this task's.
-                Some(Err(_)) => reactor.unwatch(&watched),
-                None => {}
-            }
-        }
-    }
+/// The owner of the descriptor, which stays alive until the reactor is stopped.
+#[derive(Clone, Copy)]
+pub enum Watched {
+    Queues(Root),
+    /// Its descriptor needs no arming.
+    Listener(Handle<sys::fv_listener>),
 }
 
-#[derive(Default)]
-pub struct Reactor {
-    watched: Mutex<Option<Arc<AsyncFd<RawFd>>>>,
-    armed: Notify,
+/// What a task waits for. The default is any change at all.
+#[derive(Clone, Copy, Default)]
+pub struct Event {
+    /// Only a change of this rank of a group.
+    pub rank: Option<u32>,
+    /// Only the end of this operation.
+    pub ticket: Option<(Handle<sys::fv_connection>, u64)>,
+}
+
+/// A rank, a ticket or 0, and a number that tells waiters apart.
+type Key = (Option<u32>, u64, u64);
+
+pub struct Reactor(Arc<Mutex<State>>);
+
+struct State {
+    watched: Watched,
+    /// Set while there is a driver.
+    descriptor: Option<AsyncFd<RawFd>>,
+    driver: Option<Waker>,
+    is_armed: bool,
+    waiters: BTreeMap<Key, (Event, Waker)>,
+    last_number: u64,
 }
 
 impl Reactor {
-    /// Leaves the runtime, which must happen before the descriptor is closed.
-    pub fn stop(&mut self) {
-        *self.watched() = None;
+    pub fn new(watched: Watched) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            watched,
+            descriptor: None,
+            driver: None,
+            is_armed: false,
+            waiters: BTreeMap::new(),
+            last_number: 0,
+        })))
     }
 
-    fn watch(&self, source: &(impl Waitable + ?Sized)) -> Result<Arc<AsyncFd<RawFd>>> {
-        let mut slot = self.watched();
-        if let Some(watched) = &*slot {
-            return Ok(Arc::clone(watched));
+    /// Makes attempts until one gives a value. It suspends only between attempts that gave none,
+    /// so cancelling it loses nothing.
+    pub async fn until<T>(
+        &self,
+        event: Event,
+        mut attempt: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        // Without this, a task whose attempts all succeed would never let another run.
+        tokio::task::coop::consume_budget().await;
+        let mut waiter = Waiter {
+            state: &self.0,
+            key: None,
+        };
+        poll_fn(|context| {
+            if let Some(value) = attempt() {
+                return Poll::Ready(Ok(value));
+            }
+            waiter.register(event, context.waker())?;
+            // The driver may have dealt with the event before the waiter was there.
+            attempt().map_or(Poll::Pending, |value| Poll::Ready(Ok(value)))
+        })
+        .await
+    }
+
+    /// Leaves the runtime, which must happen before the watched object is released.
+    pub fn stop(&self) {
+        stop(&self.0);
+    }
+}
+
+/// A task's place among the waiters, which it gives up when dropped.
+struct Waiter<'a> {
+    state: &'a Arc<Mutex<State>>,
+    key: Option<Key>,
+}
+
+impl Waiter<'_> {
+    fn register(&mut self, event: Event, waker: &Waker) -> Result<()> {
+        let mut state = lock(self.state);
+        let needs_driver = state.descriptor.is_none();
+        if needs_driver {
+            state.watch()?;
         }
-        let descriptor = source.descriptor()?;
-        // SAFETY: the descriptor stays open until `stop`, and whoever else holds a share of the
-        // registration borrows the source.
-        let watched = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) };
-        let watched = Arc::new(watched.map_err(|error| cannot_watch(error.into()))?);
-        self.arm(source)?;
-        Ok(Arc::clone(slot.insert(watched)))
+        state.last_number += 1;
+        let ticket = event.ticket.map_or(0, |(_, ticket)| ticket);
+        let key = *self
+            .key
+            .get_or_insert((event.rank, ticket, state.last_number));
+        state.waiters.insert(key, (event, waker.clone()));
+        let idle_driver = (!state.is_armed).then(|| state.driver.take());
+        drop(state);
+
+        if needs_driver {
+            tokio::spawn(Driver(Arc::clone(self.state)).run());
+        } else if let Some(driver) = idle_driver.flatten() {
+            driver.wake();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = self.key {
+            lock(self.state).waiters.remove(&key);
+        }
+    }
+}
+
+struct Driver(Arc<Mutex<State>>);
+
+impl Driver {
+    async fn run(self) {
+        poll_fn(|context| {
+            let mut woken = Vec::new();
+            let polled = lock(&self.0).poll(context, &mut woken);
+            woken.into_iter().for_each(Waker::wake);
+            polled
+        })
+        .await;
+    }
+}
+
+/// If it is the runtime that has shut down, the next task to wait starts a driver on its own.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        stop(&self.0);
+    }
+}
+
+fn stop(state: &Mutex<State>) {
+    let mut state = lock(state);
+    state.descriptor = None;
+    let (driver, waiters) = (state.driver.take(), mem::take(&mut state.waiters));
+    drop(state);
+    let waiters = waiters.into_values().map(|(_, waker)| waker);
+    waiters.chain(driver).for_each(Waker::wake);
+}
+
+impl State {
+    fn watch(&mut self) -> Result<()> {
+        // SAFETY: the caller is a waiter, which borrows the watched object.
+        let descriptor = count(unsafe {
+            match self.watched {
+                Watched::Queues(root) => root.fd(),
+                Watched::Listener(listener) => sys::fv_listener_fd(listener.get()),
+            }
+        })? as RawFd;
+        // SAFETY: the descriptor stays open until `stop` has dropped this.
+        let descriptor = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) };
+        let descriptor = descriptor.map_err(|error| cannot_watch(error.into()))?;
+        // Without a driver there are no waiters to wake.
+        self.arm(&mut Vec::new())?;
+        self.descriptor = Some(descriptor);
+        Ok(())
     }
 
-    fn unwatch(&self, stale: &Arc<AsyncFd<RawFd>>) {
-        self.watched()
-            .take_if(|watched| Arc::ptr_eq(watched, stale));
+    /// Ready when the driver is to end. A failure comes again to the waiter that starts the next.
+    fn poll(&mut self, context: &mut Context<'_>, woken: &mut Vec<Waker>) -> Poll<()> {
+        self.driver = Some(context.waker().clone());
+        while let Some(descriptor) = &self.descriptor {
+            if self.is_armed {
+                let Ok(mut readiness) = ready!(descriptor.poll_read_ready(context)) else {
+                    break;
+                };
+                readiness.clear_ready();
+                self.is_armed = false;
+            }
+            if self.waiters.is_empty() {
+                return Poll::Pending;
+            }
+            if self.arm(woken).is_err() {
+                break;
+            }
+        }
+        Poll::Ready(())
     }
 
-    fn arm(&self, source: &(impl Waitable + ?Sized)) -> Result<()> {
-        let armed = source.rearm();
-        self.armed.notify_waiters();
-        armed
+    /// Arming swallows the changes so far, so it takes the waiters that they concern.
+    fn arm(&mut self, woken: &mut Vec<Waker>) -> Result<()> {
+        if let Watched::Queues(root) = self.watched {
+            // SAFETY: the reactor has not been stopped.
+            check(unsafe { root.arm() })?;
+            if let Root::Group(group) = root {
+                self.take_changed(group, woken)?;
+            }
+        }
+        self.take_waiters(None, woken);
+        self.is_armed = true;
+        Ok(())
     }
 
-    fn watched(&self) -> MutexGuard<'_, Option<Arc<AsyncFd<RawFd>>>> {
-        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    fn take_changed(&mut self, group: Handle<sys::fv_group>, woken: &mut Vec<Waker>) -> Result<()> {
+        let mut ranks = [0; 64];
+        loop {
+            // SAFETY: the reactor has not been stopped, and the capacity is the array's length.
+            let listed =
+                unsafe { sys::fv_group_changed(group.get(), ranks.as_mut_ptr(), ranks.len()) };
+            let listed = count(listed)?;
+            for &rank in &ranks[..listed] {
+                self.take_waiters(Some(rank), woken);
+            }
+            if listed < ranks.len() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn take_waiters(&mut self, rank: Option<u32>, woken: &mut Vec<Waker>) {
+        let of_rank = (rank, 0, 0)..=(rank, u64::MAX, u64::MAX);
+        let mut finished = None;
+        while let Some((&key, (event, _))) = self.waiters.range(of_rank.clone()).next() {
+            if let Some((connection, ticket)) = event.ticket {
+                // SAFETY: the connection is the root or part of it, and the reactor is not stopped.
+                if *finished.get_or_insert_with(|| unsafe { poll_finished(connection) }) < ticket {
+                    return;
+                }
+            }
+            woken.extend(self.waiters.remove(&key).map(|(_, waker)| waker));
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Access, Device, Failure, RemoteRegion, Result, sys};
 /// Registered memory with one owner, closed to peers. It dereferences to `[u8]`.
 ///
 /// An operation takes it by value and hands it back. To send or write from it many times at once,
-/// put it in an [`Arc`].
+/// put it in an [`Arc`]. To give operations parts of it, make it a [`Pool`](crate::Pool).
 ///
 /// ```
 /// let device = flatverbs::Device::open()?;
@@ -55,7 +55,7 @@ impl Device {
         M: AsMut<[u8]> + Send + 'static,
     {
         let access = access.within(Access::PRIVATE, "Region");
-        Registration::adopt(self, memory, |memory| memory.as_mut().into(), access)
+        Registration::in_place(self, memory, |memory| memory.as_mut().into(), access)
             .map(Box::new)
             .map(Region)
     }
@@ -73,7 +73,7 @@ impl Device {
         let access = access.within(Access::PRIVATE | Access::REMOTE_READ, "ReadOnlyRegion");
         let access = access.map(|access| access | sys::FV_REGION_READ_ONLY);
         let view = |memory: &mut M| NonNull::from(M::as_ref(memory));
-        Registration::adopt(self, memory, view, access)
+        Registration::in_place(self, memory, view, access)
             .map(Arc::new)
             .map(ReadOnlyRegion)
     }

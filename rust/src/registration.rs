@@ -50,7 +50,7 @@ impl Access {
 
 /// The user's value that owns the memory. The pointer is raw because moving a `Box` would claim
 /// that nothing else points into it.
-struct Owner(NonNull<dyn Any + Send>);
+pub struct Owner(NonNull<dyn Any + Send>);
 
 // SAFETY: the value is `Send`.
 unsafe impl Send for Owner {}
@@ -61,7 +61,7 @@ impl Owner {
     /// # Safety
     ///
     /// The device must be done with the memory, and no reference to it may be left.
-    unsafe fn into_box(self) -> Box<dyn Any + Send> {
+    pub unsafe fn into_box(self) -> Box<dyn Any + Send> {
         // SAFETY: the pointer came from a box, and `self` is consumed.
         unsafe { Box::from_raw(self.0.as_ptr()) }
     }
@@ -73,6 +73,7 @@ pub struct Registration {
     data: NonNull<u8>,
     length: usize,
     owner: Option<(Owner, TypeId)>,
+    device: Device,
 }
 
 // SAFETY: `data` points to plain bytes that are tied to no thread, and the rest is `Send`.
@@ -82,7 +83,11 @@ unsafe impl Sync for Registration {}
 
 impl Registration {
     /// Takes the region that `register` makes.
-    pub(crate) fn new(register: impl FnOnce(*mut *mut sys::fv_region) -> c_int) -> Result<Self> {
+    pub(crate) fn new(
+        device: &Device,
+        register: impl FnOnce(*mut *mut sys::fv_region) -> c_int,
+    ) -> Result<Self> {
+        device.reclaim();
         let handle = Handle::create(register)?;
         // SAFETY: the region has just been made.
         let (data, length) = unsafe {
@@ -96,17 +101,20 @@ impl Registration {
             data: NonNull::new(data.cast()).unwrap_or(NonNull::dangling()),
             length: length as usize,
             owner: None,
+            device: device.clone(),
         })
     }
 
     pub(crate) fn alloc(device: &Device, length: usize, access: u32) -> Result<Self> {
         // SAFETY: the device is alive, and `new` gives a place to write.
-        Self::new(|out| unsafe { sys::fv_region_alloc(device.as_raw(), length, access, out) })
+        Self::new(device, |out| unsafe {
+            sys::fv_region_alloc(device.as_raw(), length, access, out)
+        })
     }
 
     /// Registers the bytes that `view` finds in `memory`. The value moves to the heap first, and is
     /// not touched again until it is deregistered, so the one borrow that `view` takes lasts.
-    pub(crate) fn adopt<M: Send + 'static>(
+    pub(crate) fn in_place<M: Send + 'static>(
         device: &Device,
         memory: M,
         view: fn(&mut M) -> NonNull<[u8]>,
@@ -117,7 +125,7 @@ impl Registration {
             // SAFETY: the value is on the heap, and nothing else points to it.
             let bytes = view(unsafe { owner.as_mut() });
             // SAFETY: the bytes last as long as their owner, which outlives the region.
-            Self::new(|out| unsafe {
+            Self::new(device, |out| unsafe {
                 sys::fv_region_register(
                     device.as_raw(),
                     bytes.as_ptr().cast(),
@@ -158,6 +166,10 @@ impl Registration {
         Arc::try_unwrap(share)?.into_owner().map_err(Arc::new)
     }
 
+    pub(crate) fn device(&self) -> &Device {
+        &self.device
+    }
+
     pub(crate) fn has_owner(&self) -> bool {
         self.owner.is_some()
     }
@@ -191,14 +203,9 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // SAFETY: this is the handle's last use.
-        let released = unsafe { sys::fv_region_release(self.raw()) } == 0;
-        // Operations and grants hold their regions, so only raw calls can make releasing fail.
-        // Then the device may still use the memory, and leaking it is the one safe course.
-        if let Some((owner, _)) = self.owner.take().filter(|_| released) {
-            // SAFETY: the region is gone, and every reference to its memory borrowed from `self`.
-            drop(unsafe { owner.into_box() });
-        }
+        let owner = self.owner.take().map(|(owner, _)| owner);
+        // SAFETY: this is the handle's last use, and each reference to its memory borrowed from it.
+        unsafe { self.device.release_region(self.handle, owner) }
     }
 }
 

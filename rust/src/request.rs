@@ -59,7 +59,7 @@ impl<'c, W: Work> Request<'c, W> {
         self
     }
 
-    /// Starts the work. It blocks only while the backlog is full.
+    /// Starts the work. It blocks only while the backlog is full, so a task uses `post_async`.
     #[inline(always)]
     pub fn post(mut self) -> Result<Operation<'c, W::Output>, Failure<Returned<W>>> {
         let posted = self.submit(0);
@@ -130,7 +130,7 @@ fn submit(connection: &Connection, work: &mut impl Work, flags: u32, imm: u32) -
         match u64::try_from(result) {
             Ok(ticket) => return Ok(ticket),
             Err(_) if result == i64::from(INTERRUPTED) => {}
-            Err(_) => return Err(Error::last(result)),
+            Err(_) => return Err(Error::last(result).about(connection)),
         }
     }
 }

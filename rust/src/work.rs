@@ -21,7 +21,7 @@ pub trait Work: Sealed + Send {
     ///
     /// # Safety
     ///
-    /// After a success, what `into_held` gives must be kept, untouched, until the ticket finishes.
+    /// After a success, what `into_held` gives must go to an `Operation` with that ticket.
     #[doc(hidden)]
     unsafe fn post(&mut self, connection: &Connection, flags: u32, imm: u32) -> Result<i64>;
 
@@ -269,7 +269,7 @@ impl<B: Buffer> Work for Outgoing<'_, B> {
     #[inline]
     unsafe fn post(&mut self, connection: &Connection, flags: u32, imm: u32) -> Result<i64> {
         let (connection, region) = (connection.as_raw(), self.0.buffer.registration().raw());
-        let (start, length) = self.0.span.offset_and_length()?;
+        let (start, length) = self.0.buffer.locate(self.0.span)?;
         // SAFETY: the handles are alive, the library checks all bounds and copies the batch, and
         // the caller keeps the region.
         Ok(unsafe {
@@ -309,7 +309,7 @@ impl<B: Buffer> Work for Incoming<'_, B> {
     unsafe fn post(&mut self, connection: &Connection, flags: u32, _: u32) -> Result<i64> {
         let Self(slice, RemoteRegion(remote), place) = self;
         let (connection, region) = (connection.as_raw(), slice.buffer.registration().raw());
-        let (start, length) = slice.span.offset_and_length()?;
+        let (start, length) = slice.buffer.locate(slice.span)?;
         // SAFETY: as for a write. The region was a `Destination`, so while the caller keeps it
         // there is no reference to its bytes.
         Ok(unsafe {

@@ -59,3 +59,16 @@ pub fn fails<T: Debug>(result: Result<T, impl Into<Error>>, kind: ErrorKind, wor
         );
     }
 }
+
+/// A client on one device, and the server's end on another.
+pub fn dialled(
+    client: &Device,
+    server: &Device,
+    options: &ConnectionOptions,
+) -> (Connection, Connection) {
+    let listener = server.listen("127.0.0.1", 0, options).unwrap();
+    let client = client
+        .dial("127.0.0.1", listener.port(), options, PATIENCE)
+        .unwrap();
+    (client, listener.accept(PATIENCE).unwrap())
+}

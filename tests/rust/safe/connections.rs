@@ -189,7 +189,7 @@ fn closing_the_device_wakes_those_who_wait_for_ever() {
         scope.spawn(|| fails(pair.near.recv(None), ErrorKind::Closed, &[]));
         scope.spawn(|| fails(listener.accept(None), ErrorKind::Closed, &[]));
         fails(pair.far.recv(BRIEFLY), ErrorKind::TimedOut, &[]);
-        pair.device.close();
+        pair.device.close().unwrap();
     });
 }
 

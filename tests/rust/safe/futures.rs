@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use flatverbs::*;
@@ -191,6 +192,151 @@ async fn idle_tasks_do_not_wake_each_other() {
     }
     let polls = tasks.join_all().await;
     assert!(polls.iter().all(|&polls| polls <= 5), "{polls:?}");
+}
+
+/// Spawns tasks, and counts how often they are polled.
+#[derive(Default)]
+struct Counted {
+    tasks: JoinSet<()>,
+    polls: Arc<AtomicUsize>,
+}
+
+impl Counted {
+    fn spawn(&mut self, future: impl Future<Output = ()> + Send + 'static) {
+        let (mut future, polls) = (Box::pin(future), Arc::clone(&self.polls));
+        self.tasks.spawn(poll_fn(move |context| {
+            polls.fetch_add(1, Ordering::Relaxed);
+            future.as_mut().poll(context)
+        }));
+    }
+
+    /// The count, once every task has started.
+    async fn polls(&self) -> usize {
+        while self.polls.load(Ordering::Relaxed) < self.tasks.len() {
+            tokio::task::yield_now().await;
+        }
+        self.polls.load(Ordering::Relaxed)
+    }
+}
+
+/// Receives a message that is sent only once the receiver has had to wait.
+async fn send_to_a_sleeper(from: &Connection, to: &Connection) {
+    let (received, sent) =
+        soon(async { tokio::join!(biased; to.recv_async(), from.send_bytes(b"").into_future()) })
+            .await;
+    received.unwrap();
+    sent.unwrap();
+}
+
+#[tokio::test]
+async fn a_message_from_one_rank_wakes_no_task_of_another() {
+    const SIZE: u32 = 12;
+    let options = ConnectionOptions::new().keepalive(None).recv_depth(16);
+    let ranks = joined::<{ SIZE as usize }>(&device(), GroupOptions::new().connection(options));
+    soon(ranks[0].connect_all_async()).await.unwrap();
+    let (from, to) = (
+        ranks[1].connection(0).unwrap(),
+        ranks[0].connection(1).unwrap(),
+    );
+    let mut idle = Counted::default();
+    for rank in 2..SIZE {
+        let connection = ranks[0].connection(rank).unwrap();
+        idle.spawn(async move { assert_eq!(connection.recv_async().await.unwrap().rank, rank) });
+    }
+    send_to_a_sleeper(&from, &to).await;
+
+    let before = idle.polls().await;
+    for _ in 0..20 {
+        send_to_a_sleeper(&from, &to).await;
+    }
+    assert_eq!(idle.polls().await, before);
+    for rank in &ranks[2..] {
+        soon(rank.connection(0).unwrap().send_bytes(b""))
+            .await
+            .unwrap();
+    }
+    soon(idle.tasks.join_all()).await;
+}
+
+#[tokio::test]
+async fn a_task_that_awaits_an_operation_is_woken_only_when_that_finishes() {
+    let pair = Pair::stalled(ConnectionOptions::new());
+    let mut senders = Counted::default();
+    for _ in 0..50 {
+        let send = pair.near.send_bytes(b"").post().unwrap().into_owned();
+        senders.spawn(async { send.await.unwrap() });
+    }
+    assert_eq!(senders.polls().await, 50);
+    for _ in 0..53 {
+        send_to_a_sleeper(&pair.far, &pair.near).await;
+        soon(pair.far.recv_async()).await.unwrap();
+    }
+    soon(senders.tasks.join_all()).await;
+    assert_eq!(senders.polls.load(Ordering::Relaxed), 100);
+}
+
+#[tokio::test]
+async fn an_await_that_is_always_ready_gives_other_tasks_a_turn() {
+    async fn yields(mut ready: impl AsyncFnMut()) {
+        let other = tokio::spawn(async {});
+        for _ in 0..1000 {
+            if other.is_finished() {
+                return;
+            }
+            ready().await;
+        }
+        panic!("the other task had no turn");
+    }
+    let pair = Pair::new();
+    let write = || pair.near.write_bytes(b"", &pair.remote, 0);
+    yields(async || drop(write().post_async().await.unwrap())).await;
+    yields(async || drop(write().no_wait().post_async().await.unwrap())).await;
+    pair.near.drain(PATIENCE).unwrap();
+    yields(async || pair.near.drain_async().await.unwrap()).await;
+    yields(async || {
+        pair.near.send_bytes(b"").wait().unwrap();
+        pair.far.recv_async().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn draining_and_closing_do_not_wait_for_a_keepalive_probe() {
+    let pair = Pair::with(ConnectionOptions::new().keepalive(BRIEFLY));
+    soon(pair.near.send_bytes(b"all its work")).await.unwrap();
+    pair.far.abort();
+    tokio::time::sleep(10 * BRIEFLY).await;
+    let mut drain = pin!(pair.near.drain_async());
+    let polled = poll_fn(|context| Poll::Ready(drain.as_mut().poll(context))).await;
+    assert_eq!(polled, Poll::Ready(Ok(())));
+    soon(pair.near.close_async()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_cancelled_close_can_be_repeated_and_loses_nothing() {
+    let pair = Pair::stalled(ConnectionOptions::new());
+    assert!(timeout(BRIEFLY, pair.near.close_async()).await.is_err());
+    fails(pair.near.send_bytes(b"late").post(), ErrorKind::Closed, &[]);
+    let (closed, ()) =
+        soon(async { tokio::join!(biased; pair.near.close_async(), async { pair.resume() }) })
+            .await;
+    closed.unwrap();
+}
+
+#[tokio::test]
+async fn closing_a_device_leaves_the_thread_to_the_peer_that_it_waits_for() {
+    let (ours, theirs) = (device(), device());
+    let (client, server) = dialled(&ours, &theirs, &ConnectionOptions::new().recv_depth(2));
+    for number in 0..10 {
+        client.send_bytes(&[number]).post().unwrap();
+    }
+    let reading = async {
+        for number in 0..10 {
+            assert_eq!(server.recv_async().await.unwrap().data, [number]);
+        }
+    };
+    let (closed, ()) = soon(async { tokio::join!(biased; ours.close_async(), reading) }).await;
+    closed.unwrap();
 }
 
 #[tokio::test]

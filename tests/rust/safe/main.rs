@@ -1,10 +1,12 @@
 //! The safe crate, on the device that `FLATVERBS_DEVICE` names.
 
+mod closing;
 mod common;
 mod connections;
 mod futures;
 mod groups;
 mod ownership;
+mod pools;
 mod processes;
 mod regions;
 mod transfers;

@@ -79,6 +79,89 @@ fn posting_frees_the_buffers_of_dropped_operations() {
     assert!(!watch.is_alive());
 }
 
+/// A region that is dropped while busy, and a share of one, are kept in different ways.
+const DROPPED_WRITES: [fn(&Connection, Region, &RemoteRegion); 2] = [
+    |near, region, to| drop(near.write(region, to, 0).post().unwrap()),
+    |near, region, to| drop(near.write(Arc::new(region), to, 0).post().unwrap()),
+];
+
+#[test]
+fn the_receive_that_brings_the_reply_frees_the_buffers_of_dropped_operations() {
+    for write in DROPPED_WRITES {
+        let (pair, region, watch) = stalled_with_source();
+        write(&pair.near, region, &pair.remote);
+        pair.resume();
+        eventually("a reply that frees the buffer", || {
+            pair.far.send_bytes(b"reply").wait().unwrap();
+            pair.near.recv(PATIENCE).unwrap();
+            (!watch.is_alive()).then_some(())
+        });
+    }
+}
+
+#[test]
+fn receiving_from_a_group_frees_what_its_connections_kept() {
+    for write in DROPPED_WRITES {
+        let (device, options) = (device(), ConnectionOptions::new().recv_depth(2));
+        let options = GroupOptions::new().private_recvs(true).connection(options);
+        let [sender, receiver] = crate::groups::joined(&device, options);
+        let target = device.alloc_exposed(4096, Access::REMOTE_WRITE).unwrap();
+        let connection = sender.connection(1).unwrap();
+        for _ in 0..3 {
+            connection.send_bytes(b"filler").post().unwrap();
+        }
+        let (memory, watch) = watched(&pattern(4096));
+        write(
+            &connection,
+            device.register(memory).unwrap(),
+            &target.remote().unwrap(),
+        );
+        drop(connection);
+        assert!(watch.is_alive());
+
+        for _ in 0..3 {
+            receiver.recv(PATIENCE).unwrap();
+        }
+        eventually("the buffer to be freed", || {
+            fails(sender.recv(BRIEFLY), ErrorKind::TimedOut, &[]);
+            (!watch.is_alive()).then_some(())
+        });
+    }
+}
+
+#[test]
+fn a_region_dropped_after_its_dropped_operation_is_unpinned_at_once() {
+    let pair = Pair::stalled(ConnectionOptions::new());
+    let registered = || pair.device.info().unwrap().registered;
+    let region = pair
+        .device
+        .alloc_exposed(4096, Access::REMOTE_WRITE)
+        .unwrap();
+    drop(
+        pair.near
+            .write(region.clone(), &pair.remote, 0)
+            .post()
+            .unwrap(),
+    );
+    let last = pair.near.write_bytes(b"x", &pair.remote, 0).post().unwrap();
+    pair.resume();
+    last.wait().unwrap();
+    let before = registered();
+    drop(region);
+    assert_eq!(before - registered(), 4096);
+}
+
+#[test]
+fn a_read_into_a_slice_that_reaches_past_the_end_moves_nothing() {
+    let pair = Pair::new();
+    pair.target.copy_in(0, &[1; 8192]);
+    let region = pair.device.alloc(6000).unwrap();
+    let read = pair.near.read(region.slice(4096..8192), &pair.remote, 4096);
+    let refusal = read.wait().unwrap_err();
+    assert_eq!(refusal.error.kind(), ErrorKind::OutOfBounds);
+    assert_eq!(*refusal.buffer, [0; 6000]);
+}
+
 #[test]
 fn a_timeout_hands_back_the_operation_which_can_still_succeed() {
     let (pair, region, _) = stalled_with_source();
@@ -107,14 +190,14 @@ fn aborting_hands_the_buffer_back() {
 }
 
 #[test]
-fn closing_the_device_hands_the_buffer_back_still_mapped() {
+fn aborting_the_device_hands_the_buffer_back_still_mapped() {
     let pair = Pair::stalled(ConnectionOptions::new());
     let write = pair
         .near
         .write(pair.device.alloc(4096).unwrap(), &pair.remote, 0)
         .post()
         .unwrap();
-    pair.device.close();
+    pair.device.abort();
     assert_eq!(*write.wait().unwrap_err().buffer, [0; 4096]);
     assert_eq!(pair.target.to_vec(..4), [0; 4]);
 }
@@ -233,7 +316,14 @@ fn objects_can_be_dropped_in_every_order() {
 fn handles_are_send_and_sync() {
     fn shareable<T: Send + Sync>() {}
     shareable::<(Device, Connection, Listener, Group, Grant, Error, Message)>();
-    shareable::<(Region, ReadOnlyRegion, ExposedRegion, OpaqueRegion)>();
+    shareable::<(
+        Region,
+        ReadOnlyRegion,
+        ExposedRegion,
+        OpaqueRegion,
+        Pool,
+        Piece,
+    )>();
     shareable::<(
         Operation<Region>,
         Operation<u64>,

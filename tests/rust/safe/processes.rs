@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::os::unix::thread::JoinHandleExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -13,30 +14,60 @@ use crate::common::*;
 
 const ROLE: &str = "FLATVERBS_TEST_CHILD";
 
+/// Starts a test in a process of its own.
+fn start_test(name: &str) -> Child {
+    Command::new(env::current_exe().unwrap())
+        .args(["--exact", "--nocapture", name])
+        .env(ROLE, "1")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
 /// Starts this test again in a process of its own. There, it returns `None`.
 fn start_child() -> Option<Child> {
-    if env::var_os(ROLE).is_some() {
-        return None;
-    }
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
-    Some(
-        command
-            .env(ROLE, "1")
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    )
+    let is_parent = env::var_os(ROLE).is_none();
+    is_parent.then(|| start_test(thread::current().name().unwrap()))
+}
+
+/// Waits for the child's one test to pass, and returns its standard error.
+fn passes(child: Child) -> String {
+    let output = child.wait_with_output().unwrap();
+    let [report, errors] =
+        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(
+        output.status.success() && report.contains(" 1 passed;"),
+        "{report}{errors}"
+    );
+    errors
 }
 
 /// Runs this test in a process of its own, where it must pass. There, it returns false.
 fn ran_alone() -> bool {
-    start_child().is_some_and(|child| {
-        let output = child.wait_with_output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success(), "{report}");
-        true
-    })
+    start_child().map(passes).is_some()
+}
+
+#[test]
+#[should_panic(expected = " 0 passed;")]
+fn a_child_that_runs_no_test_has_not_passed() {
+    passes(start_test("no_such_test"));
+}
+
+#[test]
+fn dropping_unfinished_work_is_reported_and_aborting_it_is_not() {
+    if let Some(errors) = start_child().map(passes) {
+        let lines: Vec<_> = errors.lines().collect();
+        assert!(
+            matches!(lines[..], [line] if line.contains("lost work")),
+            "{errors}"
+        );
+        return;
+    }
+    drop(Pair::new());
+    Pair::stalled(ConnectionOptions::new()).near.abort();
+    Pair::stalled(ConnectionOptions::new()).device.abort();
+    drop(Pair::stalled(ConnectionOptions::new()));
 }
 
 /// Dials a child that has opened a region to us and then waits for ever.
@@ -113,9 +144,9 @@ fn a_forked_child_that_drops_everything_leaves_the_parent_working() {
             let forked = |error: Error| error.kind() == ErrorKind::WrongProcess;
             let refused = pair.near.recv(None).is_err_and(forked)
                 && write.wait().map_err(Error::from).is_err_and(forked);
-            pair.device.close();
+            let closed = pair.device.close().is_ok();
             drop(pair);
-            libc::exit((!refused).into());
+            libc::exit((!(refused && closed)).into());
         }
         let mut status = -1;
         assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
@@ -137,6 +168,49 @@ fn handled_signals_neither_end_a_wait_nor_keep_it_from_timing_out() {
         waiter.is_finished().then_some(())
     });
     fails(waiter.join().unwrap(), ErrorKind::TimedOut, &[]);
+}
+
+#[test]
+fn handled_signals_do_not_cut_closing_short() {
+    static HANDLED: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn count(_: i32) {
+        HANDLED.fetch_add(1, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only counts, and no other test uses this signal.
+    unsafe { libc::signal(libc::SIGUSR2, count as *const () as usize) };
+    let closes: [fn(Device, Group) -> Result<()>; 3] = [
+        |_, group| group.connection(1)?.close(PATIENCE),
+        |_, group| group.close(PATIENCE),
+        |device, _| device.close(),
+    ];
+    for close in closes {
+        let options = GroupOptions::new().host("127.0.0.1").private_recvs(true);
+        let options = options.connection(ConnectionOptions::new().recv_depth(2));
+        let (ours, theirs) = (device(), device());
+        let [sender, receiver] =
+            [ours.group(0, 2, &options), theirs.group(1, 2, &options)].map(Result::unwrap);
+        let addresses = [sender.address().unwrap(), receiver.address().unwrap()];
+        sender.join(addresses).unwrap();
+        receiver.join(addresses).unwrap();
+        let connection = sender.connection(1).unwrap();
+        for number in 0..10 {
+            connection.send_bytes(&[number]).post().unwrap();
+        }
+
+        let closer = thread::spawn(move || close(ours, sender));
+        let target = theirs.alloc_exposed(1, Access::REMOTE_WRITE).unwrap();
+        crate::closing::until_it_refuses_work(&connection, &target.remote().unwrap());
+        let enough = HANDLED.load(Ordering::Relaxed) + 20;
+        eventually("20 signals", || {
+            // SAFETY: the thread has not been joined.
+            unsafe { libc::pthread_kill(closer.as_pthread_t(), libc::SIGUSR2) };
+            (closer.is_finished() || HANDLED.load(Ordering::Relaxed) >= enough).then_some(())
+        });
+        for number in 0..10 {
+            assert_eq!(receiver.recv(PATIENCE).unwrap().data, [number]);
+        }
+        closer.join().unwrap().unwrap();
+    }
 }
 
 #[tokio::test]

@@ -291,3 +291,46 @@ fn a_grant_dropped_after_its_connection_has_ended_frees_the_region() {
     drop(grant);
     assert!(!watch.is_alive());
 }
+
+#[test]
+fn a_grant_dropped_while_the_backlog_is_full_is_revoked() {
+    let options = ConnectionOptions::new().backlog(1).recv_depth(2);
+    let pair = Pair::with(options.post_timeout(BRIEFLY));
+    let (grant, watch) = granted(&pair);
+    let remote = grant.remote();
+    for _ in 0..2 {
+        pair.far.send_bytes(b"unread").wait().unwrap();
+    }
+    pair.far.send_bytes(b"unread").post().unwrap();
+    fails(
+        pair.far.send_bytes(b"").no_wait().post(),
+        ErrorKind::WouldBlock,
+        &[],
+    );
+    drop(grant);
+
+    for _ in 0..3 {
+        pair.near.recv(PATIENCE).unwrap();
+    }
+    pair.far.drain(PATIENCE).unwrap();
+    assert!(!watch.is_alive());
+    let write = pair.near.write_bytes(b"revoked", &remote, 0).wait();
+    fails(write, ErrorKind::RequestFailed, &[]);
+}
+
+#[test]
+fn neither_debug_nor_an_error_shows_a_key() {
+    let pair = Pair::new();
+    let key = 0x5ec2_e7ab;
+    let fields = sys::fv_remote_region {
+        rkey: key,
+        ..pair.remote.into()
+    };
+    let remote = RemoteRegion::try_from(fields).unwrap();
+    let write = pair.near.write_bytes(b"x", &remote, 0);
+    let mut shown = format!("{fields:?} {remote:?} {write:?} ");
+    shown += &format!("{:?}", write.wait().unwrap_err());
+    for secret in [format!("{key}"), format!("{key:x}")] {
+        assert!(!shown.contains(&secret), "{shown}");
+    }
+}
