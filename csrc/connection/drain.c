@@ -28,7 +28,7 @@ static void gather(const fv_connection *connection, fvi_evidence *evidence)
 
     if (device->card.explains_faults)
         fv_soft_explain(connection->local.qp_num, evidence->detail, sizeof(evidence->detail));
-    fvi_error_keep(&evidence->port, fvi_port_check_up(&device->port));
+    fvi_error_keep(&evidence->port, fvi_port_query_up(&device->port, &(fv_port_attr){0}));
 }
 
 static int move_to(const fv_connection *connection, uint32_t state)

@@ -68,7 +68,9 @@ int fv_connection_query(fv_connection *connection, fv_connection_info *info, siz
     };
 
     memcpy(ours.peer, connection->peer.name, sizeof(ours.peer));
-    count_pending(&member->sends, &ours);
+    /* A caller that only wants progress need not pay for the length of the backlog. */
+    if (size > offsetof(fv_connection_info, pending_send))
+        count_pending(&member->sends, &ours);
     fvi_engine_unlock(member->engine);
     fvi_sized_write(info, size, &ours, sizeof(ours));
     return 0;

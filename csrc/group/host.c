@@ -127,8 +127,12 @@ int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
 {
     const char *source = host ? "host" : "FLATVERBS_HOST";
     char variable[NI_MAXHOST];
+    int length = host ? 0 : fvi_variable_read(source, variable, sizeof(variable));
 
-    if (!host && fvi_variable_read(source, variable, sizeof(variable)))
+    if (length < 0)
+        return fvi_fail(EINVAL, "%s is longer than any host's name, %d bytes", source,
+                        NI_MAXHOST - 1);
+    if (length)
         host = variable;
     if (!host)
         return port->link != FV_ENDPOINT_SOFT && find_own(port, NULL, tcp_port, addresses)

@@ -81,7 +81,7 @@ int fvi_port_check_connectable(const fvi_port *port, int by_cm)
     return 0;
 }
 
-static int query_up(const fvi_port *port, fv_port_attr *attr)
+int fvi_port_query_up(const fvi_port *port, fv_port_attr *attr)
 {
     int result = fv_query_port(port->context, port->number, attr, sizeof(*attr));
 
@@ -89,13 +89,6 @@ static int query_up(const fvi_port *port, fv_port_attr *attr)
         return fvi_fail(ENETDOWN, "%s %s", fvi_port_text(port).text,
                         fvi_port_down_text(port, attr->state).text);
     return result;
-}
-
-int fvi_port_check_up(const fvi_port *port)
-{
-    fv_port_attr attr;
-
-    return query_up(port, &attr);
 }
 
 /* ---- The path to a peer ---- */
@@ -198,7 +191,7 @@ static bool needs_grh(const fvi_port *port, const fv_port_attr *attr, const fv_e
 int fvi_port_path(const fvi_port *port, const fv_endpoint *peer, fv_ah_attr *path)
 {
     fv_port_attr attr;
-    int result = query_up(port, &attr);
+    int result = fvi_port_query_up(port, &attr);
 
     if (result < 0)
         return result;

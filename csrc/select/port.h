@@ -41,8 +41,9 @@ int fvi_port_check_connectable(const fvi_port *port, int by_cm);
  * -ENODEV if our GID is gone. */
 int fvi_port_path(const fvi_port *port, const fv_endpoint *peer, fv_ah_attr *path);
 
-/* Returns 0 if the port is active now, else -ENETDOWN with a message that names the link. */
-int fvi_port_check_up(const fvi_port *port);
+/* Reads the port's attributes as they are now. Fails with -ENETDOWN, and a message that names the
+ * link, unless it is active. */
+int fvi_port_query_up(const fvi_port *port, fv_port_attr *attr);
 
 static inline bool fvi_port_state_is_up(uint32_t state)
 {

@@ -271,7 +271,8 @@ typedef struct fv_connection_info {
     uint32_t reserved; /* zero */
 } fv_connection_info;
 
-/* Fills the first `size` bytes of `info`. Works in every state. */
+/* Looks for finished work, and fills the first `size` bytes of `info`, which may be none. Works in
+ * every state, and does not count as having reported a failure. */
 int fv_connection_query(fv_connection *connection, fv_connection_info *info, size_t size);
 
 /* Refuses new posts, waits for the unfinished ones, and then tells the peer that this side has

@@ -142,12 +142,17 @@ static bool fails_thread(void)
     return false;
 }
 
+static bool is_service_thread(void)
+{
+    char name[16] = "";
+
+    prctl(PR_GET_NAME, name);
+    return strcmp(name, "fv-service") == 0;
+}
+
 int __wrap_pthread_create(void *thread, void *attributes, void *(*run)(void *), void *argument)
 {
-    char caller[16] = "";
-
-    prctl(PR_GET_NAME, caller);
-    if (strcmp(caller, "fv-service") == 0 ? fails_worker() : fails_thread())
+    if (is_service_thread() ? fails_worker() : fails_thread())
         return EAGAIN;
     return __real_pthread_create(thread, attributes, run, argument);
 }
@@ -161,11 +166,48 @@ void __wrap_fvi_hash_add(void *table, void *node, uint64_t key)
     is_in_hash = false;
 }
 
+/* The service thread sleeps on a completion channel or not as the threads happen to run. */
+static bool fails_takeover(void)
+{
+    RETURN_IF_DUE(background_takeover, true);
+    return false;
+}
+
+static _Thread_local int last_channel_fd = -1;
+
+int __real_fv_comp_channel_fd(void *channel);
+int __real_fv_req_notify_cq(void *cq, int solicited_only);
+
+int __wrap_fv_comp_channel_fd(void *channel)
+{
+    return last_channel_fd = __real_fv_comp_channel_fd(channel);
+}
+
+static bool fails_arming(void)
+{
+    RETURN_IF_DUE(fv_req_notify_cq, true);
+    return false;
+}
+
+int __wrap_fv_req_notify_cq(void *cq, int solicited_only)
+{
+    if (is_service_thread() ? fails_takeover() : fails_arming())
+        return fvi_fail(ENOMEM, "the sweep fails fv_req_notify_cq");
+    return __real_fv_req_notify_cq(cq, solicited_only);
+}
+
+static bool fails_watching(void)
+{
+    RETURN_IF_DUE(epoll_ctl, true);
+    return false;
+}
+
 int __wrap_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
-    if (operation == EPOLL_CTL_ADD) {
-        RETURN_IF_DUE(epoll_ctl, WITH(ENOSPC, -1));
-    }
+    bool is_takeover = fd == last_channel_fd && is_service_thread();
+
+    if (operation == EPOLL_CTL_ADD && (is_takeover ? fails_takeover() : fails_watching()))
+        return WITH(ENOSPC, -1);
     return __real_epoll_ctl(epoll_fd, operation, fd, event);
 }
 
@@ -288,7 +330,6 @@ VERB(fv_post_srq_recv, (void *a, void *b, void *c), (a, b, c))
 VERB(fv_query_device, (void *a, void *b, size_t c), (a, b, c))
 VERB(fv_query_gid_ex, (void *a, uint32_t b, uint32_t c, void *d, uint32_t e, size_t f), (a, b, c, d, e, f))
 VERB(fv_query_port, (void *a, uint8_t b, void *c, size_t d), (a, b, c, d))
-VERB(fv_req_notify_cq, (void *a, int b), (a, b))
 
 VERB_MAKES(fv_alloc_mw, (void *a, uint32_t b, void *c), (a, b, c))
 VERB_MAKES(fv_alloc_pd, (void *a, void *b), (a, b))

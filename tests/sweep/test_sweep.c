@@ -18,12 +18,13 @@ typedef int scene(void);
 static bool may_be_overcome(const char *function)
 {
     static const char *const functions[] = {
-        "fv_cm_get_cm_event", /* a listener takes the request at its next turn */
-        "accept4",            /* the client waits in the kernel's queue, and is tried again */
-        "event_allocation",   /* level 2 makes no use of a record of events */
-        "hash_growth",        /* the chains get longer */
-        "random_psn",         /* the clock will do */
-        "worker_thread",      /* another thread runs the job */
+        "fv_cm_get_cm_event",  /* a listener takes the request at its next turn */
+        "accept4",             /* the client waits in the kernel's queue, and is tried again */
+        "event_allocation",    /* level 2 makes no use of a record of events */
+        "background_takeover", /* the service thread goes on looking in */
+        "hash_growth",         /* the chains get longer */
+        "random_psn",          /* the clock will do */
+        "worker_thread",       /* another thread runs the job */
     };
 
     for (size_t i = 0; i < FVI_COUNT(functions); i++)

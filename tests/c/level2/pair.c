@@ -71,16 +71,23 @@ pair pair_by_endpoints(const fv_connection_options *options)
     return ends;
 }
 
+void dial_and_accept(pair *ends, const char *host, const fv_connection_options *options,
+                     fv_connection **client, fv_connection **server)
+{
+    fv_listener *listener;
+
+    assert_ok(fv_device_listen(ends->b.device, host, 0, options, &listener));
+    assert_ok(fv_device_dial(ends->a.device, host, fv_listener_port(listener), options, LONG_WAIT,
+                             client));
+    assert_ok(fv_listener_accept(listener, LONG_WAIT, server));
+    fv_listener_release(listener);
+}
+
 pair pair_by_dialling(const char *host, const fv_connection_options *options)
 {
     pair ends = pair_open();
-    fv_listener *listener;
 
-    assert_ok(fv_device_listen(ends.b.device, host, 0, options, &listener));
-    assert_ok(fv_device_dial(ends.a.device, host, fv_listener_port(listener), options, LONG_WAIT,
-                             &ends.a.connection));
-    assert_ok(fv_listener_accept(listener, LONG_WAIT, &ends.b.connection));
-    fv_listener_release(listener);
+    dial_and_accept(&ends, host, options, &ends.a.connection, &ends.b.connection);
     return ends;
 }
 

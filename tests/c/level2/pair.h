@@ -48,6 +48,10 @@ pair pair_by_endpoints(const fv_connection_options *options);
 pair pair_by_dialling(const char *host, const fv_connection_options *options);
 void pair_release(pair *ends);
 
+/* One more connection, from a's device to b's. */
+void dial_and_accept(pair *ends, const char *host, const fv_connection_options *options,
+                     fv_connection **client, fv_connection **server);
+
 /* Connects two new connections by their endpoints. */
 void connect_both(fv_connection *one, fv_connection *other);
 

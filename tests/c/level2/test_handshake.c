@@ -14,20 +14,6 @@
 
 #define GROUP_OPTIONS(...) (&(fv_group_options){.size = sizeof(fv_group_options), __VA_ARGS__})
 
-static const fvi_frame greeting_frame = {"greeting", "FVH", 1, 96};
-
-/* From the manual's table, and not by the library's writer. */
-static void write_greeting(fv_connection *connection, uint8_t spare, uint8_t *bytes)
-{
-    fv_endpoint endpoint;
-
-    memset(bytes, 0, 24);
-    memset(bytes + 24, spare, 20);
-    assert_ok(fv_connection_endpoint(connection, &endpoint));
-    assert_ok(fv_endpoint_to_bytes(&endpoint, FV_FORMAT_NATIVE, bytes + 44, 48));
-    fvi_frame_seal(&greeting_frame, bytes);
-}
-
 static bool is_silent(int fd)
 {
     return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) == 0;

@@ -1,5 +1,6 @@
 /* Level 2 on devices with awkward limits, as the recording libibverbs plays them. */
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "pair.h"
@@ -141,6 +142,61 @@ TEST(a_refused_post_fails_the_connection)
     release(&self);
 }
 
+TEST(a_passing_errno_from_the_move_to_rts_is_final)
+{
+    static const int errnos[] = {ETIMEDOUT, EAGAIN, EINTR};
+
+    for (size_t i = 0; i < sizeof(errnos) / sizeof(errnos[0]); i++) {
+        end self = open_looped("device rec0", NULL);
+        fv_connection *late;
+        fv_endpoint endpoint;
+        char config[64];
+
+        assert_ok(fv_connection_create(self.device, NULL, &late));
+        assert_ok(fv_connection_endpoint(late, &endpoint));
+        snprintf(config, sizeof(config), "device rec0; fail modify_qp %d after=1", errnos[i]);
+        setenv("RECORDING_CONFIG", config, 1);
+
+        int code = fv_connection_connect(late, &endpoint);
+
+        assert_true(code == -EHOSTUNREACH || code == -ENOMEM);
+        assert_fails(receive_nothing(late, LONG_WAIT), -code, "RTS");
+        fv_connection_release(late);
+        release(&self);
+    }
+}
+
+/* What a leak checker would count is the point of it, so it runs in a child that never gets there.
+ */
+static bool keeps_its_memory(const char *faults)
+{
+    end self = open_looped("device rec0", OPTIONS(.send_depth = 1));
+    fv_connection *connection = self.connection;
+    fv_remote_region granted;
+
+    assert_ok(fv_region_alloc(self.device, 4096, FV_REGION_GRANTABLE, &self.region));
+    assert_ok(fv_connection_grant(connection, self.region, 0, 64, FV_REMOTE_READ, &granted, 0));
+    setenv("RECORDING_CONFIG", faults, 1);
+    fv_connection_abort(connection);
+    return fv_region_close(self.region) == -EBUSY;
+}
+
+TEST(memory_is_let_go_only_once_the_queue_pair_is_stopped)
+{
+    static const char *const faults[] = {"device rec0; fail destroy_qp 16",
+                                         "device rec0; fail destroy_qp 16; fail modify_qp 16"};
+
+    for (int is_alive = 0; is_alive < 2; is_alive++) {
+        pid_t child = (pid_t)assert_ok(fork());
+        int status;
+
+        if (!child)
+            _exit(10 + keeps_its_memory(faults[is_alive]));
+        assert_ok(waitpid(child, &status, 0));
+        assert_int_equal(status, (10 + is_alive) << 8);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +206,8 @@ int main(void)
         cmocka_unit_test(device_memory_is_never_inlined),
         cmocka_unit_test(only_the_first_request_behind_a_read_is_fenced),
         cmocka_unit_test(a_refused_post_fails_the_connection),
+        cmocka_unit_test(a_passing_errno_from_the_move_to_rts_is_final),
+        cmocka_unit_test(memory_is_let_go_only_once_the_queue_pair_is_stopped),
     };
 
     close(mkstemp(log_path));
