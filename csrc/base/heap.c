@@ -54,14 +54,24 @@ static void absorb(fvi_heap *heap, fvi_heap_node *tree)
 
 void fvi_heap_add(fvi_heap *heap, fvi_heap_node *node, int64_t key)
 {
+    fvi_heap_node *latest = heap->latest;
+
     *node = (fvi_heap_node){.key = key};
-    absorb(heap, node);
+    if (!latest || latest->key <= key)
+        heap->latest = node;
+    /* Each below the one before, they form a chain, from which the first goes with no melding. */
+    if (latest && latest->key <= key)
+        meld(latest, node);
+    else
+        absorb(heap, node);
 }
 
 void fvi_heap_remove(fvi_heap *heap, fvi_heap_node *node)
 {
     if (!node->link)
         return;
+    if (heap->latest == node)
+        heap->latest = NULL;
     point(node->link, node->sibling);
     node->link = NULL;
     absorb(heap, meld_siblings(node->child));
