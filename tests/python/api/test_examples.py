@@ -22,6 +22,7 @@ def output_of(arguments):
     return subprocess.check_output(arguments, text=True, timeout=PATIENCE)
 
 
+@pytest.mark.processes
 def test_kv_cache_pages_go_from_python_to_rust(root, example):
     receiver = root / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/receive_pages"
     if not receiver.exists():
