@@ -1,4 +1,5 @@
-/* flatverbs._fast: the few things that are too slow in Python and CFFI. _fast.pyi describes it. */
+/* flatverbs._fast: the few things that Python and CFFI do too slowly, or cannot do. _fast.pyi
+ * describes it. */
 #ifndef FLATVERBS_PYTHON_FAST_H
 #define FLATVERBS_PYTHON_FAST_H
 
@@ -21,6 +22,7 @@ extern PyTypeObject *span_type;
 
 /* Each returns 0, or -1 with an exception set. */
 int add_span(PyObject *module);
+int add_lifetime(PyObject *module);
 int add_shortcuts(PyObject *module);
 
 static inline int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)

@@ -41,7 +41,6 @@ def declarations(include_dir: Path, header: str, seen: set[str]) -> Iterator[str
 def main(include_dir: str, output: str) -> None:
     ffi = FFI()
     ffi.cdef("\n".join(declarations(Path(include_dir), "flatverbs.h", set())))
-    ffi.cdef("void Py_IncRef(void *object);")  # for the immortal root in _lifetime.py
     ffi.set_source("flatverbs._native", PREAMBLE)
     ffi.emit_c_code(output)
 

@@ -13,9 +13,10 @@ from contextlib import suppress
 
 from ._arguments import c_string
 from ._errors import failure
-from ._waiting import UNFINISHED, Attempt, Descriptor, timed_out, unresolved
+from ._waiting import UNFINISHED, Attempt, Deadline, Descriptor, is_numeric, timed_out, unresolved
 
 _POLLS = 8
+_LONGEST_PAUSE = 0.01
 
 
 class _Waiter:
@@ -41,27 +42,32 @@ class Watcher:
     Going to sleep and waking costs far more than most operations take. So at first the tasks just
     try again for a few turns of the loop, and only then is the descriptor armed.
 
-    Only the first of each line is woken, and it wakes the next as it leaves. So the work for an
-    event does not grow with the number of tasks that share a connection.
+    Only the first of each line is woken, and it wakes the next as it leaves. In a group, only
+    the lines of the ranks that have changed are. So the work for an event grows neither with the
+    tasks that share a connection nor with the ranks.
     """
 
     def __init__(self, descriptor: Descriptor, loop: asyncio.AbstractEventLoop) -> None:
         self._descriptor = descriptor
         self._loop = loop
         self._fileno = descriptor.fileno()
-        self._lines: dict[object, list[_Waiter]] = {}
+        self._lines: dict[int | None, dict[object, list[_Waiter]]] = {}
         self.failure: Exception | None = None
         self._turn: asyncio.Handle | None = loop.call_soon(self._poll, _POLLS)
         descriptor.watchers[loop] = self
 
-    def join(self, line: object, waiter: _Waiter) -> None:
-        bisect.insort(self._lines.setdefault(line, []), waiter, key=lambda each: each.place)
+    def join(self, rank: int | None, line: object, waiter: _Waiter) -> None:
+        waiters = self._lines.setdefault(rank, {}).setdefault(line, [])
+        bisect.insort(waiters, waiter, key=lambda each: each.place)
 
-    def leave(self, line: object, waiter: _Waiter) -> None:
-        waiters = self._lines[line]
+    def leave(self, rank: int | None, line: object, waiter: _Waiter) -> None:
+        lines = self._lines[rank]
+        waiters = lines[line]
         waiters.remove(waiter)
         if not waiters:
-            del self._lines[line]
+            del lines[line]
+            if not lines:
+                del self._lines[rank]
         elif not self._loop.is_closed():
             waiters[0].wake()
         if not self._lines and not self.failure:
@@ -88,18 +94,22 @@ class Watcher:
         else:
             self._rearm()
 
-    def _wake(self) -> None:
-        for waiters in self._lines.values():
-            waiters[0].wake()
+    def _wake(self, ranks: list[int] | None = None) -> None:
+        for rank in self._lines if ranks is None else [None, *ranks]:
+            for waiters in self._lines.get(rank, {}).values():
+                waiters[0].wake()
 
     def _rearm(self) -> None:
-        self._descriptor.arm()
-        # Arming may have cleared an event that another thread's loop has not seen yet.
-        for other in self._descriptor.watchers.copy().values():
-            if other is not self:
-                with suppress(RuntimeError):
-                    other._loop.call_soon_threadsafe(other._wake)
-        self._wake()
+        ranks = None
+        try:
+            ranks = self._descriptor.arm()
+        finally:
+            # Arming may have cleared an event that another thread's loop has not seen yet.
+            for other in self._descriptor.watchers.copy().values():
+                if other is not self:
+                    with suppress(RuntimeError):
+                        other._loop.call_soon_threadsafe(other._wake, ranks)
+            self._wake(ranks)
 
 
 async def wait(
@@ -109,7 +119,7 @@ async def wait(
     loop = asyncio.get_running_loop()
     waiter = _Waiter(place)
     watcher = descriptor.watchers.get(loop) or Watcher(descriptor, loop)
-    watcher.join(line, waiter)
+    watcher.join(descriptor.rank, line, waiter)
     timer = None if timeout is None else loop.call_later(timeout, waiter.expire)
     try:
         while (result := attempt(0)) in UNFINISHED:
@@ -123,19 +133,28 @@ async def wait(
     finally:
         if timer is not None:
             timer.cancel()
-        watcher.leave(line, waiter)
+        watcher.leave(descriptor.rank, line, waiter)
+
+
+async def poll(attempt: Attempt, timeout: float | None) -> int:
+    """As `wait`, for an attempt that has no descriptor. It pauses for longer and longer."""
+    deadline, pause = Deadline(timeout), _LONGEST_PAUSE / 64
+    while (result := attempt(0)) in UNFINISHED:
+        if deadline.left() == 0:
+            raise timed_out(timeout)
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+    return result
 
 
 async def resolve(host: str, timeout: float | None) -> list[str]:
     """Returns a host's addresses. Only a name needs the loop's resolver."""
     c_string("host", host)
+    if is_numeric(host):
+        return [host]
     try:
-        try:
-            socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-            return [host]
-        except socket.gaierror:
-            lookup = asyncio.get_running_loop().getaddrinfo(host, 0, type=socket.SOCK_STREAM)
-            found = await asyncio.wait_for(lookup, timeout)
+        lookup = asyncio.get_running_loop().getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+        found = await asyncio.wait_for(lookup, timeout)
     except asyncio.TimeoutError:
         raise unresolved(host, timeout) from None
     except (socket.gaierror, UnicodeError) as error:

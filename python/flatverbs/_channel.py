@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 from ._arguments import integer, unsigned, word
 from ._endpoint import RemoteRegion
 from ._enums import Access, access_of
-from ._errors import Error, InvalidArgument, OutOfBounds, failure
+from ._errors import InvalidArgument, OutOfBounds
 from ._fast import Poster, with_shortcut
-from ._info import connection_info, query_connection
+from ._info import connection_info, failure_of, query_connection
 from ._memory import bytes_of, short_destination, words_of
 from ._native import ffi, lib
 from ._operation import Cells, Operation, Yielding
 from ._region import RegionSlice
-from ._waiting import UNFINISHED, Descriptor, persist
+from ._waiting import UNFINISHED, Descriptor, persist, runs_event_loop
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -28,26 +28,17 @@ _IMM: int = lib.FV_POST_IMM
 _NO_FENCE: int = lib.FV_POST_NO_FENCE
 
 
-def failure_of(handle: Any, result: int) -> Error:
-    """Returns the exception for a connection's result, with the device's status if it has one."""
-    error = failure(result)
-    try:
-        info = query_connection(handle)
-    except Error:
-        return error
-    if info.error == result:
-        error.status = info.status or None
-    return error
+Tail = tuple[int] | tuple[int, int]
+"""The last arguments of a post: its flags, and then its immediate if it can have one."""
 
 
-def _flags(fence: bool) -> int:
-    return 0 if fence else _NO_FENCE
+def _flags(fence: bool) -> Tail:
+    return (0 if fence else _NO_FENCE,)
 
 
-def _flags_and_imm(fence: bool, imm: int | None) -> tuple[int, int]:
-    if imm is None:
-        return _flags(fence), 0
-    return _flags(fence) | _IMM, unsigned("imm", imm, 32)
+def _flags_and_imm(fence: bool, imm: int | None) -> Tail:
+    flags = 0 if fence else _NO_FENCE
+    return (flags, 0) if imm is None else (flags | _IMM, unsigned("imm", imm, 32))
 
 
 def _require_local(verb: str, local: object) -> None:
@@ -96,8 +87,9 @@ class Channel(Poster):
     """Posts operations.
 
     Each method checks its arguments and returns an `Operation`. One that raises has done nothing,
-    and the connection goes on. They block only while the backlog is full. Effects come in the order
-    of posting, except that `fence=False` lets one overtake earlier reads and atomics.
+    and the connection goes on. They block only while the backlog is full, and never on a thread
+    that runs an event loop. Effects come in the order of posting, except that `fence=False` lets
+    one overtake earlier reads and atomics.
     """
 
     __slots__ = ("_cells", "_descriptor", "_granted", "_post_timeout")
@@ -113,14 +105,20 @@ class Channel(Poster):
 
     def _check(self, result: int) -> int:
         if result < 0:
-            raise failure_of(self._handle, result)
+            raise failure_of(self._handle, self._descriptor.rank, result)
         return result
 
-    def _post(self, operation: _O, region: object, post: Callable[..., int], *arguments: Any) -> _O:
-        """Posts by any C function, and waits for room if need be."""
-        ticket = post(self._handle, *arguments)
+    def _post(
+        self, operation: _O, region: object, post: Callable[..., int], tail: Tail, *arguments: Any
+    ) -> _O:
+        """Posts by any C function. If the backlog is full, it waits or goes beyond the limit."""
+        ticket = post(self._handle, *arguments, *tail)
         if ticket in UNFINISHED:
-            ticket = self._post_when_there_is_room(partial(post, self._handle, *arguments))
+            again = partial(post, self._handle, *arguments)
+            if runs_event_loop():
+                ticket = again(tail[0] | lib.FV_POST_OVERFLOW, *tail[1:])
+            else:
+                ticket = self._post_when_there_is_room(partial(again, *tail))
         operation._ticket = self._check(ticket)
         operation._channel = self
         operation._region = region
@@ -163,10 +161,10 @@ class Channel(Poster):
         """
         tail = _flags_and_imm(fence, imm)
         if isinstance(data, RegionSlice):
-            return self._post_from(Operation(), lib.fv_connection_send, data, *tail)
+            return self._post_from(Operation(), lib.fv_connection_send, tail, data)
         with _unregistered("send", data) as view, ffi.from_buffer(view) as start:
             post = lib.fv_connection_send_bytes
-            return self._post(Operation(), None, post, start, len(view), *tail)
+            return self._post(Operation(), None, post, tail, start, len(view))
 
     @with_shortcut
     def write(
@@ -184,12 +182,12 @@ class Channel(Poster):
         """
         tail = _flags_and_imm(fence, imm)
         if isinstance(local, RegionSlice):
-            return self._transfer("write", lib.fv_connection_write, local, remote, *tail)
+            return self._transfer("write", lib.fv_connection_write, local, remote, tail)
         with _unregistered("write", local) as view, ffi.from_buffer(view) as start:
             self._require_room("write", len(view), remote)
             target = remote._owner, remote._offset
             post = lib.fv_connection_write_bytes
-            return self._post(Operation(), None, post, start, len(view), *target, *tail)
+            return self._post(Operation(), None, post, tail, start, len(view), *target)
 
     @with_shortcut
     def read(
@@ -211,16 +209,17 @@ class Channel(Poster):
         post: Callable[..., int],
         local: RegionSlice,
         remote: RemoteRegion,
-        *tail: int,
+        tail: Tail,
     ) -> Operation[None]:
         self._require_room(verb, local._length, remote)
-        return self._post_from(Operation(), post, local, remote._owner, remote._offset, *tail)
+        return self._post_from(Operation(), post, tail, local, remote._owner, remote._offset)
 
     def _post_from(
-        self, operation: _O, post: Callable[..., int], local: RegionSlice, *rest: Any
+        self, operation: _O, post: Callable[..., int], tail: Tail, local: RegionSlice, *rest: Any
     ) -> _O:
         held = local._owner
-        return self._post(operation, held, post, held.handle, local._offset, local._length, *rest)
+        extent = local._offset, local._length
+        return self._post(operation, held, post, tail, held.handle, *extent, *rest)
 
     def write_many(
         self,
@@ -243,7 +242,7 @@ class Channel(Poster):
         _require_remote("write_many", remote)
         batch, _arrays = _batch(offsets, remote_offsets, sizes)
         post, tail = lib.fv_connection_write_many, _flags_and_imm(fence, imm)
-        return self._post_from(Operation(), post, local, remote._struct(), batch, *tail)
+        return self._post_from(Operation(), post, tail, local, remote._struct(), batch)
 
     def read_many(
         self,
@@ -260,7 +259,7 @@ class Channel(Poster):
         _require_remote("read_many", remote)
         batch, _arrays = _batch(offsets, remote_offsets, sizes)
         post = lib.fv_connection_read_many
-        return self._post_from(Operation(), post, local, remote._struct(), batch, _flags(fence))
+        return self._post_from(Operation(), post, _flags(fence), local, remote._struct(), batch)
 
     def _atomic(
         self, post: Callable[..., int], remote: RemoteRegion, fence: bool, *operands: int
@@ -272,7 +271,7 @@ class Channel(Poster):
         operation._value = cell.word
         target = remote._owner, remote._offset
         try:
-            self._post(operation, None, post, *target, *operands, cell.word, _flags(fence))
+            self._post(operation, None, post, _flags(fence), *target, *operands, cell.word)
         except BaseException:
             # An interrupt may have come just after the post succeeded.
             cell.ticket = query_connection(self._handle).last_ticket
@@ -328,7 +327,7 @@ class Channel(Poster):
         granted = ffi.new("fv_remote_region *")
         operation: Yielding[RemoteRegion] = Yielding()
         post = lib.fv_connection_grant
-        self._post_from(operation, post, local, access_of(access), granted, _flags(fence))
+        self._post_from(operation, post, _flags(fence), local, access_of(access), granted)
         operation._value = [RemoteRegion._of(granted)]
         self._granted[granted.rkey] = local._owner
         return operation
@@ -337,6 +336,6 @@ class Channel(Poster):
         """Withdraws a grant. Once that has finished, using its key fails the peer's connection."""
         _require_remote("revoke", granted)
         operation: Operation[None] = Operation()
-        self._post(operation, None, lib.fv_connection_revoke, granted._owner, _flags(fence))
+        self._post(operation, None, lib.fv_connection_revoke, _flags(fence), granted._owner)
         operation._region = self._granted.pop(granted.rkey, None)
         return operation

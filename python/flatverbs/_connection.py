@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import atexit
-import errno
-from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 from ._arguments import c_string, unsigned
-from ._channel import Channel, failure_of
+from ._channel import Channel
 from ._closing import Draining
 from ._endpoint import Endpoint
 from ._enums import ConnectionState
-from ._errors import Closed, Error, WrongProcess
-from ._info import ConnectionInfo, connection_info, query_connection
-from ._lifetime import Claim, sweep
+from ._errors import WrongProcess
+from ._exit import WorkClaim
+from ._info import ConnectionInfo, connection_info, failure_of, query_connection
+from ._lifetime import sweep
 from ._message import Inbox, Message
 from ._native import ffi, lib
 from ._operation import Cells, Operation
-from ._waiting import NAP_NS, Deadline, Descriptor, persist
-
-CLOSE_TIMEOUT = 10.0
-LOOP_LINGER_NS = 5_000_000
-"""How long closing may hold up an event loop, while it waits for the peer to hang up too."""
-_EXIT_TIMEOUT = 1.0
-
-_connections: WeakValueDictionary[int, Connection] = WeakValueDictionary()
+from ._waiting import Descriptor, persist
 
 
 class Connection(Channel, Draining):
@@ -35,7 +25,7 @@ class Connection(Channel, Draining):
 
     It comes from `Device.connection`, `Device.dial`, `Listener.accept` or a `Group`. The first
     failure ends it, and every later call raises that, once the messages that had arrived are read.
-    A `with` block closes it, or aborts it if the block raises. Dropping it aborts it.
+    A `with` block closes it, or aborts it if the block raises anything but `SystemExit`.
     """
 
     __slots__ = ("__weakref__", "_inbox")
@@ -44,8 +34,13 @@ class Connection(Channel, Draining):
         self, handle: Any, descriptor: Descriptor, cells: Cells, post_timeout: float | None
     ) -> None:
         super().__init__(handle, descriptor, cells, post_timeout)
-        self._inbox = Inbox(handle, lib.fv_connection_recv, descriptor, partial(failure_of, handle))
-        _connections[id(self)] = self
+        rank = descriptor.rank
+        self._inbox = Inbox(
+            handle,
+            lib.fv_connection_recv,
+            descriptor,
+            lambda code, _: failure_of(handle, rank, code),
+        )
 
     @property
     def endpoint(self) -> Endpoint:
@@ -107,63 +102,25 @@ class Connection(Channel, Draining):
         """Blocks until everything that has been posted so far has finished."""
         if ticket := query_connection(self._handle).last_ticket:
             self._last(ticket).wait(timeout)
-        sweep(thorough=True)
+        sweep()
 
     async def drain_async(self, timeout: float | None = None) -> None:
         """As `drain`, on the running event loop."""
         if ticket := query_connection(self._handle).last_ticket:
             await self._last(ticket).wait_async(timeout)
-        sweep(thorough=True)
+        sweep()
 
-    def _unfinished(self) -> Operation[None] | None:
-        """Returns the last operation if closing has to wait for it."""
-        with suppress(WrongProcess):
-            info = query_connection(self._handle)
-            if info.finished_ticket < info.last_ticket and info.state < ConnectionState.FAILED:
-                return self._last(info.last_ticket)
-        return None
+    def _shutdown(self, timeout_ns: int) -> int:
+        return int(lib.fv_connection_shutdown(self._handle, timeout_ns))
 
-    def _finish(self, timeout: float | None) -> None:
-        if operation := self._unfinished():
-            with suppress(Closed, WrongProcess):
-                operation.wait(timeout)
-
-    async def _finish_async(self, timeout: float | None) -> None:
-        if operation := self._unfinished():
-            with suppress(Closed, WrongProcess):
-                await operation.wait_async(timeout)
-
-    def _close_now(self, linger_ns: int) -> None:
-        # Only what other threads posted meanwhile can be unfinished, and their waits tell them.
-        result = lib.fv_connection_close(self._handle, linger_ns)
-        if result not in (-errno.ETIMEDOUT, -errno.EINTR):
-            self._check(result)
-
-    def close(self, timeout: float | None = CLOSE_TIMEOUT) -> None:
-        """Waits for unfinished operations, and closes. Closing again does nothing.
-
-        If one of them fails or the time runs out, it raises that, and is closed all the same.
-        Waiters are woken, unread messages are dropped, and the device is done with all memory.
-        """
-        try:
-            self._finish(timeout)
-            self._close_now(NAP_NS)
-        finally:
-            self.abort()
-
-    async def close_async(self, timeout: float | None = CLOSE_TIMEOUT) -> None:
-        """As `close`, on the running event loop."""
-        try:
-            await self._finish_async(timeout)
-            self._close_now(LOOP_LINGER_NS)
-        finally:
-            self.abort()
+    async def _shutdown_async(self, timeout: float | None) -> int:
+        return await self._descriptor.persist(self._shutdown, timeout, line="shutdown")
 
     def abort(self) -> None:
         """Closes at once. Unfinished operations may or may not have taken effect."""
         lib.fv_connection_abort(self._handle)
         self._forget()
-        sweep(thorough=True)
+        sweep()
 
     def _forget(self) -> None:
         self._granted.clear()
@@ -178,22 +135,21 @@ class Connection(Channel, Draining):
         return f"<flatverbs.Connection {info.local.qp_num:#x}{peer}, {info.state.name.lower()}>"
 
 
-def connection_claim() -> Claim:
-    """Returns the claim for a connection of the caller's, which keeps its cells alive."""
-    return Claim("fv_connection", lib.fv_connection_release, Cells())
+class ConnectionClaim(WorkClaim):
+    """The claim for a connection of the caller's, which keeps its cells alive."""
 
+    __slots__ = ()
 
-def own_connection(claim: Claim, handle: Any, post_timeout: float | None) -> Connection:
-    """Wraps the handle that such a claim has acquired."""
-    descriptor = Descriptor(handle, lib.fv_connection_fd, lib.fv_connection_arm)
-    return Connection(handle, descriptor, claim.kept, post_timeout)
+    noun = "connection"
+    shutdown = lib.fv_connection_shutdown
 
+    def __init__(self, device: Any) -> None:
+        super().__init__(lib.fv_connection_release, Cells(), device)
 
-@atexit.register
-def _finish_at_exit() -> None:
-    """Gives a program's last, unwaited sends a moment to leave, as a socket's would."""
-    deadline = Deadline(_EXIT_TIMEOUT)
-    for reference in _connections.valuerefs():
-        if connection := reference():
-            with suppress(Error):
-                connection._finish(deadline.left())
+    def connections(self) -> list[Any]:
+        return [self.out[0]]
+
+    def wrap(self, handle: Any, post_timeout: float | None) -> Connection:
+        """Returns the object for the handle that this watches."""
+        descriptor = Descriptor(handle, lib.fv_connection_fd, lib.fv_connection_arm)
+        return Connection(handle, descriptor, self.kept, post_timeout)

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from ._arguments import c_string, encoded, nanoseconds, sized, unsigned
-from ._closing import Resource
-from ._connection import Connection, connection_claim, own_connection
+from ._arguments import c_string, nanoseconds, sized, unsigned
+from ._closing import Draining
+from ._connection import Connection, ConnectionClaim
 from ._enums import Access, access_of
 from ._errors import OutOfBounds, Refused, Unreachable, check
-from ._group import Group
+from ._exit import watch_child_exit
+from ._group import Group, GroupClaim
 from ._info import DeviceInfo, device_info
-from ._lifetime import Claim, sweep
+from ._lifetime import Claim, devices, sweep
 from ._listener import Listener
 from ._memory import Pin, pin_memory, words_of
 from ._native import ffi, lib
 from ._options import ConnectionOptions, Settings
 from ._region import Region, RegionSlice, make_region, unpin_all
-from ._waiting import Deadline, call_aside, unresolved
+from ._waiting import Deadline, call_aside, is_numeric, unresolved
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer, Unpack
@@ -61,11 +61,6 @@ def _pin(source: object) -> Pin:
     return pin_memory(source.memory if isinstance(source, RegionSlice) else source)
 
 
-def _is_numeric(host: str) -> bool:
-    raw = encoded("host", host)
-    return b":" in raw or raw.replace(b".", b"").isdigit()
-
-
 def open(
     name: str | None = None,
     *,
@@ -85,13 +80,17 @@ def open(
             setattr(options, field, unsigned(field, value, 8) or lib.FV_OPTION_ZERO)
     create = partial(lib.fv_device_open, c_string("name", name), options)
     claim = Claim("fv_device", lib.fv_device_release, gid_text)
-    return Device(claim.acquire(lambda out: check(create(out))))
+    handle = claim.acquire(lambda out: check(create(out)))
+    devices[int(ffi.cast("uintptr_t", handle))] = handle
+    watch_child_exit()
+    return Device(handle)
 
 
-class Device(Resource):
+class Device(Draining):
     """An open port, from `flatverbs.open`.
 
-    What is made from it keeps it open, so it may be dropped. Closing it closes all of that.
+    What is made from it keeps it open, so it may be dropped. Closing it closes all of that. A
+    `with` block closes it, or aborts it if the block raises anything but `SystemExit`.
     """
 
     __slots__ = ("__weakref__", "_closed", "_handle", "_name", "_port")
@@ -121,7 +120,7 @@ class Device(Resource):
 
     @property
     def closed(self) -> bool:
-        """Whether `close` has been called."""
+        """Whether it has been closed or aborted."""
         return self._closed
 
     def _region(self, pin: Pin | None, access: int, register: Any, *arguments: Any) -> Region:
@@ -142,8 +141,8 @@ class Device(Resource):
         """Registers a contiguous buffer, DLPack tensor or `__cuda_array_interface__` array.
 
         `remote` is what peers may do: any of `"r"` (read), `"w"` (write) and `"a"` (atomics). The
-        region keeps the memory alive, and stops it from being resized. It cannot stop torch's
-        `share_memory_`, `ctypes.resize` or a GPU tensor's `resize_`, so do those first.
+        region keeps the memory alive, and stops it from being resized. Call a torch tensor's
+        `share_memory_` before registering it.
         """
         return self._register_pin(_pin(memory), remote, options)
 
@@ -232,10 +231,10 @@ class Device(Resource):
 
     def connection(self, **options: Unpack[ConnectionOptions]) -> Connection:
         """Makes a connection that has no peer yet. Exchange its `endpoint`, and `connect` it."""
-        settings, claim = Settings(options), connection_claim()
+        settings, claim = Settings(options), ConnectionClaim(self._handle)
         create = partial(lib.fv_connection_create, self._handle, settings.struct)
         handle = claim.acquire(lambda out: check(create(out)))
-        return own_connection(claim, handle, settings.post_timeout)
+        return claim.wrap(handle, settings.post_timeout)
 
     def dial(
         self,
@@ -247,7 +246,7 @@ class Device(Resource):
         """Connects to a listener. The connection raises `PeerClosed` when that side goes away."""
         deadline, connection = Deadline(timeout), self.connection(**options)
         try:
-            if _is_numeric(host):
+            if is_numeric(host):
                 connection._dial(host, port)
             elif call_aside(partial(connection._dial, host, port), deadline):
                 timeout = deadline.left()
@@ -295,7 +294,7 @@ class Device(Resource):
         settings = Settings(options)
         address = c_string("host", host), unsigned("port", port, 16)
         create = partial(lib.fv_device_listen, self._handle, *address, settings.struct)
-        claim = Claim("fv_listener", lib.fv_listener_release)
+        claim = Claim("fv_listener", lib.fv_listener_release, device=self._handle)
         handle = claim.acquire(lambda out: check(create(out)))
         return Listener(self, handle, host, settings.post_timeout)
 
@@ -313,30 +312,38 @@ class Device(Resource):
         """Makes rank `rank` of a job of `size`. Gather every rank's `address`, and `join`.
 
         It listens for peers on `host` (default: `FLATVERBS_HOST`, else an address that suits the
-        device), who have `connect_timeout` seconds to answer. With `private_recvs`, one rank's
-        unread messages cannot hold up another's. All ranks must use the same options.
+        device), who have `connect_timeout` seconds to answer. With `private_recvs`, each
+        connection has receive buffers of its own. All ranks must use the same options.
         """
         settings, struct = Settings(options), sized("fv_group_options")
         struct.host = host_text = c_string("host", host)
         struct.connection = settings.struct
         struct.port = unsigned("port", port, 16)
         struct.flags = lib.FV_GROUP_PRIVATE_RECVS if private_recvs else 0
-        patience = math.inf if connect_timeout is None else connect_timeout
+        patience = float("inf") if connect_timeout is None else connect_timeout
         struct.connect_timeout_ns = nanoseconds("connect_timeout", patience) or 1
         place = unsigned("rank", rank, 32), unsigned("size", size, 32)
-        claim = Claim("fv_group", lib.fv_group_release, {})
+        claim = GroupClaim(self._handle)
         handle = claim.acquire(
             lambda out: check(lib.fv_group_create(self._handle, *place, struct, out))
         )
         del host_text  # C has read it
         return Group(self, claim, handle, settings.post_timeout)
 
-    def close(self) -> None:
-        """Closes everything made from the device, and aborts work in flight."""
+    def _shutdown(self, timeout_ns: int) -> int:
+        return int(lib.fv_device_shutdown(self._handle, timeout_ns))
+
+    async def _shutdown_async(self, timeout: float | None) -> int:
+        from ._aio import poll
+
+        return await poll(self._shutdown, timeout)
+
+    def abort(self) -> None:
+        """Closes all that was made from it at once. Unfinished work may or may not take effect."""
         self._closed = True
         lib.fv_device_close(self._handle)
         unpin_all(self._handle)
-        sweep(thorough=True)
+        sweep()
 
     def __repr__(self) -> str:
         return f"<flatverbs.Device {self._name}:{self._port}{', closed' if self._closed else ''}>"

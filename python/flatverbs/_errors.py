@@ -14,6 +14,9 @@ class Error(Exception):
     status: int | None = None
     """The status of the work completion behind it, if the device reported one."""
 
+    rank: int | None = None
+    """The rank of a group whose connection it is about, where that is known."""
+
     posted: int = 0
     """After `flatverbs.verbs` has failed to post several requests, how many of them went."""
 
@@ -131,6 +134,9 @@ class PeerClosed(Error, ConnectionResetError):
 
     errno = codes.ECONNRESET
 
+    clean: bool | None = None
+    """True if it closed in order, False if it died or aborted, None if that cannot be known."""
+
 
 class Refused(Error, ConnectionRefusedError):
     """Nobody listens at that address, or the listener turned the connection down."""
@@ -168,6 +174,7 @@ class SystemFailure(Error, OSError):
 
 _KINDS: dict[int | None, type[Error]] = {kind.errno: kind for kind in Error.__subclasses__()} | {
     codes.EPERM: AccessDenied,
+    codes.ENOBUFS: OutOfMemory,
     codes.ENOSYS: Unsupported,
     codes.EHOSTUNREACH: Unreachable,
     codes.EADDRNOTAVAIL: Unreachable,

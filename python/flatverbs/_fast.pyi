@@ -1,4 +1,4 @@
-"""What span.c and shortcuts.c provide. An `address` must stay valid while its object lives."""
+"""What the C files of python/ provide. An `address` must stay valid while its object lives."""
 
 from collections.abc import Callable, Sized
 from typing import Any, Final, TypeVar
@@ -36,3 +36,32 @@ def with_shortcut(general: _F, /) -> _F:
 
 def configure(operation: type[Ticket], abandoned: Sized, nap_ns: int, /) -> None:
     """Says what posts return, when a wait has regions to sweep, and how long C may sleep."""
+
+roots: set[Any]
+"""Lives until the process ends."""
+
+class Holder:
+    """The base of claims. One that is collected with its C object unreleased joins `roots`."""
+
+    out: Final[Any]
+    kept: Any
+    def __init__(self, out: Any, release: Callable[[Any], int | None], kept: object, /) -> None: ...
+    def release(self) -> int | None:
+        """Releases `out[0]` unless that is done, drops `kept`, and leaves `roots`, in one step.
+
+        Returns 0; or C's refusal, and nothing changes; or None while another call is at it. A
+        release function in Python is called again after it has raised, so it must use `once`.
+        """
+
+def uninterrupted(function: _F, /) -> _F:
+    """Makes `function` start again if a signal handler raises in it, and raise that at its end.
+
+    Handlers run only as a function starts, after a call, and where a loop turns. So statements with
+    none of these between them are one step, and `function` must bear repeating after any step.
+    """
+
+def finalizer(function: _F, /) -> _F:
+    """As `uninterrupted`, but the code that the finalizer has interrupted gets the exception."""
+
+def shut_down_last(devices: list[int], timeout_ns: int, /) -> None:
+    """Has the devices at these addresses shut down once the interpreter has gone."""

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import errno
 import operator
-import time
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ._closing import Draining, Resource
-from ._connection import CLOSE_TIMEOUT, LOOP_LINGER_NS, Connection
-from ._errors import DecodeError, Error, OutOfBounds, Timeout, check, failure
-from ._info import GroupInfo, group_info
-from ._lifetime import Claim, sweep, tie
+from ._connection import Connection
+from ._errors import DecodeError, Error, OutOfBounds, check, failure, text_of
+from ._exit import WorkClaim
+from ._info import GroupInfo, failure_of, group_info, query_connection
+from ._lifetime import sweep, tie
 from ._memory import copy_of
 from ._message import Inbox, Message
 from ._native import ffi, lib
 from ._operation import Cells
-from ._waiting import NAP_NS, Deadline, Descriptor, persist
+from ._waiting import Descriptor, persist
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
+
+    from ._store import Store
 
 
 class Communicator(Protocol):
@@ -30,28 +32,40 @@ class Communicator(Protocol):
     def allgather(self, value: Any, /) -> Iterable[Any]: ...
 
 
-class Store(Protocol):
-    """What `Group.join_store` uses of a store. For a missing key, `get` waits or gives None."""
-
-    def set(self, key: str, value: Any, /) -> object: ...
-
-    def get(self, key: str, /) -> Any: ...
+def _connection(group: Any, rank: int) -> Any:
+    out = ffi.new("fv_connection **")
+    check(lib.fv_group_connection(group, rank, out))
+    return out[0]
 
 
-def _fetch(store: Store, key: str, deadline: Deadline) -> bytes:
-    pause = 0.001
-    while (value := store.get(key)) is None:
-        if deadline.left() == 0:
-            raise Timeout(
-                f"cannot join the group: nobody has set {key!r} in the store; "
-                "check that this rank has started, and uses the same prefix"
-            )
-        time.sleep(pause)
-        pause = min(2 * pause, 0.1)
+def _recv_failure(group: Any, result: int, rank: int | None) -> Error:
+    """Returns the exception for a receive. A `result` of 0 stands for what ended that rank."""
+    if rank is None:
+        return failure(result)
+    message = text_of(lib.fv_last_error())
     try:
-        return bytes.fromhex(value if isinstance(value, str) else value.decode())
-    except ValueError:
-        raise DecodeError(f"cannot join the group: {key!r} in the store is no address") from None
+        member = _connection(group, rank)
+    except Error:  # it has not joined yet, or has just been closed
+        member = None
+    result = result or (member and query_connection(member).error) or -errno.ECONNRESET
+    error = failure_of(member, rank, result, message) if member else failure(result, message)
+    error.rank = rank
+    return error
+
+
+class GroupClaim(WorkClaim):
+    """The claim for a group, which keeps the pointer and cells of each member that Python uses."""
+
+    __slots__ = ()
+
+    noun = "group"
+    shutdown = lib.fv_group_shutdown
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(lib.fv_group_release, {}, device)
+
+    def connections(self) -> list[Any]:
+        return [pointer for pointer, _ in self.kept.copy().values()]
 
 
 class Group(Draining):
@@ -59,7 +73,7 @@ class Group(Draining):
 
     A connection is made at its first use on either side, whatever the other side is doing. A rank
     that fails ends only its own connections. A `with` block closes them all, or aborts them if the
-    block raises.
+    block raises anything but `SystemExit`.
     """
 
     __slots__ = (
@@ -68,16 +82,20 @@ class Group(Draining):
     )
 
     def __init__(
-        self, device: Resource, claim: Claim, handle: Any, post_timeout: float | None
+        self, device: Resource, claim: GroupClaim, handle: Any, post_timeout: float | None
     ) -> None:
         info = group_info(handle)
         self._device, self._closed = device, False
         self._rank, self._size = info.rank, info.size
         self._handle = handle
-        self._cells: dict[int, Cells] = claim.kept
+        self._cells: dict[int, tuple[Any, Cells]] = claim.kept
         self._post_timeout = post_timeout
-        self._descriptor = Descriptor(handle, lib.fv_group_fd, lib.fv_group_arm)
-        self._inbox = Inbox(handle, lib.fv_group_recv, self._descriptor, failure)
+        self._descriptor = Descriptor(
+            handle, lib.fv_group_fd, lib.fv_group_arm, lib.fv_group_changed
+        )
+        self._inbox = Inbox(
+            handle, lib.fv_group_recv, self._descriptor, partial(_recv_failure, handle)
+        )
         self._members: dict[int, Connection] = {}
 
     @property
@@ -127,12 +145,12 @@ class Group(Draining):
     ) -> None:
         """Joins through a store with `set` and `get`, such as torch's `TCPStore` or Redis.
 
-        The keys are `prefix/RANK`, and stay in the store: give each group its own prefix. A store
-        whose `get` waits for the key applies its own timeout.
+        The keys start with `prefix/`, and stay in the store. It waits for a rank to replace what an
+        earlier group or run has left there. A store whose `get` waits applies its own timeout.
         """
-        deadline = Deadline(timeout)
-        store.set(f"{prefix}/{self._rank}", self.address.hex())
-        self.join(_fetch(store, f"{prefix}/{rank}", deadline) for rank in range(self._size))
+        from ._store import Rendezvous
+
+        self.join(Rendezvous(store, prefix, self.address, timeout).gather(self._rank, self._size))
 
     def __len__(self) -> int:
         return self._size
@@ -144,13 +162,12 @@ class Group(Draining):
     def _member(self, rank: int) -> Connection:
         if not 0 <= rank < self._size:
             raise OutOfBounds(f"the group has ranks 0 to {self._size - 1}, and no rank {rank}")
-        out = ffi.new("fv_connection **")
-        check(lib.fv_group_connection(self._handle, rank, out))
-        cells = self._cells.setdefault(rank, Cells())
-        return Connection(tie(out[0], self._handle), self._descriptor, cells, self._post_timeout)
+        _, cells = self._cells.setdefault(rank, (_connection(self._handle, rank), Cells()))
+        handle = tie(_connection(self._handle, rank), self._handle)
+        return Connection(handle, self._descriptor.for_rank(rank), cells, self._post_timeout)
 
     def connect_all(self, timeout: float | None = None) -> None:
-        """Connects to every other rank now. Raises a failure once the rest have settled."""
+        """Connects to every other rank now. Raises a failure once the rest are done."""
         check(persist(partial(lib.fv_group_connect_all, self._handle), timeout))
 
     async def connect_all_async(self, timeout: float | None = None) -> None:
@@ -159,45 +176,22 @@ class Group(Draining):
         check(await self._descriptor.persist(attempt, timeout, line=self))
 
     def recv(self, timeout: float | None = None) -> Message:
-        """Blocks for the oldest message from any rank, which its `rank` names."""
+        """Blocks for the oldest message from any rank, which its `rank` names.
+
+        Raises `PeerClosed` once for each connected rank that dies or aborts, and then serves the
+        others. Once every other rank has connected and ended, it raises that every time.
+        """
         return self._inbox.take(timeout)
 
     async def recv_async(self, timeout: float | None = None) -> Message:
         """As `recv`, on the running event loop. Cancelling it loses no message."""
         return await self._inbox.take_async(timeout)
 
-    def _close_now(self, failures: list[Error], linger_ns: int) -> None:
-        result = lib.fv_group_close(self._handle, linger_ns)
-        if failures:
-            raise failures[0]
-        if result not in (-errno.ETIMEDOUT, -errno.EINTR):
-            check(result)
+    def _shutdown(self, timeout_ns: int) -> int:
+        return int(lib.fv_group_shutdown(self._handle, timeout_ns))
 
-    def close(self, timeout: float | None = CLOSE_TIMEOUT) -> None:
-        """As `Connection.close`, for all ranks. One's failure does not cut the others short."""
-        deadline, failures = Deadline(timeout), []
-        try:
-            for member in self._members.copy().values():
-                try:
-                    member._finish(deadline.left())
-                except Error as error:
-                    failures.append(error)
-            self._close_now(failures, NAP_NS)
-        finally:
-            self.abort()
-
-    async def close_async(self, timeout: float | None = CLOSE_TIMEOUT) -> None:
-        """As `close`, on the running event loop."""
-        deadline, failures = Deadline(timeout), []
-        try:
-            for member in self._members.copy().values():
-                try:
-                    await member._finish_async(deadline.left())
-                except Error as error:
-                    failures.append(error)
-            self._close_now(failures, LOOP_LINGER_NS)
-        finally:
-            self.abort()
+    async def _shutdown_async(self, timeout: float | None) -> int:
+        return await self._descriptor.persist(self._shutdown, timeout, line="shutdown")
 
     def abort(self) -> None:
         """Closes at once. Unfinished operations may or may not have taken effect."""
@@ -206,7 +200,7 @@ class Group(Draining):
         for member in self._members.copy().values():
             member._forget()
         self._inbox.rescued.clear()
-        sweep(thorough=True)
+        sweep()
 
     def __repr__(self) -> str:
         state = ", closed" if self.closed else ""

@@ -8,8 +8,10 @@ from typing import Any
 
 from ._endpoint import Endpoint, Gid, gid_of
 from ._enums import ConnectionState, Features, Link
-from ._errors import check, text_of
+from ._errors import Error, PeerClosed, check, failure, text_of
 from ._native import ffi, lib
+
+_CLEAN = {lib.FV_PEER_END_CLEAN: True, lib.FV_PEER_END_ABRUPT: False}
 
 
 class DeviceInfo(SimpleNamespace):
@@ -90,6 +92,21 @@ def _fields(kind: type, struct: Any, **converted: object) -> dict[str, object]:
 def query_connection(handle: Any) -> Any:
     """Returns the `fv_connection_info` as C has it."""
     return _query("fv_connection_info", lib.fv_connection_query, handle)
+
+
+def failure_of(handle: Any, rank: int | None, result: int, message: str | None = None) -> Error:
+    """Returns the exception for a connection's result, with what the connection knows of it."""
+    error = failure(result, message)
+    error.rank = rank
+    try:
+        info = query_connection(handle)
+    except Error:
+        return error
+    if info.error == result:
+        error.status = info.status or None
+    if isinstance(error, PeerClosed):
+        error.clean = _CLEAN.get(info.peer_end)
+    return error
 
 
 def device_info(handle: Any) -> DeviceInfo:

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._closing import Resource
-from ._connection import Connection, connection_claim, own_connection
-from ._errors import check
+from ._connection import Connection, ConnectionClaim
+from ._fast import uninterrupted
 from ._native import lib
-from ._waiting import Descriptor, persist
+from ._waiting import Arrivals, Descriptor
+
+if TYPE_CHECKING:
+    from ._device import Device
 
 
 class Listener(Resource):
     """Connects clients in the background, from `Device.listen` until it is closed or dropped."""
 
     __slots__ = (
-        *("__weakref__", "_closed", "_descriptor", "_device"),
+        *("__weakref__", "_accepted", "_closed", "_descriptor", "_device"),
         *("_handle", "_host", "_post_timeout"),
     )
 
-    def __init__(
-        self, device: Resource, handle: Any, host: str, post_timeout: float | None
-    ) -> None:
+    def __init__(self, device: Device, handle: Any, host: str, post_timeout: float | None) -> None:
         self._device = device
         self._handle = handle
         self._host = host
         self._post_timeout = post_timeout
-        self._descriptor = Descriptor(handle, lib.fv_listener_fd, None)
+        self._descriptor = Descriptor(handle, lib.fv_listener_fd)
+        self._accepted: Arrivals[Connection] = Arrivals()
         self._closed = False
 
     @property
@@ -45,29 +46,31 @@ class Listener(Resource):
         """Whether it or its device has been closed."""
         return self._closed or self._device.closed
 
-    def _attempt(self, accepted: list[Connection], timeout_ns: int) -> int:
-        claim, results = connection_claim(), []
-        accept = partial(lib.fv_listener_accept, self._handle, timeout_ns)
-        if handle := claim.acquire(lambda out: results.append(accept(out))):
-            accepted.append(own_connection(claim, handle, self._post_timeout))
-        return int(results[0])
+    def _fetch(self, timeout_ns: int) -> int:
+        claim = ConnectionClaim(self._device._handle)
+        try:
+            return int(lib.fv_listener_accept(self._handle, timeout_ns, claim.out))
+        finally:
+            if handle := claim.out[0]:
+                self._keep(claim, handle)
+
+    @uninterrupted
+    def _keep(self, claim: ConnectionClaim, handle: Any) -> None:
+        self._accepted += [claim.wrap(claim.watch(handle), self._post_timeout)]
 
     def accept(self, timeout: float | None = None) -> Connection:
         """Blocks until a client is connected, or raises `Timeout`. Other threads run meanwhile."""
-        accepted: list[Connection] = []
-        check(persist(partial(self._attempt, accepted), timeout))
-        return accepted[0]
+        return self._accepted.take(self._fetch, timeout)
 
     async def accept_async(self, timeout: float | None = None) -> Connection:
         """As `accept`, on the running event loop. Cancelling it loses no client."""
-        accepted: list[Connection] = []
-        check(await self._descriptor.persist(partial(self._attempt, accepted), timeout, self))
-        return accepted[0]
+        return await self._accepted.take_async(self._fetch, timeout, self._descriptor)
 
     def close(self) -> None:
         """Wakes those who wait to accept, and aborts the clients that were not accepted."""
         self._closed = True
         lib.fv_listener_close(self._handle)
+        self._accepted.clear()
 
     def __repr__(self) -> str:
         state = ", closed" if self.closed else ""

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from ._fast import Ticket, configure, with_shortcut
 from ._lifetime import abandoned, sweep
 from ._native import ffi, lib
-from ._waiting import NAP_NS, UNFINISHED, persist
+from ._waiting import NAP_NS, persist
 
 if TYPE_CHECKING:
     from ._channel import Channel
 
 _T_co = TypeVar("_T_co", covariant=True)
 _wait = lib.fv_connection_wait
+_NO_INFO = ffi.new("fv_connection_info *")
 
 
 class Operation(Ticket, Generic[_T_co]):
@@ -37,8 +38,7 @@ class Operation(Ticket, Generic[_T_co]):
         """
         self._channel._check(persist(self._attempt(), timeout))
         self._region = None
-        if abandoned:
-            sweep()
+        sweep()
         return None  # type: ignore[return-value]
 
     async def wait_async(self, timeout: float | None = None) -> _T_co:
@@ -52,7 +52,11 @@ class Operation(Ticket, Generic[_T_co]):
 
     def done(self) -> bool:
         """Returns whether it has finished, well or badly. Never blocks."""
-        return self._attempt()(0) not in UNFINISHED
+        handle = self._channel._handle
+        # A query looks for finished work. A wait would also count as having reported a failure.
+        refused = lib.fv_connection_query(handle, _NO_INFO, 0) < 0
+        sweep()
+        return bool(refused or lib.fv_connection_finished(handle) >= self._ticket)
 
     def _attempt(self) -> partial[int]:
         return partial(_wait, self._channel._handle, self._ticket)

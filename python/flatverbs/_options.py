@@ -25,17 +25,17 @@ class ConnectionOptions(TypedDict, total=False):
     backlog: int
     """Unfinished operations before posting has to wait: 65536."""
     post_timeout: float | None
-    """How long posting waits for room in a full backlog: 30. None is for ever."""
+    """How long posting off an event loop waits for room in the backlog: 30. None is for ever."""
     setup: Setup | str
     """How `dial` and `listen` exchange endpoints: `"tcp"`."""
     spin: float
     """How long a wait spins before it sleeps: 50e-6."""
     keepalive: float | None
-    """Probes an idle flatverbs peer this often: never."""
+    """Probes an idle flatverbs peer this often: 4, unless a socket tells. None is never."""
     mtu: int
     """In bytes: the port's."""
     psn: int
-    """The first packet number: 0."""
+    """The first packet number: random if dialled or accepted, else 0."""
     max_rd_atomic: int
     """Reads and atomics in flight: 16, or the device's limit."""
     ack_timeout: int
@@ -65,6 +65,8 @@ class Settings:
                 raise TypeError(f"a connection has no option {name!r}; it has {known}")
             if value is not None:
                 self._set(name, value)
+        if not options.get("keepalive", True):
+            self.struct.keepalive_ns = lib.FV_FOREVER
 
     def _set(self, name: str, value: Any) -> None:
         # To C, 0 means the default.
@@ -75,6 +77,6 @@ class Settings:
         elif name == "spin":
             self.struct.spin_ns = nanoseconds(name, value) or 1
         elif name == "keepalive":
-            self.struct.keepalive_ns = nanoseconds(name, value)
+            self.struct.keepalive_ns = nanoseconds(name, value) or 1
         else:
             setattr(self.struct, name, unsigned(name, value, 31) or lib.FV_OPTION_ZERO)

@@ -10,7 +10,7 @@ from ._endpoint import RemoteRegion
 from ._enums import letters_of
 from ._errors import BadMemory, Busy, Closed, InvalidArgument, check
 from ._fast import Span
-from ._lifetime import Claim, claims, tie
+from ._lifetime import Claim, abandoned, claims, sweep, tie
 from ._memory import Pin, bounds_of_slice
 from ._native import ffi, lib
 
@@ -18,11 +18,11 @@ from ._native import ffi, lib
 class _RegionClaim(Claim):
     """A claim whose `kept` is the `Pin` of the user's memory, until the region is closed."""
 
-    __slots__ = ("closed", "device")
+    __slots__ = ("_deferred", "closed")
 
     def __init__(self, device: Any, pin: Pin | None) -> None:
-        super().__init__("fv_region", lib.fv_region_release, pin)
-        self.device = int(ffi.cast("uintptr_t", device))
+        super().__init__("fv_region", lib.fv_region_release, pin, device)
+        self._deferred: list[int] = []
         self.closed = False
 
     def close(self, handle: Any) -> int:
@@ -32,14 +32,23 @@ class _RegionClaim(Claim):
             self.kept = None
         return result
 
+    def _drop(self) -> None:
+        pointer = self.out[0]
+        if not self._deferred:
+            abandoned[pointer] = self  # first, since another thread's sweep may get it at once
+            self._deferred.extend(map(lib.fv_region_close_later, [pointer]))
+        if self._deferred != [1]:
+            if abandoned.get(pointer) is self:
+                del abandoned[pointer]
+            self.release()
+        sweep()
+
 
 def unpin_all(device: Any) -> None:
     """Gives the memory of a closed device's regions back to its owners."""
-    address = int(ffi.cast("uintptr_t", device))
-    for claim in claims():
-        if isinstance(claim, _RegionClaim) and claim.device == address:  # noqa: SIM102
-            if handle := claim.handle():
-                claim.close(handle)
+    for claim in claims(_RegionClaim):
+        if claim.device is device and (handle := claim.handle()):
+            claim.close(handle)
 
 
 class _Registration:

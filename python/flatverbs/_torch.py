@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 from ._errors import BadMemory, Busy, Unsupported
+from ._lifetime import WeakValues
 
 # The methods by which a storage moves to shared memory, for each of torch's sharing strategies.
 _SHARING = {"file_descriptor": "_share_fd_cpu_", "file_system": "_share_filename_cpu_"}
@@ -61,11 +62,11 @@ class _Guard:
     """Stands in for one method of one storage, and refuses while anything holds that."""
 
     def __init__(self, storage: Any, method: str) -> None:
-        self.holds: weakref.WeakSet[_Hold] = weakref.WeakSet()
+        self.holds: WeakValues[_Hold] = WeakValues()
         self._storage, self._method = weakref.ref(storage), method
 
     def __call__(self, *arguments: object, **keywords: object) -> object:
-        if self.holds:
+        if self.holds.values():
             raise Busy(
                 "cannot resize a registered tensor's storage; close its region first"
                 if self._method == "resize_"
@@ -101,5 +102,5 @@ def hold_storage(tensor: Any) -> object:
         methods = ["resize_"]
     hold = _Hold(storage)
     for method in methods:
-        vars(storage).setdefault(method, _Guard(storage, method)).holds.add(hold)
+        vars(storage).setdefault(method, _Guard(storage, method)).holds[id(hold)] = hold
     return hold

@@ -1,35 +1,54 @@
-"""Waits that Ctrl-C can always end.
+"""The one way to wait, at both levels: repeat an attempt. Ctrl-C can always end it.
 
 Python runs a signal's handler only between bytecodes. A signal that lands just before C sleeps,
-or on another thread, does not wake the sleeper, so no C call is allowed to sleep for long.
+or on another thread, does not wake the sleeper, so no attempt is allowed to sleep for long.
 """
 
 from __future__ import annotations
 
 import errno
-import math
-from collections.abc import Callable
-from time import monotonic_ns
-from typing import TYPE_CHECKING, Any
+import sys
+from collections import deque
+from collections.abc import Callable, Generator
+from functools import partial
+from itertools import cycle
+from time import monotonic_ns, sleep
+from types import coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._arguments import nanoseconds
+from ._arguments import encoded, nanoseconds
 from ._errors import Error, check, failure, text_of
-from ._native import lib
+from ._native import ffi, lib
 
 if TYPE_CHECKING:
     from ._aio import Watcher
 
+_T = TypeVar("_T")
+
 NAP_NS = 100_000_000
 UNFINISHED = frozenset({-errno.ETIMEDOUT, -errno.EINTR, -errno.EAGAIN})
+AWAITS_PER_TURN = 16
+"""How many awaits in a row may be ready at once, before other tasks get a turn."""
+
+_SPIN_NS = 100_000
+_POLLING_NAP_NS = 1_000_000
+_DESCRIPTOR_NAP_NS = 50_000_000
+_awaits = cycle(range(AWAITS_PER_TURN))
 
 Attempt = Callable[[int], int]
-"""A C call that takes a timeout in nanoseconds."""
+"""A call that takes a timeout in nanoseconds, and returns a result as C does."""
 
 
-def timed_out(timeout: float | None) -> Error:
-    """Returns the end of a wait, with the reason that C gave for its last attempt."""
-    reason = text_of(lib.fv_last_error())
+def timed_out(timeout: float | None, reason: str | None = None) -> Error:
+    """Returns the end of a wait, by default with the reason that C gave for its last attempt."""
+    reason = reason or text_of(lib.fv_last_error())
     return failure(-errno.ETIMEDOUT, f"{reason} (waited {timeout:g} s)")
+
+
+def is_numeric(host: str) -> bool:
+    """Tells whether C reads `host` without a name server, as an address or as a mistake."""
+    raw = encoded("host", host)
+    return b":" in raw or raw.startswith(b"[") or raw.replace(b".", b"").isdigit()
 
 
 def unresolved(host: str, timeout: float | None) -> Error:
@@ -37,7 +56,7 @@ def unresolved(host: str, timeout: float | None) -> Error:
     return failure(-errno.ETIMEDOUT, f"cannot resolve {host!r}: no answer in {timeout:g} s")
 
 
-def persist(attempt: Attempt, timeout: float | None) -> int:
+def persist(attempt: Attempt, timeout: float | None, reason: str | None = None) -> int:
     """Repeats `attempt` until it succeeds or fails, and returns that result; or raises Timeout."""
     if timeout is None:
         while (result := attempt(NAP_NS)) in UNFINISHED:
@@ -48,8 +67,72 @@ def persist(attempt: Attempt, timeout: float | None) -> int:
     while (result := attempt(min(left, NAP_NS))) in UNFINISHED:
         left = max(deadline - monotonic_ns(), 0)
         if not left and result != -errno.EINTR:
-            raise timed_out(timeout)
+            raise timed_out(timeout, reason)
     return result
+
+
+def polling(look: Callable[[], int], fd: int | None = None) -> Attempt:
+    """Returns an attempt for a call that never sleeps. It sleeps on `fd`, or else takes naps."""
+    start = monotonic_ns()
+
+    def attempt(timeout_ns: int) -> int:
+        if (result := look()) not in UNFINISHED or not timeout_ns:
+            return result
+        if fd is not None:
+            import select
+
+            # Should another thread close the descriptor meanwhile, the next look is just early.
+            poller = select.poll()
+            poller.register(fd, select.POLLIN)
+            poller.poll(min(timeout_ns, _DESCRIPTOR_NAP_NS) / 1e6)
+        elif (waited := monotonic_ns() - start) > _SPIN_NS:
+            sleep(min(timeout_ns, waited // 8, _POLLING_NAP_NS) / 1e9)
+        return look()
+
+    return attempt
+
+
+def runs_event_loop() -> bool:
+    """Tells whether this thread is running an asyncio loop, without importing asyncio."""
+    events = sys.modules.get("asyncio.events")
+    return events is not None and events._get_running_loop() is not None
+
+
+class Arrivals(deque[_T]):
+    """What has been taken from C, until a call returns it. So Ctrl-C cannot make a call lose it.
+
+    Each method takes the attempt that adds to this, which must do so as one step with C's call.
+    """
+
+    __slots__ = ()
+
+    def _attempt(self, fetch: Attempt, taken: list[_T], timeout_ns: int) -> int:
+        if not self and (result := fetch(timeout_ns)) < 0:
+            return result
+        try:
+            # One C call takes it and stores it, so that no interrupt can come between the two.
+            taken.extend(map(deque.popleft, [self]))
+        except IndexError:
+            return -errno.EINTR
+        return 0
+
+    def take(self, fetch: Attempt, timeout: float | None, reason: str | None = None) -> _T:
+        taken: list[_T] = []
+        try:
+            check(persist(partial(self._attempt, fetch, taken), timeout, reason))
+            return taken[0]
+        except BaseException:
+            self.extendleft(taken)
+            raise
+
+    async def take_async(self, fetch: Attempt, timeout: float | None, source: Descriptor) -> _T:
+        taken: list[_T] = []
+        try:
+            check(await source.persist(partial(self._attempt, fetch, taken), timeout, id(self)))
+            return taken[0]
+        except BaseException:
+            self.extendleft(taken)
+            raise
 
 
 class Deadline:
@@ -78,37 +161,62 @@ def call_aside(call: Callable[[], object], deadline: Deadline) -> bool:
             raised.append(error)
         ended.set()
 
-    threading.Thread(target=run, name="flatverbs resolver", daemon=True).start()
+    threading.Thread(target=run, name="flatverbs call", daemon=True).start()
     while not ended.is_set():
         left = deadline.left()
         if left == 0:
             return False
-        ended.wait(min(NAP_NS / 1e9, left or math.inf))
+        ended.wait(NAP_NS / 1e9 if left is None else min(NAP_NS / 1e9, left))
     if raised:
         raise raised.pop()
     return True
 
 
+@coroutine
+def _give_way() -> Generator[None, None, None]:
+    yield
+
+
 class Descriptor:
     """The descriptor of a connection, group or listener, and the event loops that watch it."""
 
-    __slots__ = ("_arm", "_fileno", "_handle", "watchers")
+    __slots__ = ("_arm", "_changed", "_fileno", "_handle", "rank", "watchers")
 
     def __init__(
-        self, handle: Any, fileno: Callable[[Any], int], arm: Callable[[Any], int] | None
+        self,
+        handle: Any,
+        fileno: Callable[[Any], int],
+        arm: Callable[[Any], int] | None = None,
+        changed: Callable[[Any, Any, int], int] | None = None,
     ) -> None:
         self._handle = handle
         self._fileno = fileno
         self._arm = arm
+        self._changed = changed
+        self.rank: int | None = None
+        """The member of a group whose changes end the waits that go through this; else any do."""
         self.watchers: dict[object, Watcher] = {}
+
+    def for_rank(self, rank: int) -> Descriptor:
+        """Returns a group's descriptor as one member uses it."""
+        member = Descriptor(self._handle, self._fileno, self._arm, self._changed)
+        member.rank, member.watchers = rank, self.watchers
+        return member
 
     def fileno(self) -> int:
         return check(self._fileno(self._handle))
 
-    def arm(self) -> None:
+    def arm(self) -> list[int] | None:
+        """Arms it, and returns the ranks that have changed, or None if any may have."""
         # If arming fails then so does the next attempt, which has more to say about why.
-        if self._arm is not None:
-            self._arm(self._handle)
+        if (self._arm and self._arm(self._handle) < 0) or not self._changed:
+            return None
+        ranks, room = [], ffi.new("uint32_t[64]")
+        while (count := self._changed(self._handle, room, len(room))) >= 0:
+            ranks += ffi.unpack(room, count)
+            if count < len(room):
+                return ranks
+        return None
 
     async def persist(
         self, attempt: Attempt, timeout: float | None, line: object, place: int = 0
@@ -118,6 +226,9 @@ class Descriptor:
         Waits in one `line` can only end in order of `place`, and then of arrival.
         """
         limit = None if timeout is None else nanoseconds("timeout", timeout) / 1e9
+        # Before the attempt, so that a task which is cancelled here has taken nothing.
+        if not next(_awaits):
+            await _give_way()
         if (result := attempt(0)) not in UNFINISHED:
             return result
         from ._aio import wait

@@ -5,17 +5,18 @@ from __future__ import annotations
 import errno
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .._errors import Error, check, failure
+from .._fast import uninterrupted
+from .._lifetime import WeakValues
 from .._native import ffi, lib
+from .._waiting import Arrivals, polling
 from ..verbs import AHAttr, Context
-from ..verbs._resource import Resource, address_of, undisturbed
+from ..verbs._resource import Resource, address_of, nonblocking, undisturbed
 from ..verbs._structs import load
-from ..verbs._waiting import nonblocking, taken, wait_for
 from ._enums import EventType, PortSpace
 
 if TYPE_CHECKING:
@@ -31,8 +32,8 @@ class Library:
     """
 
     _lock: ClassVar[threading.RLock] = threading.RLock()
-    _contexts: ClassVar[weakref.WeakValueDictionary[int, Context]] = weakref.WeakValueDictionary()
-    ids: ClassVar[weakref.WeakValueDictionary[int, Id]] = weakref.WeakValueDictionary()
+    _contexts: ClassVar[WeakValues[Context]] = WeakValues()
+    ids: ClassVar[WeakValues[Id]] = WeakValues()
 
     @classmethod
     def call(cls, function: Callable[[], T]) -> T:
@@ -50,8 +51,9 @@ class Library:
         with cls._lock:
             context = cls._contexts.get(address_of(pointer))
             if context is None or context.closed:
-                context = cls._contexts[address_of(pointer)] = Context.__new__(Context)
+                context = Context.__new__(Context)
                 context._start(lend, lambda pointer: None)
+                cls._contexts[address_of(pointer)] = context
             return context
 
     @classmethod
@@ -133,6 +135,7 @@ class EventChannel(Resource):
     """Where the events of some ids arrive."""
 
     def __init__(self) -> None:
+        self._events: Arrivals[Event] = Arrivals()
         self._create(
             "fv_cm_event_channel", lib.fv_cm_create_event_channel, lib.fv_cm_destroy_event_channel
         )
@@ -144,31 +147,44 @@ class EventChannel(Resource):
 
     def get_event(self, timeout: float | None = None) -> Event:
         """Returns the next event, or raises `Timeout`."""
-        return self._wait(lambda: self._use(self._take), timeout)
+        return self._wait(lambda: self._use(self._fetch), timeout)
 
-    def _wait(self, take: Callable[[], Event | None], timeout: float | None) -> Event:
-        return wait_for(lambda: Library.call(take), self.fileno(), timeout, "rdma_cm event")
+    def _wait(self, fetch: Callable[[], int], timeout: float | None) -> Event:
+        attempt = polling(lambda: Library.call(fetch), self.fileno())
+        return self._events.take(attempt, timeout, "no rdma_cm event came")
 
-    def _take(self, channel: Any) -> Event | None:
+    def _let_go(self) -> None:
+        self._events.clear()
+
+    def _fetch(self, channel: Any) -> int:
         out = ffi.new("fv_cm_event **")
-        orphan = None
+        orphans: list[Any] = []
         try:
-            if not taken(lib.fv_cm_get_cm_event(channel, out)):
-                return None
-            raw = out[0]
-            is_request = raw.event == lib.FV_CM_EVENT_CONNECT_REQUEST
-            known = Library.ids.get(address_of(raw.listen_id if is_request else raw.id))
-            if known is None or known.closed:
-                orphan = raw.id if is_request else None
-                return None
-            if is_request:
-                return _copy(raw, known._adopt(raw.id, self), known)
-            return _copy(raw, known, None)
+            return int(lib.fv_cm_get_cm_event(channel, out))
         finally:
             if out[0]:
-                lib.fv_cm_ack_cm_event(out[0])
-            if orphan is not None:
-                lib.fv_cm_destroy_id(orphan)
+                try:
+                    self._keep(out[0], orphans)
+                finally:
+                    try:
+                        lib.fv_cm_ack_cm_event(out[0])
+                    finally:
+                        if orphans:
+                            lib.fv_cm_destroy_id(orphans[0])
+
+    @uninterrupted
+    def _keep(self, raw: Any, orphans: list[Any]) -> None:
+        """Copies an event. The new id of a request that nobody listens for joins `orphans`."""
+        is_request = raw.event == lib.FV_CM_EVENT_CONNECT_REQUEST
+        known = Library.ids.get(address_of(raw.listen_id if is_request else raw.id))
+        if known is None or known.closed:
+            orphans += [raw.id] if is_request else []
+        elif is_request:
+            event = _copy(raw, known._borrow(raw.id, self), known)
+            event.id._claim.out[0] = raw.id  # from now on the object owns it
+            self._events += [event]
+        else:
+            self._events += [_copy(raw, known, None)]
 
 
 def _copy(raw: Any, id: Id, listen_id: Id | None) -> Event:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from .._arguments import nanoseconds
 from .._errors import AlreadyConnected, InvalidArgument, MessageTooLong, NotConnected, check
+from .._fast import uninterrupted
+from .._lifetime import once
 from .._memory import copy_of
 from .._native import ffi, lib
 from .._waiting import Deadline
@@ -56,26 +58,27 @@ class Id(Manager):
     ) -> None:
         home = EventChannel() if channel is None else require(channel, EventChannel, "channel")
         self._start(home, lambda out: lib.fv_cm_create_id(home._pointer, ffi.NULL, port_space, out))
+        self._describe()
 
     def _start(self, channel: EventChannel, create: Callable[[Any], int]) -> None:
         self.channel = channel
         self._groups: dict[bytes, Any] = {}
         self._context: Context | None = None
-        self._create("fv_cm_id", create, _destroy, channel)
+        destroy = once(lib.fv_cm_destroy_id)
+        self._create("fv_cm_id", create, lambda id: Library.call(lambda: destroy(id)), channel)
+
+    def _describe(self) -> None:
         self.port_space = PortSpace(self._do(lib.fv_cm_id_ps))
         self.qp_type = QPType(self._do(lib.fv_cm_id_qp_type))
         Library.ids[address_of(self._pointer)] = self
 
-    def _adopt(self, pointer: Any, channel: EventChannel) -> Id:
-        """Returns the object for the new id of a connection request."""
-
-        def take(out: Any) -> int:
-            out[0] = pointer
-            return 0
-
-        adopted = Id.__new__(Id)
-        adopted._start(channel, take)
-        return adopted
+    def _borrow(self, pointer: Any, channel: EventChannel) -> Id:
+        """Returns an object for the new id of a request, whose claim does not have that id yet."""
+        borrowed = Id.__new__(Id)
+        borrowed._start(channel, lambda _: 0)
+        borrowed._pointer = pointer
+        borrowed._describe()
+        return borrowed
 
     def _read(self, function: Callable[..., T], *arguments: object) -> T:
         return Library.call(lambda: self._use(function, *arguments))
@@ -112,25 +115,32 @@ class Id(Manager):
 
         It must be alone on its channel. The id of a connection request gets a channel of its own.
         """
-        event = self.channel._wait(lambda: self._use(self._take), timeout)
+        event = self.channel._wait(lambda: self._use(self._fetch), timeout)
         if event.type != type:
             raise event._instead_of(EventType(type))
         return event
 
     def _require_own_channel(self) -> EventChannel:
-        if any(id is not self and not id.closed for id in self.channel._dependants()):
+        others = (id for id in self.channel._dependants() if id is not self)
+        if any(id._claim.out[0] and not id.closed for id in others):
             raise InvalidArgument(
                 "this Id shares its channel, and waiting here would take the events of others; "
                 "call the channel's get_event, or migrate() the Id to a channel of its own"
             )
         return self.channel
 
-    def _take(self, _: Any) -> Event | None:
+    def _fetch(self, _: Any) -> int:
         channel = self._require_own_channel()
-        event = channel._use(channel._take)
-        if event is not None and event.listen_id is not None:
-            event.id.migrate()
-        return event
+        try:
+            return channel._use(channel._fetch)
+        finally:
+            self._separate_requests()
+
+    @uninterrupted
+    def _separate_requests(self) -> None:
+        for event in [*self.channel._events]:
+            if event.listen_id is self and self.channel in event.id._parents.values():
+                event.id.migrate()
 
     def migrate(self, channel: EventChannel | None = None) -> None:
         """Moves its events to another channel, or to a new one of its own."""
@@ -291,14 +301,11 @@ class Id(Manager):
         def destroy() -> int:
             while self._groups:
                 lib.fv_cm_leave_multicast(self._pointer, self._groups.popitem()[1])
-            lib.fv_cm_destroy_qp(self._pointer)
+            if lib.fv_cm_id_qp(self._pointer):
+                lib.fv_cm_destroy_qp(self._pointer)
             return 0
 
         return Library.call(destroy)
-
-
-def _destroy(id: Any) -> int:
-    return int(Library.call(lambda: lib.fv_cm_destroy_id(id)))
 
 
 def _set_option(id: Any, option: int, ctype: str, value: int) -> int:

@@ -11,9 +11,10 @@ from flatverbs.testing import connected_pair
 
 @pytest.fixture
 def rdma_device() -> Iterator[flatverbs.Device]:
-    """The device that `FLATVERBS_DEVICE` names, else `soft0`. It is closed after the test."""
-    with flatverbs.open(os.environ.get("FLATVERBS_DEVICE") or "soft0") as device:
-        yield device
+    """The device that `FLATVERBS_DEVICE` names, else `soft0`. It is aborted after the test."""
+    device = flatverbs.open(os.environ.get("FLATVERBS_DEVICE") or "soft0")
+    yield device
+    device.abort()
 
 
 @pytest.fixture

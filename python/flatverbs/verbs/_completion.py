@@ -6,18 +6,21 @@ import errno
 import socket
 import threading
 from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from .._errors import Busy, InvalidArgument, check, failure
+from .._fast import uninterrupted
 from .._native import ffi, lib
+from .._waiting import Arrivals, polling
 from ._context import Context
 from ._domains import ParentDomain
 from ._enums import CQFlags, WCFields, WCFlags, WCOpcode, WCStatus
-from ._ledger import finish
-from ._resource import Owned, address_of, pointer_of, require, undisturbed
+from ._ledger import find, finish
+from ._resource import Owned, address_of, nonblocking, pointer_of, require, undisturbed
 from ._structs import mask_of, new
-from ._waiting import nonblocking, taken, wait_for
 
 _BATCH = 64
 _OPCODES = {int(opcode): opcode for opcode in WCOpcode}
@@ -83,6 +86,7 @@ class CompChannel(Owned):
             lambda out: lib.fv_create_comp_channel(context._pointer, out),
             lib.fv_destroy_comp_channel,
         )
+        self._events: Arrivals[CQ] = Arrivals()
         nonblocking(self.fileno())
 
     def fileno(self) -> int:
@@ -94,23 +98,25 @@ class CompChannel(Owned):
 
         The event has been acknowledged already. Arm the queue again, and then poll it.
         """
-        return wait_for(
-            lambda: undisturbed(lambda: self._use(self._take)),
-            self.fileno(),
-            timeout,
-            "completion event",
-        )
+        fetch = polling(lambda: undisturbed(lambda: self._use(self._fetch)), self.fileno())
+        return self._events.take(fetch, timeout, "no completion event came")
 
-    def _take(self, channel: Any) -> CQ | None:
+    def _fetch(self, channel: Any) -> int:
         out = ffi.new("fv_cq **")
         try:
-            if not taken(lib.fv_get_cq_event(channel, out, ffi.NULL)):
-                return None
-            cq = self.context._sources.get(address_of(out[0]))
-            return cq if isinstance(cq, CQ) and not cq.closed else None
+            return int(lib.fv_get_cq_event(channel, out, ffi.NULL))
         finally:
             if out[0]:
-                lib.fv_ack_cq_events(out[0], 1)
+                try:
+                    self._keep(out[0])
+                finally:
+                    lib.fv_ack_cq_events(out[0], 1)
+
+    @uninterrupted
+    def _keep(self, pointer: Any) -> None:
+        cq = self.context._sources.get(address_of(pointer))
+        if isinstance(cq, CQ) and not cq.closed:
+            self._events += [cq]
 
 
 class CQ(Owned):
@@ -138,8 +144,8 @@ class CQ(Owned):
         self.channel = channel
         self._lock = threading.RLock()
         self._polling = False
-        self._saved: deque[WC] = deque()
         self._entries = ffi.new("fv_wc[]", _BATCH)
+        self._completions: Arrivals[WC] = Arrivals()
         require(context, Context, "context")
         self._create_on(context, "fv_cq", create, lib.fv_destroy_cq, channel, pd)
         context._remember(self)
@@ -153,14 +159,27 @@ class CQ(Owned):
         """Returns the completions that are there, up to `limit`, without waiting."""
         if limit < 0:
             raise InvalidArgument(f"cannot poll for {limit} completions")
-        return self._use(self._poll, limit)
+        found: list[WC] = []
+        try:
+            check(self._use(self._poll, limit, found))
+            return found
+        except BaseException:
+            self._completions.extendleft(found[::-1])
+            raise
 
     def wait(self, timeout: float | None = None) -> WC:
         """Returns the next completion, be it a failure, or raises `Timeout`.
 
         It polls, with naps that grow to a millisecond. To sleep until woken, use a `CompChannel`.
         """
-        return wait_for(lambda: self._use(self._poll, 1) or None, None, timeout, "completion")[0]
+        fetch = polling(lambda: self._use(self._poll, 1) or self._pending())
+        return self._completions.take(fetch, timeout, "no completion came")
+
+    def _pending(self) -> int:
+        return 0 if self._completions else -errno.EAGAIN
+
+    def _let_go(self) -> None:
+        self._completions.clear()
 
     def req_notify(self, *, solicited_only: bool = False) -> None:
         """Asks for one event on the channel, at the next completion. Poll afterwards."""
@@ -183,74 +202,80 @@ class CQ(Owned):
 
     def _save_completions(self) -> None:
         """Takes all entries off the device's queue, and keeps them for `poll`."""
-        with self._lock:
-            everything = len(self._saved) + lib.fv_cq_cqe(self._pointer)
-            self._saved.extend(self._poll(self._pointer, everything))
+        self._poll(self._pointer, len(self._completions) + lib.fv_cq_cqe(self._pointer))
 
-    def _poll(self, cq: Any, limit: int) -> list[WC]:
+    def _poll(self, cq: Any, limit: int, found: list[WC] | None = None) -> int:
         # Destroying a queue pair may poll, so a finalizer must not do that in the middle.
-        return undisturbed(lambda: self._collect(cq, limit))
+        return undisturbed(lambda: self._collect(cq, limit, found))
 
-    def _collect(self, cq: Any, limit: int) -> list[WC]:
-        found: list[WC] = []
+    def _collect(self, cq: Any, limit: int, found: list[WC] | None) -> int:
+        """Fetches until `limit` completions wait or no more come, and moves those to `found`."""
+        waiting, result = self._completions, 1
         with self._lock:
             if self._polling:
                 raise Busy("a signal handler or finalizer polled a CQ in the middle of a poll")
             try:
                 self._polling = True
-                while self._saved and len(found) < limit:
-                    found.append(self._saved.popleft())
-                while len(found) < limit and self._take(cq, limit - len(found), found):
-                    pass
+                while result > 0 and (wanted := limit - len(waiting)) > 0:
+                    result = self._fetch(cq, wanted)
             finally:
                 self._polling = False
-        return found
+            if not waiting:
+                return min(result, 0)
+            if found is not None:
+                # One C call takes and stores them. Another thread's `wait` may have had some.
+                with suppress(IndexError):
+                    found.extend(map(deque.popleft, [waiting] * min(limit, len(waiting))))
+        return 0
 
-    def _take(self, cq: Any, limit: int, found: list[WC]) -> bool:
-        """Adds completions to `found`, and tells whether there may be more."""
+    def _fetch(self, cq: Any, limit: int) -> int:
+        """Adds to the waiting completions. Returns 1 if there may be more, 0, or a failure."""
         asked = min(limit, _BATCH)
-        count: int = lib.fv_poll_cq(cq, asked, self._entries)
-        if count < 0 and not found:
-            raise failure(count)
-        for index in range(count):
-            raw = self._entries[index]
-            if raw.status:
-                self._deliver(
-                    WC(raw.wr_id, WCStatus(raw.status), raw.qp_num, raw.vendor_err), found
-                )
-                continue
-            flags = raw.wc_flags
-            wc = WC(
-                raw.wr_id,
-                WCStatus.SUCCESS,
-                raw.qp_num,
-                0,
-                _OPCODES.get(raw.opcode),
-                raw.byte_len,
-                _FLAGS[flags & 127],
-            )
-            if raw.opcode & lib.FV_WC_RECV:
-                wc.src_qp, wc.pkey_index, wc.slid = raw.src_qp, raw.pkey_index, raw.slid
-                wc.sl, wc.dlid_path_bits = raw.sl, raw.dlid_path_bits
-                if flags & lib.FV_WC_WITH_IMM:
-                    wc.imm = socket.ntohl(raw.imm_data_invalidated_rkey_union.imm_data)
-                elif flags & lib.FV_WC_WITH_INV:
-                    wc.invalidated_rkey = raw.imm_data_invalidated_rkey_union.invalidated_rkey
-            self._deliver(wc, found)
-        return count == asked
+        counts: list[int] = []
+        try:
+            # No signal handler runs between a call made by map() and the storing of its result.
+            counts.extend(map(lib.fv_poll_cq, [cq], [asked], [self._entries]))
+        finally:
+            if counts and counts[0] > 0:
+                self._deliver(lambda: map(_decode, self._entries[0 : counts[0]]), [])
+        return min(counts[0], 0) or counts[0] == asked
 
-    def _deliver(self, wc: WC, found: list[WC]) -> None:
-        """Swaps the token for the user's wr_id, and lets go of what the request kept."""
+    @uninterrupted
+    def _deliver(self, read: Callable[[], Iterable[WC]], matched: list[tuple[int, WC]]) -> None:
+        """Swaps each token for the user's wr_id, and lets go of what its request kept."""
+        if not matched:
+            matched += [pair for wc in read() if (pair := self._match(wc))]
+        for token, wc in matched:
+            # A matched tag can complete twice: when it matches, and when its data has landed.
+            if wc.opcode is not WCOpcode.TM_RECV or WCFlags.TM_DATA_VALID in wc.flags:
+                finish(token, not wc.status)
+        self._completions += [wc for _, wc in matched]
+
+    def _match(self, wc: WC) -> tuple[int, WC] | None:
         if wc.invalidated_rkey is not None:
             window = self.context._windows.get(wc.invalidated_rkey >> 8)
             if window is not None:
                 window._unbind(window._bindings_of(wc.invalidated_rkey))
-        # A matched tag can complete twice: when it matches, and when its data has landed.
-        last = wc.opcode is not WCOpcode.TM_RECV or WCFlags.TM_DATA_VALID in wc.flags
-        request = finish(wc.wr_id, not wc.status, last)
-        if request is not None:
-            wc.wr_id = request.wr_id
-            found.append(wc)
+        token = wc.wr_id
+        if (request := find(token)) is None:
+            return None
+        wc.wr_id = request.wr_id
+        return token, wc
+
+
+def _decode(raw: Any) -> WC:
+    if raw.status:
+        return WC(raw.wr_id, WCStatus(raw.status), raw.qp_num, raw.vendor_err)
+    flags, opcode = raw.wc_flags, _OPCODES.get(raw.opcode)
+    wc = WC(raw.wr_id, WCStatus.SUCCESS, raw.qp_num, 0, opcode, raw.byte_len, _FLAGS[flags & 127])
+    if raw.opcode & lib.FV_WC_RECV:
+        wc.src_qp, wc.pkey_index, wc.slid = raw.src_qp, raw.pkey_index, raw.slid
+        wc.sl, wc.dlid_path_bits = raw.sl, raw.dlid_path_bits
+        if flags & lib.FV_WC_WITH_IMM:
+            wc.imm = socket.ntohl(raw.imm_data_invalidated_rkey_union.imm_data)
+        elif flags & lib.FV_WC_WITH_INV:
+            wc.invalidated_rkey = raw.imm_data_invalidated_rkey_union.invalidated_rkey
+    return wc
 
 
 _READERS = (
@@ -307,29 +332,21 @@ class ExtendedCQ(CQ):
         self._readers = [(name, read) for field, name, read in _READERS if fields & field]
         self._start(context, create, channel, parent_domain)
 
-    def _take(self, cq: Any, limit: int, found: list[WC]) -> bool:
+    def _fetch(self, cq: Any, limit: int) -> int:
         # One entry for each start, and never fv_next_poll: before rdma-core 55, Soft-RoCE takes
         # the queue for full once that call has found it empty, and drops the next completion.
-        entries: list[WC] = []
-        result = undisturbed(lambda: self._read_first(self._extended[0], entries))
-        if result not in (0, -errno.ENOENT) and not found:
-            raise failure(result)
-        for wc in entries:
-            self._deliver(wc, found)
-        return bool(entries)
-
-    def _read_first(self, cq: Any, entries: list[WC]) -> int:
+        cq = self._extended[0]
         started: list[int] = []
         try:
-            # No signal handler runs between a call made by map() and the storing of its result,
-            # so Ctrl-C cannot leave the provider's lock held.
+            # As its result is stored at once, Ctrl-C cannot leave the provider's lock held.
             started.extend(map(lib.fv_start_poll, [cq], [ffi.NULL]))
-            if started == [0]:
-                entries.append(self._read_entry(cq))
-            return started[0]
+            return 0 if started[0] == -errno.ENOENT else int(started[0]) or 1
         finally:
             if started == [0]:
-                lib.fv_end_poll(cq)
+                try:
+                    self._deliver(lambda: [self._read_entry(cq)], [])
+                finally:
+                    lib.fv_end_poll(cq)
 
     def _read_entry(self, cq: Any) -> WC:
         wc = WC(lib.fv_cq_ex_wr_id(cq), WCStatus(lib.fv_cq_ex_status(cq)))

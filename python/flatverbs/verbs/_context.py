@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from .._endpoint import Gid, gid_of
 from .._errors import NoDevice, check, text_of
+from .._fast import uninterrupted
+from .._lifetime import WeakValues
 from .._native import ffi, lib
+from .._waiting import Arrivals, polling
 from ._attributes import Device, DeviceAttr, GidEntry, PortAttr
 from ._enums import EventType, ForkStatus, NodeType, TransportType
-from ._resource import Owned, Resource, address_of, undisturbed
+from ._resource import Owned, Resource, address_of, nonblocking, undisturbed
 from ._structs import load, network_order, new
-from ._waiting import nonblocking, taken, wait_for
 
 if TYPE_CHECKING:
     from ._windows import MW
@@ -131,8 +132,9 @@ class Context(Resource):
         self._create("fv_context", create, destroy)
         self.device = _describe(lib.fv_context_device(self._pointer))
         self.num_comp_vectors = lib.fv_context_num_comp_vectors(self._pointer)
-        self._sources: weakref.WeakValueDictionary[int, Owned] = weakref.WeakValueDictionary()
-        self._windows: weakref.WeakValueDictionary[int, MW] = weakref.WeakValueDictionary()
+        self._sources: WeakValues[Owned] = WeakValues()
+        self._windows: WeakValues[MW] = WeakValues()
+        self._events: Arrivals[AsyncEvent] = Arrivals()
 
     @property
     def name(self) -> str:
@@ -198,26 +200,32 @@ class Context(Resource):
 
     def get_async_event(self, timeout: float | None = None) -> AsyncEvent:
         """Waits for the device's next event, or raises `Timeout`."""
-        return wait_for(
-            lambda: undisturbed(lambda: self._use(self._take_event)),
-            self.fileno(),
-            timeout,
-            f"event of {self.name}",
-        )
+        fetch = polling(lambda: undisturbed(lambda: self._use(self._fetch)), self.fileno())
+        return self._events.take(fetch, timeout, f"no event of {self.name} came")
 
-    def _take_event(self, context: Any) -> AsyncEvent | None:
+    def _fetch(self, context: Any) -> int:
         event = new("fv_async_event")
+        results: list[int] = []
         try:
-            if not taken(lib.fv_get_async_event(context, event)):
-                return None
-            kind = EventType(event.event_type)
-            if kind in _PORT_EVENTS:
-                return AsyncEvent(kind, port_num=event.element.port_num)
-            if kind in _DEVICE_EVENTS:
-                return AsyncEvent(kind)
-            return AsyncEvent(kind, self._sources.get(address_of(event.element.qp)))
+            results.extend(map(lib.fv_get_async_event, [context], [event]))
+            return results[0]
         finally:
-            lib.fv_ack_async_event(event)  # which ignores one that was never taken
+            if results == [0]:
+                try:
+                    self._keep(event)
+                finally:
+                    lib.fv_ack_async_event(event)
+
+    @uninterrupted
+    def _keep(self, event: Any) -> None:
+        kind = EventType(event.event_type)
+        if kind in _PORT_EVENTS:
+            copy = AsyncEvent(kind, port_num=event.element.port_num)
+        elif kind in _DEVICE_EVENTS:
+            copy = AsyncEvent(kind)
+        else:
+            copy = AsyncEvent(kind, self._sources.get(address_of(event.element.qp)))
+        self._events += [copy]
 
     def _remember(self, source: Owned) -> None:
         """Lets events find their way back to a queue."""

@@ -8,19 +8,19 @@ from __future__ import annotations
 
 import itertools
 import threading
-import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._errors import Busy, Error, InvalidArgument, failure
+from .._lifetime import WeakValues
 from .._native import ffi
 
 T = TypeVar("T")
 
 _HALF = 0xFFFFFFFF
 _numbers = itertools.count(1)
-_ledgers: weakref.WeakValueDictionary[int, Ledger] = weakref.WeakValueDictionary()
+_ledgers: WeakValues[Ledger] = WeakValues()
 
 
 class Posted:
@@ -132,28 +132,28 @@ def _refusal(result: int, posted: int) -> Error:
     return error
 
 
-def finish(token: int, succeeded: bool, last: bool) -> Posted | None:
-    """Takes the request of a completion out of its ledger. Gives None if its queue has gone.
+def find(token: int) -> Posted | None:
+    """Returns the request of a completion, or None if its queue has gone."""
+    ledger = _ledgers.get(token >> 32)
+    return None if ledger is None else ledger._open.get(token)
+
+
+def finish(token: int, succeeded: bool) -> None:
+    """Takes the request of a completion out of its ledger. It may be repeated after any step.
 
     In a send queue, the unsignalled requests before it have succeeded, or they would have had
     completions of their own. The caller holds the lock of the CQ, which keeps them in order.
     """
     ledger = _ledgers.get(token >> 32)
     if ledger is None:
-        return None
+        return
     entries = ledger._open
-    if token not in entries:
-        return None
-    if not last:
-        return entries[token]
-    while ledger._ordered:
-        earlier, entry = entries.popitem(last=False)
-        if earlier == token:
-            break
-        if entry.on_success is not None:
-            entry.on_success()
-    else:
-        entry = entries.pop(token)
-    if succeeded and entry.on_success is not None:
-        entry.on_success()
-    return entry
+    while token in entries:
+        try:
+            oldest = next(iter(entries)) if ledger._ordered else token
+        except RuntimeError:  # another thread has just posted
+            continue
+        on_success = entries[oldest].on_success
+        if on_success is not None and (succeeded or oldest != token):
+            on_success()
+        del entries[oldest]

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from .._arguments import integer, unsigned
 from .._endpoint import RemoteRegion
 from .._errors import AccessDenied, BadMemory, Busy, InvalidArgument, Unsupported
+from .._lifetime import WeakValues
 from .._memory import Pin, bounds, pin_memory
 from .._native import ffi, lib
-from ._anchor import Anchor
 from ._device_memory import DM, require_within
 from ._domains import PD
 from ._enums import Access, Advice
@@ -104,7 +104,7 @@ class Sge:
     def _locate_for(self, request: Posted) -> tuple[Span, int]:
         """As `_locate`. The request keeps this memory, and `rereg` cannot swap it meanwhile."""
         request.kept.append(self)
-        self._region._requests.add(request)
+        self._region._requests[id(request)] = request
         if self._region._swapping:
             raise Busy("cannot post on a region while rereg gives it another buffer")
         span, address = self._locate()
@@ -263,27 +263,32 @@ class MR(Owned):
         view: bool = False,
     ) -> None:
         self.pd = require(pd, PD, "pd")
-        self._anchor = Anchor()
         self._changing = threading.Lock()
-        self._requests: weakref.WeakSet[Posted] = weakref.WeakSet()
+        self._requests: WeakValues[Posted] = WeakValues()
 
         def create(out: Any) -> int:
-            self._anchor.add(span, root=span.owner is not None)
+            self._keep(span)
             return call(pd._pointer, *args, out)
 
         destroy = lib.fv_unimport_mr if view else lib.fv_dereg_mr
         self._create_on(pd.context, "fv_mr", create, destroy, pd, on)
         self._use(self._adopt, span)
 
+    def _keep(self, span: Span) -> None:
+        """A buffer may refer to its own region, and be collected with it. An owner may not, since
+        its finalizer could free the memory first."""
+        self._claim.kept = [*(self._claim.kept or ()), span]
+        if span.owner is not None:
+            self._claim.root()
+
     def _adopt(self, mr: Any, span: Span) -> None:
         self._span = span._replace(
             access=int(span.access), lkey=lib.fv_mr_lkey(mr), rkey=lib.fv_mr_rkey(mr)
         )
-        self._anchor.drop_all_but_last()
+        del self._claim.kept[:-1]
 
     def _let_go(self) -> None:
         self._span = None
-        self._anchor.release()
 
     def _current(self) -> Span:
         span = self._span
@@ -363,7 +368,7 @@ class MR(Owned):
                 self._swapping = False
 
     def _require_unused(self) -> None:
-        if self._dependants() or any(request.kept for request in self._requests):
+        if self._dependants() or any(request.kept for request in self._requests.values()):
             raise Busy(
                 "cannot give the region another buffer while a request or a window uses it; "
                 "poll the request's completion, or invalidate the window, first"
@@ -385,12 +390,12 @@ class MR(Owned):
         flags = mask_of("FV_REREG_MR_CHANGE_", TRANSLATION=memory, PD=pd, ACCESS=access)
         start, length = (0, 0) if memory is None else (memory.address, memory.length)
         # A failure does not say which of the two buffers the device is left with.
-        self._anchor.add(span, root=span.owner is not None)
+        self._keep(span)
         try:
             arguments = flags, domain, ffi.cast("void *", start), length, access or 0
             self._call(lib.fv_rereg_mr, *arguments)
         except Unsupported:
-            self._anchor.drop_last()
+            self._claim.kept.pop()
             self._leave(new_domain)
             raise
         self._adopt(mr, span)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._endpoint import Gid
 from .._errors import Error, InvalidArgument, Unsupported, check
+from .._lifetime import once
 from .._native import ffi, lib
 from ._address import AHAttr
 from ._attributes import Ece, QPCap
@@ -164,14 +165,17 @@ class QP(Receiver):
         self._receives = Ledger("fv_recv_wr", ordered=False)
         groups: list[tuple[Any, int]] = []
         self._groups = groups
-
         shared_cq, sends = None if self.srq is None else self.recv_cq, self._sends
+        destroy_qp, stopped = once(lib.fv_destroy_qp), False
 
         def destroy(qp: Any) -> int | None:
-            _return_shared_receives(qp, sends, shared_cq)
+            nonlocal stopped
+            if not stopped:  # else an interrupted call may have destroyed it already
+                _return_shared_receives(qp, sends, shared_cq)
+                stopped = True
             while groups:
                 lib.fv_detach_mcast(qp, *groups.pop())
-            return lib.fv_destroy_qp(qp) if manager is None else manager._destroy_qp()
+            return destroy_qp(qp) if manager is None else manager._destroy_qp()
 
         self._create_on(domain.context, "fv_qp", create, destroy, domain, manager, *parents)
         self.qp_num = self._call(lib.fv_qp_num)

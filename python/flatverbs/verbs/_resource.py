@@ -1,9 +1,10 @@
-"""The lifetime of native objects.
+"""When the claim of a native object is released.
 
 An object is destroyed once it is closed and has no users. Its users are the objects made from it,
 the calls that are running on it, and the requests that name it. Whoever leaves last destroys it, so
 closing never waits, and no order of closing or collection can be wrong. Every step is one atomic
-operation on a dict or a list, which makes it safe in finalizers and signal handlers too.
+operation on a dict or a list, which makes it safe in finalizers and signal handlers too, and
+closing can be repeated after any step.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .._errors import Closed, Error, InvalidArgument, WrongProcess, check, failure
+from .._fast import finalizer, uninterrupted
+from .._lifetime import Claim, WeakValues
 from .._native import ffi
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
-_everything: weakref.WeakSet[Resource] = weakref.WeakSet()
+_everything: WeakValues[Resource] = WeakValues()
 _undestroyable: set[Resource] = set()
 
 
@@ -63,7 +66,7 @@ class Resource:
             for dependant in reversed(self._dependants()):
                 dependant.close()
         finally:
-            error = self._settle()
+            error = self._destroy_if_due()
         if error is not None:
             raise error
 
@@ -73,6 +76,7 @@ class Resource:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @finalizer
     def __del__(self) -> None:
         try:
             self.close()
@@ -96,13 +100,13 @@ class Resource:
         """Makes the native object, by a call that writes its pointer through its argument."""
         if self._ours:
             raise InvalidArgument(f"this {type(self).__name__} has been made already")
-        out = ffi.new(f"{ctype} **")
+        self._claim = Claim(ctype, destroy)
+        out = self._claim.out
         self._users: dict[object, weakref.ref[Resource] | None] = {create: None}
         self._parents: dict[object, Resource] = {}
-        self._destroyers = [destroy]
         self._ours, self._closed = True, False
-        _everything.add(self)
         try:
+            _everything[id(self)] = self
             for parent in parents:
                 if parent is not None:
                     self._depend_on(parent)
@@ -112,7 +116,8 @@ class Resource:
             raise
         finally:
             self._pointer = out[0]
-            self._release(create)
+            del self._users[create]
+            self._destroy_if_due()
 
     def _call(self, function: Callable[..., int], *arguments: object) -> int:
         """Calls a C function on the native object, and raises its failure."""
@@ -131,7 +136,7 @@ class Resource:
         finally:
             self._users.pop(token, None)
             if self._closed:
-                self._settle()
+                self._destroy_if_due()
 
     def _dependants(self) -> list[Resource]:
         """Returns the objects that were made from it, oldest first."""
@@ -152,37 +157,37 @@ class Resource:
 
     def _release(self, token: object) -> None:
         self._users.pop(token, None)
-        self._settle()
+        self._destroy_if_due()
 
     def _depend_on(self, parent: Resource) -> object:
         """Has `parent` outlive this object, until `_leave` is given the token that this returns."""
+        if parent._closed:
+            raise parent._closed_error()
         token = object()
         self._parents[token] = parent
         parent._acquire(token, self)
         return token
 
     def _leave(self, token: object) -> None:
-        parent = self._parents.pop(token, None)
+        parent = self._parents.get(token)
         if parent is not None:
             parent._release(token)
+            self._parents.pop(token, None)
 
-    def _settle(self) -> Error | None:
+    def _destroy_if_due(self) -> Error | None:
         """Destroys the native object if its time has come, and returns the failure if any."""
         # At exit, a daemon thread may have been stopped with a lock held. The kernel cleans up.
-        if not self._closed or self._users or self._exiting():
+        if not self._closed or self._users or not self._ours or self._exiting():
             return None
         if _thread.postponed is not None:
             _thread.postponed.append(self)
             return None
-        try:
-            destroy = self._destroyers.pop()
-        except IndexError:
+        result = self._claim.release()
+        if result is None:
             return None
-        result = destroy(self._pointer) if self._pointer else None
-        if result is not None and result < 0:
+        if result < 0:
             # Kept, so that closing it or a parent again can try once more.
             _undestroyable.add(self)
-            self._destroyers.append(destroy)
             return failure(result)
         _undestroyable.discard(self)
         self._let_go()
@@ -232,6 +237,7 @@ class Hold:
         resource._require_context(context)
         resource._acquire(id(self))
 
+    @finalizer
     def __del__(self) -> None:
         self._resource._release(id(self))
 
@@ -265,8 +271,19 @@ def undisturbed(function: Callable[[], T]) -> T:
         return function()
     finally:
         _thread.postponed = outer
-        for resource in postponed:
-            resource._settle()
+        if postponed:
+            _catch_up(postponed)
+
+
+@uninterrupted
+def _catch_up(postponed: list[Resource]) -> None:
+    for resource in postponed:
+        resource._destroy_if_due()
+
+
+def nonblocking(fd: int) -> int:
+    os.set_blocking(fd, False)
+    return fd
 
 
 def _in_range(create: Callable[[Any], int], out: Any) -> int:
@@ -278,9 +295,8 @@ def _in_range(create: Callable[[Any], int], out: Any) -> int:
 
 def _forget_everything() -> None:
     """Destroying an object in a forked child would destroy it for the parent as well."""
-    for resource in list(_everything):
+    for resource in _everything.values():
         resource._ours, resource._closed = False, True
-        resource._destroyers.clear()
 
 
 os.register_at_fork(after_in_child=_forget_everything)

@@ -1,7 +1,10 @@
 """Waits on an event loop."""
 
 import asyncio
+import errno
 import functools
+import itertools
+import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +13,8 @@ from api_support import PATIENCE, stall
 
 import flatverbs as fv
 from flatverbs._aio import _POLLS
+from flatverbs._message import _Slot
+from flatverbs._waiting import AWAITS_PER_TURN
 from flatverbs.testing import connected_pair
 
 
@@ -72,6 +77,8 @@ async def test_an_earlier_operation_is_not_held_up_by_a_wait_for_a_later_one(dev
     right.recv()
     await waiting_early
     assert not waiting_late.done()
+    right.recv()
+    await waiting_late
 
 
 @pytest.mark.parametrize("head_start", [1, _POLLS // 2, _POLLS + 5])
@@ -182,3 +189,107 @@ async def test_a_groups_members_and_the_group_wait_together(dev):
     async with groups[2]:
         groups[2][0].send(b"two")
     assert (await from_two).data == b"two"
+
+
+@pytest.mark.parametrize("verb", ["send", "write", "write_many", "fetch_add"])
+@on_a_loop
+async def test_a_post_on_a_loop_goes_beyond_the_backlog(dev, verb):
+    left, right = connected_pair(dev, recv_depth=1, backlog=4, post_timeout=0)
+    resume, region = stall(left, right), dev.alloc(8, remote="wa")
+    arguments = {
+        "send": [b"x"],
+        "write": [b"x", region.remote],
+        "write_many": [region, [0], region.remote, [4], 4],
+        "fetch_add": [region.remote, 1],
+    }[verb]
+    operations = [getattr(left, verb)(*arguments) for _ in range(50)]
+    resume()
+    for _ in range(50 if verb == "send" else 0):
+        await right.recv_async()
+    await operations[-1]
+    assert all(operation.done() for operation in operations)
+
+
+@pytest.mark.host
+@on_a_loop
+async def test_a_post_beyond_the_hard_limit_is_refused_at_once(dev, pair):
+    stall(*pair)
+    data, target = bytes(256 << 20), fv.RemoteRegion(0, 256 << 20, 1, "w")
+    for _ in range(4):
+        pair[0].write(data, target)
+    with pytest.raises(fv.OutOfMemory) as caught:
+        list(map(pair[0].write, [data] * 5, [target] * 5))
+    assert caught.value.errno == errno.ENOBUFS
+
+
+@pytest.mark.parametrize("owner", ["connection", "device"])
+@on_a_loop
+async def test_closing_lets_the_loop_finish_the_work(dev, owner):
+    closing = fv.open()
+    with dev.listen("127.0.0.1", recv_depth=1) as listener:
+        client = await closing.dial_async("127.0.0.1", listener.port)
+        server = await listener.accept_async()
+    for number in range(10):
+        client.send(b"", imm=number)
+    closed = await asleep((client if owner == "connection" else closing).close_async(PATIENCE))
+    assert [(await server.recv_async()).imm for _ in range(10)] == list(range(10))
+    await closed
+    assert client.closed
+
+
+@pytest.mark.parametrize("wait", ["recv", "operation"])
+@on_a_loop
+async def test_awaits_that_are_ready_at_once_give_other_tasks_turns(dev, wait):
+    left, right = connected_pair(dev, recv_depth=128, max_message=64)
+    operations = [left.send(b"") for _ in range(100)]
+    left.drain(PATIENCE)
+    done, turns = 0, [0]
+
+    def take_a_turn():
+        turns.append(done)
+        if done < len(operations):
+            asyncio.get_running_loop().call_soon(take_a_turn)
+
+    take_a_turn()
+    for operation in operations:
+        await (right.recv_async() if wait == "recv" else operation)
+        done += 1
+    assert max(b - a for a, b in itertools.pairwise([*turns, done])) <= AWAITS_PER_TURN
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("size", [10, 1000])
+@on_a_loop
+async def test_a_message_wakes_only_the_task_of_its_rank(dev, monkeypatch, size):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    attempts, fill = [], _Slot.fill
+    monkeypatch.setattr(_Slot, "fill", lambda *given: attempts.append(None) or fill(*given))
+    options = {"host": "127.0.0.1", "recv_depth": 4, "send_depth": 1, "max_message": 64}
+    try:
+        groups = [dev.group(rank, size, **options) for rank in range(size)]
+        addresses = [group.address for group in groups]
+        for group in groups:
+            group.join(addresses)
+        await groups[0].connect_all_async()
+        tasks = [asyncio.ensure_future(groups[0][rank].recv_async()) for rank in range(1, size)]
+        await asleep(tasks[0], 3 * _POLLS)
+        attempts.clear()
+        for rank in range(1, 6):
+            groups[rank][0].send(b"")
+            assert (await tasks[rank - 1]).rank == rank
+        assert 5 <= len(attempts) <= 10
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    finally:
+        dev.abort()
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.host
+@on_a_loop
+async def test_dialling_takes_an_ipv6_address_in_brackets(dev):
+    with dev.listen("::1") as listener:
+        client = await dev.dial_async("[::1]", listener.port)
+        assert (await listener.accept_async()).info.remote.qp_num == client.endpoint.qp_num

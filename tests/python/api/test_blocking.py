@@ -29,7 +29,7 @@ def prepare(request, dev):
 
     def stalled(**options):
         left, right = connected_pair(dev, recv_depth=1, **options)
-        kept.append(right)
+        kept.extend([left, right])
         stall(left, right)
         return left
 
@@ -70,6 +70,7 @@ def prepare(request, dev):
             "group.recv": lambda timeout: partial(dev.group(0, 1).recv, timeout),
             "connect_all": connect_all,
         }[request.param]
+        dev.abort()
 
 
 def test_a_timeout_ends_the_call_and_not_early(prepare):

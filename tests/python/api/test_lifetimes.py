@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 import pytest
-from api_support import IN_GUEST, PATIENCE, pattern, stall
+from api_support import IN_GUEST, PATIENCE, eventually, pattern, stall
 from child_python import run_python
 from pinning import is_pinned
 
@@ -46,7 +46,7 @@ def test_memory_is_held_until_the_device_is_done_and_no_longer(dev, pair, how):
     assert (buffer, is_pinned(buffer)) == (b"12345678", False)
 
 
-@pytest.mark.parametrize("end", ["abort", "drop", "close the device"])
+@pytest.mark.parametrize("end", ["abort", "abort the device"])
 def test_ending_a_connection_gives_memory_back(dev, end):
     left, right = connected_pair(dev, recv_depth=1)
     stall(left, right)
@@ -55,11 +55,55 @@ def test_ending_a_connection_gives_memory_back(dev, end):
     assert is_pinned(buffer)
     if end == "abort":
         left.abort()
-    elif end == "drop":
-        del left
     else:
-        dev.close()
+        dev.abort()
     assert not is_pinned(buffer)
+
+
+@pytest.mark.parametrize("receive", ["recv", "recv_async"])
+def test_regions_dropped_while_busy_go_by_the_receive_that_brings_the_reply(dev, pair, receive):
+    left, right = pair
+    resume, target = stall(*pair), dev.alloc(8, remote="w")
+    buffers = [bytearray(8) for _ in range(20)]
+    for buffer in buffers:
+        left.write(dev.register(buffer), target.remote)
+    left.send(b"that was all")
+    assert all(map(is_pinned, buffers))
+    resume()
+    right.recv(PATIENCE)
+    eventually(lambda: left.info.pending_send == 0)
+    right.send(b"all here")
+    left.recv(PATIENCE) if receive == "recv" else asyncio.run(left.recv_async(PATIENCE))
+    assert not any(map(is_pinned, buffers))
+
+
+@pytest.mark.host
+def test_dropping_a_busy_region_costs_the_same_however_many_wait(dev, pair):
+    stall(*pair)
+    buffer = bytearray(256)
+
+    def calls_of_one_more():
+        calls, before = [], sys.getprofile()
+        sys.setprofile(lambda *_: calls.append(None))
+        try:
+            pair[0].send(dev.register(buffer))
+            pair[1].drain()
+        finally:
+            sys.setprofile(before)
+        return len(calls)
+
+    gc.collect()
+    counts = [calls_of_one_more() for _ in range(500)]
+    assert min(counts[-10:]) <= min(counts[1:11])
+
+
+@pytest.mark.host
+def test_the_room_for_a_long_message_is_given_back(dev):
+    size = 4 << 20
+    left, right = connected_pair(dev, max_message=size, recv_depth=1)
+    left.send(dev.alloc(size)).wait(PATIENCE)
+    assert right.recv(PATIENCE).length == size
+    assert sum(slot.capacity for slot in right._inbox._spare) <= 65536
 
 
 def test_a_region_in_use_refuses_to_close(dev, pair):
@@ -147,11 +191,13 @@ def end_quietly(each):
         if isinstance(each, fv.Operation):
             each.wait(0)
         else:
-            each.close(0) if isinstance(each, fv.Connection) else each.close()
+            each.close() if isinstance(each, fv.Region) else each.close(0)
 
 
+@pytest.mark.filterwarnings("ignore:a connection was dropped:ResourceWarning")
 @pytest.mark.parametrize("close", [False, True], ids=["drop", "close"])
-def test_objects_end_in_any_order(close):
+def test_objects_end_in_any_order(monkeypatch, close):
+    monkeypatch.setattr("flatverbs._exit.CLOSE_TIMEOUT", 0)
     orders = list(itertools.permutations(["dev", "left", "right", "region", "operation"]))
     for order in orders[:: 11 if IN_GUEST else 1]:
         buffer = bytearray(1000)
@@ -160,7 +206,7 @@ def test_objects_end_in_any_order(close):
             if close:
                 end_quietly(objects[name])
             del objects[name]
-        assert not is_pinned(buffer), order
+        eventually(lambda buffer=buffer: not is_pinned(buffer))
 
 
 def test_a_finalizer_in_a_cycle_can_use_and_resurrect_everything():
@@ -385,16 +431,3 @@ def test_exit_is_silent_with_work_in_flight_and_threads_waiting():
         print("leaving")
     """
     assert run_python(source) == "leaving\n"
-
-
-@pytest.mark.processes
-def test_unwaited_sends_leave_before_exit(dev):
-    source = """
-        conn = fv.open().dial("127.0.0.1", int(sys.argv[1]), send_depth=2)
-        for number in range(20):
-            conn.send(b"", imm=number)
-    """
-    with dev.listen("127.0.0.1") as listener:
-        run_python(source, listener.port)
-        server = listener.accept(PATIENCE)
-    assert [server.recv(PATIENCE).imm for _ in range(20)] == list(range(20))

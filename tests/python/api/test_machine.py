@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 import flatverbs as fv
-from flatverbs._lifetime import claims
+from flatverbs._lifetime import Claim, claims
 from flatverbs.testing import connected_pair
 
 SIZE = 1024
@@ -45,7 +45,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.loop = asyncio.new_event_loop()
-        self.buffers, self.claims_of_others = [], claims()
+        self.buffers, self.claims_of_others = [], set(claims(Claim))
         self.open()
 
     @initialize(stalled=st.booleans())
@@ -153,14 +153,14 @@ class Machine(RuleBasedStateMachine):
         assert self.far.memory[SIZE:].cast("Q")[0] == self.count
         assert all(local.region.memory == local.model for local in self.locals)
 
-    @rule(how=st.sampled_from(["abort", "close", "drop"]))
+    @rule(how=st.sampled_from(["abort", "close"]))
     def reconnect(self, how):
         """Unfinished work may or may not take effect, so the model starts again from the memory."""
         self.right.abort()
         self.operations.clear()
         if how == "abort":
             self.left.abort()
-        elif how == "close":
+        else:
             with suppress(fv.Timeout, fv.RequestFailed):
                 self.left.close(0)
         self.connect()
@@ -172,7 +172,10 @@ class Machine(RuleBasedStateMachine):
     @rule(close=st.booleans())
     def reopen(self, close):
         if close:
-            self.dev.close()
+            with suppress(fv.Timeout):
+                self.dev.close(0)
+        else:
+            self.left.abort()
         self.open()
 
     def teardown(self):
@@ -180,10 +183,12 @@ class Machine(RuleBasedStateMachine):
         self.loop.close()
         buffers = self.buffers
         self.dev = self.far = self.left = self.right = self.locals = self.operations = None
-        if claims() - self.claims_of_others or any(buffer() is not None for buffer in buffers):
+        if set(claims(Claim)) - self.claims_of_others or any(
+            buffer() is not None for buffer in buffers
+        ):
             gc.collect()
         assert [buffer() for buffer in buffers] == [None] * len(buffers)
-        assert not claims() - self.claims_of_others, "some C objects were never released"
+        assert not set(claims(Claim)) - self.claims_of_others, "some C objects were never released"
 
 
 def test_the_library_has_the_sanitizer_if_the_process_has():

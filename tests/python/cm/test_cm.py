@@ -3,12 +3,14 @@
 import gc
 import itertools
 import os
+import select
 import struct
 import subprocess
 import threading
 import time
 
 import pytest
+from interrupts import each_interrupt
 
 import flatverbs as fv
 from flatverbs import cm, verbs
@@ -101,6 +103,21 @@ def test_a_rejection_carries_private_data(listener):
         client.id,
         b"go away",
     )
+
+
+def test_an_interrupted_wait_keeps_its_request(listener):
+    # The kernel refuses a request whose QP number it has seen, as that of a stale connection.
+    clients, numbers = [], itertools.count(0xF00000)
+
+    def knock():
+        clients[:] = [resolved(listener.local_address)]
+        clients[0].connect(b"knock", cm.ConnParam(qp_num=next(numbers)))
+        assert select.select([listener.channel], [], [], PATIENCE)[0]
+
+    for place in each_interrupt(knock, lambda: clients.append(listener.get_request())):
+        request = listener.get_request(PATIENCE)
+        assert request.id.peer_address == clients[0].local_address, place
+        assert request.id.channel is not listener.channel, place
 
 
 def test_a_dropped_request_is_refused(listener):

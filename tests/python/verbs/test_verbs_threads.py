@@ -31,7 +31,7 @@ def once_waiting(thread, action):
 
     def is_waiting():
         frame = sys._current_frames()[thread.ident]
-        return frame.f_code.co_name in ("wait_for", "_sleep_on")
+        return frame.f_code.co_name in ("persist", "attempt")
 
     def watch():
         deadline = time.monotonic() + PATIENCE
@@ -46,7 +46,7 @@ def once_waiting(thread, action):
 
 def test_a_wait_ends_on_time(wait):
     start = time.monotonic()
-    with pytest.raises(fv.Timeout, match=r"within 0\.02 s"):
+    with pytest.raises(fv.Timeout, match=r"waited 0\.02 s"):
         wait(0.02)
     assert time.monotonic() - start >= 0.02
     with pytest.raises(fv.InvalidArgument, match="timeout"):
