@@ -42,10 +42,15 @@ def keep(tasks: set[asyncio.Task[None]], task: asyncio.Task[None]) -> None:
 
 async def serve(host: str, port: str) -> None:
     tasks: set[asyncio.Task[None]] = set()
-    with fv.open() as dev, dev.listen(host, int(port)) as listener:
+    async with fv.open() as dev, dev.listen(host, int(port)) as listener:
         print(f"listening on port {listener.port}", flush=True)
         while True:
-            keep(tasks, asyncio.create_task(attend(await listener.accept_async(), tasks)))
+            try:
+                conn = await listener.accept_async()
+            except (fv.OutOfMemory, fv.SystemFailure) as error:  # no locked memory, no descriptor
+                print(f"turned a client away: {error}", file=sys.stderr, flush=True)
+            else:
+                keep(tasks, asyncio.create_task(attend(conn, tasks)))
 
 
 class Client:
@@ -75,13 +80,12 @@ class Client:
 
 
 async def call(host: str, port: str, *requests: str) -> None:
-    with fv.open() as dev:
-        async with await dev.dial_async(host, int(port), timeout=10) as conn:
-            client = Client(conn)
-            router = asyncio.create_task(client.route_replies())
-            replies = await asyncio.gather(*map(client.call, requests))
-            if not router.cancel():
-                router.result()  # raises what ended the connection
+    async with fv.open() as dev, await dev.dial_async(host, int(port), timeout=10) as conn:
+        client = Client(conn)
+        router = asyncio.create_task(client.route_replies())
+        replies = await asyncio.gather(*map(client.call, requests))
+        if not router.cancel():
+            router.result()  # raises what ended the connection
     for request, reply in zip(requests, replies, strict=True):
         print(f"{request}: {reply}")
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from api_support import IN_GUEST, PATIENCE, started
-from child_python import run_python
+from child_python import command, run_python
 
 HOST = "127.0.0.1"
 
@@ -47,6 +47,31 @@ def test_the_service_answers_quick_requests_past_a_slow_one(example):
         "0: worked for 0 s",
         "nan: not a number of seconds below 10000",
     ]
+
+
+@pytest.mark.host
+def test_the_service_goes_on_when_a_client_does_not_fit(root, dev):
+    source = """
+        import runpy
+        accept, refusals = fv.Listener.accept_async, [fv.OutOfMemory("the locked-memory limit")]
+
+        async def accept_all_but_the_second(listener):
+            conn = await accept(listener)
+            if clients and refusals:
+                raise refusals.pop()
+            clients.append(conn)
+            return conn
+
+        clients, fv.Listener.accept_async = [], accept_all_but_the_second
+        runpy.run_path(sys.argv.pop(1), run_name="__main__")
+    """
+    with started(command(source, root / "examples/python/service.py", "serve", HOST, 0)) as found:
+        server, port = found
+        first, _second, third = (dev.dial(HOST, port) for _ in range(3))
+        assert server.stderr.readline() == "turned a client away: the locked-memory limit\n"
+        for client in first, third:
+            client.send(b"0")
+            assert client.recv(PATIENCE).data == b"worked for 0 s"
 
 
 @pytest.mark.host
