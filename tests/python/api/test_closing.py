@@ -85,6 +85,7 @@ def receiver_of_all(*, clean):
     return receive
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     "end",
     [pytest.param(e, marks=() if e == "global" else pytest.mark.host) for e in ORDINARY_ENDS],

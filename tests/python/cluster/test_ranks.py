@@ -88,6 +88,9 @@ def test_a_dead_rank_fails_only_its_own_connections_by_name(job):
         connected[2].recv(timeout=10)
     with pytest.raises(ConnectionError, match=r"rank 2\b"):
         unconnected[2].send(b"too late").wait(10)
+    with pytest.raises(fv.PeerClosed) as caught:
+        connected.recv(timeout=10)
+    assert (caught.value.rank, caught.value.clean) == (2, False)
 
     for sender, receiver in (connected, unconnected), (unconnected, connected):
         sender[receiver.rank].send(b"still here")
