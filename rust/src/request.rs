@@ -69,6 +69,9 @@ impl<'c, W: Work> Request<'c, W> {
     /// Posts it, and [waits](Operation::wait) until it has finished.
     #[inline(always)]
     pub fn wait(self) -> Result<W::Output, Failure<Returned<W>>> {
+        let Cow::Borrowed(borrowed) = self.connection else {
+            return self.post()?.wait();
+        };
         // Apart, the fields can stay in registers: what might be dropped must have an address.
         let Self {
             connection,
@@ -76,14 +79,16 @@ impl<'c, W: Work> Request<'c, W> {
             flags,
             imm,
         } = self;
-        let borrowed = &*connection;
+        drop(connection);
         let posted = submit(borrowed, &mut work, flags, imm);
         // A success needs no `Operation`, and moving into one costs a tenth of a write. A wait with
         // no timeout cannot panic, and one that fails will fail alike when it is repeated.
         if matches!(posted, Ok(ticket) if borrowed.wait_for(ticket, None) == 0) {
             return Ok(W::Output::succeed(work.into_held()));
         }
-        Self::new(connection, work).conclude(posted)?.wait()
+        Self::new(Cow::Borrowed(borrowed), work)
+            .conclude(posted)?
+            .wait()
     }
 
     /// Posts it, and then [waits](Operation::wait_timeout) for at most `timeout`.
