@@ -3,6 +3,7 @@
 BINDGEN_VERSION := 0.73.2
 RDMA_CORE_NEW := 65.0
 RDMA_CORE_OLD := 28.9
+RELEASE_1_0 := 675990082206bd408ab1c29d9139333e00603eaf
 
 # Tools that are slow to get are shared by all checkouts.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/flatverbs
@@ -10,6 +11,7 @@ BINDGEN_HOME := $(CACHE)/bindgen-$(BINDGEN_VERSION)
 export FLATVERBS_RDMA_CORE_NEW := $(CACHE)/rdma-core-$(RDMA_CORE_NEW)
 export FLATVERBS_RDMA_CORE_OLD := $(CACHE)/rdma-core-$(RDMA_CORE_OLD)
 export FLATVERBS_ASYNC_RDMA_PEER := $(CACHE)/peers/debug/async-rdma-peer
+export FLATVERBS_RELEASE_1_0 := $(CACHE)/release-$(RELEASE_1_0)
 
 # The name of the demo's file is text, which neither make nor a shell may expand.
 unexport FILE
@@ -29,8 +31,8 @@ COUNTS_LINES :=
 endif
 
 .PHONY: help demo test coverage bench lint format clean $(SUITES) $(LINTS) test-device test-install-all freeze \
-	test-tsan-all packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
-	build-peers build-demo build-bench
+	test-compatibility test-tsan-all packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
+	build-peers build-release build-demo build-bench
 
 help: ## this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
@@ -54,7 +56,7 @@ test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
 test-c: build-c rdma-core ## ctest on soft0
 	$(stage) scripts/suite c build/dev -LE guest
 
-test-python: build-c build-python build-rust build-peers build-demo rdma-core ## pytest on soft0
+test-python: build-c build-python build-rust build-peers build-release build-demo rdma-core ## pytest on soft0
 	$(stage) scripts/suite python --numprocesses=2 --dist=loadgroup
 
 test-rust: build-c build-rust ## cargo test on soft0
@@ -75,10 +77,13 @@ test-install: tools ## installs by pip, cargo and CMake, and runs a transfer wit
 test-frozen: build-c build-python ## whether the ABI and the APIs are still those that were released
 	$(compute) scripts/suite frozen
 
-test-guest: build-c build-python build-rust build-peers rdma-core ## all languages on Soft-RoCE, in QEMU
+test-guest: build-c build-python build-rust build-peers build-release rdma-core ## all languages on Soft-RoCE, in QEMU
 	$(stage) scripts/suite guest
 
-test-device: build-c build-python build-rust build-peers ## all languages on the card that FLATVERBS_DEVICE names
+test-compatibility: build-c build-python build-release ## only the tests against release 1.0, which test-python and test-guest include
+	$(stage) scripts/suite compatibility
+
+test-device: build-c build-python build-rust build-peers build-release ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
 
 .PHONY: test-cards test-iwarp test-long
@@ -148,6 +153,9 @@ build-python build-rust: tools
 
 build-peers: packages
 	$(compute) scripts/build peers "$(CACHE)/peers"
+
+build-release: tools
+	$(compute) scripts/build release "$(FLATVERBS_RELEASE_1_0)" $(RELEASE_1_0)
 
 build-demo: packages
 	$(compute) scripts/demo
