@@ -26,12 +26,16 @@ LAYERS = [
     "select",
     "cm",
     "verbs",
+    "soft/cm",
+    "soft/verbs",
+    "soft/transport",
+    "soft/faults",
+    "soft/shm",
     "soft",
     "native",
     "endpoint",
     "base",
 ]
-MAY_HAVE_CIRCLES = {"soft"}
 NOT_IN_THE_LIBRARY = {"preload"}
 
 # For each file, the files that it uses, each with one of the symbols that it takes from there.
@@ -39,7 +43,7 @@ Uses = dict[Path, dict[Path, str]]
 
 
 def folder(file: Path) -> str:
-    return file.parts[0]
+    return file.parent.as_posix()
 
 
 def symbols(path: Path, which: str) -> list[str]:
@@ -67,8 +71,6 @@ def upward_arrows(uses: Uses) -> Iterator[str]:
 def circles(uses: Uses) -> Iterator[str]:
     """One for each folder that has any. A circle through several folders has an upward arrow."""
     for layer in LAYERS:
-        if layer in MAY_HAVE_CIRCLES:
-            continue
         inside = {file: others for file, others in uses.items() if folder(file) == layer}
         try:
             graphlib.TopologicalSorter(inside).prepare()

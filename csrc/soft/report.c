@@ -10,7 +10,7 @@
 #include "base/cancel.h"
 #include "base/environment.h"
 #include "native/refusal.h"
-#include "soft/wire.h"
+#include "soft/shm/wire.h"
 
 enum { ASK_ENVIRONMENT = -1 };
 
@@ -130,4 +130,10 @@ const char *fvi_soft_op_name(unsigned op)
     };
 
     return names[op];
+}
+
+void fvi_soft_complain_of_fork(void)
+{
+    fvi_soft_complain(ECHILD, "this object belongs to the parent process; after fork(), open soft0 "
+                              "again and make new ones");
 }

@@ -13,6 +13,8 @@ FVI_COLD FVI_PRINTF(2, 3) void fvi_soft_complain(int errnum, const char *format,
 #define soft_fail(errnum, ...)      (fvi_soft_complain(errnum, __VA_ARGS__), (errnum))
 #define soft_fail_null(errnum, ...) (fvi_soft_complain(errnum, __VA_ARGS__), NULL)
 
+FVI_COLD void fvi_soft_complain_of_fork(void);
+
 FVI_COLD FVI_PRINTF(1, 2) void fvi_soft_trace(const char *format, ...);
 
 /* Returns 0, or EINVAL if FLATVERBS_SOFT_TRACE says neither on nor off. */

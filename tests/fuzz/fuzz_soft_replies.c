@@ -8,15 +8,15 @@ enum step { POST, ACKNOWLEDGE, REFUSE, RECEIPT, SCRIBBLE, STEPS };
 static loans requests;
 static bool has_failed;
 
-/* Takes the place of the lane's real inlet. */
+/* Takes the place of the lane's real lane. */
 static void take_over_lane(const end *e)
 {
-    soft_engine *engine = fvi_soft_pin();
-    soft_outlet *out = ((soft_qp *)e->qp)->outlet;
+    soft_nic *nic = fvi_soft_pin();
+    soft_tx_lane *out = ((soft_qp *)e->qp)->tx;
 
-    fvi_soft_close_inlet(out->twin, 0, "");
+    fvi_soft_refuse_lane(out->twin, 0, "");
     memset(out->lane, 0, offsetof(soft_lane, slots));
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
 }
 
 static void post_request(input *from, const end *e)
@@ -34,8 +34,8 @@ static void post_request(input *from, const end *e)
 
 static void answer(input *from, const end *e, enum step step)
 {
-    soft_engine *engine = fvi_soft_pin();
-    soft_outlet *out = ((soft_qp *)e->qp)->outlet;
+    soft_nic *nic = fvi_soft_pin();
+    soft_tx_lane *out = ((soft_qp *)e->qp)->tx;
 
     if (!out) {
         from->left = 0;
@@ -45,13 +45,14 @@ static void answer(input *from, const end *e, enum step step)
         out->lane->refusal = (uint32_t)take(from, 1);
         take_bytes(from, out->lane->reason, take(from, 1) + 1);
     } else if (step == RECEIPT) {
-        fvi_soft_take_receipt(out->qp, soft_make_receipt(out->terms.lane_id, take(from, 1)));
+        fvi_soft_take_receipt(soft_qp_of(out),
+                              soft_make_receipt(out->terms.lane_id, take(from, 1)));
     } else {
         size_t at = take(from, 2) % offsetof(soft_lane, bulk);
 
         ((uint8_t *)out->lane)[at] = (uint8_t)take(from, 1);
     }
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
 }
 
 static void collect(const end *e)

@@ -13,8 +13,8 @@ static loans receives;
 static fv_mr *regions[REGIONS];
 static soft_lane lane;
 
-/* The requester's end. The inlet clears `twin` when it closes, and leaves the memory alone. */
-static soft_outlet outlet;
+/* The requester's end. The lane clears `twin` when it closes, and leaves the memory alone. */
+static soft_tx_lane sender;
 static uint64_t next_index;
 static soft_packet last;
 
@@ -48,17 +48,17 @@ static void set_up(void)
 /* Starts near the end of the ring's first lap, so that short inputs wrap. */
 static void open_lane(const end *e, const soft_terms *terms)
 {
-    soft_engine *engine = fvi_soft_pin();
+    soft_nic *nic = fvi_soft_pin();
 
     memset(&lane, 0, offsetof(soft_lane, bulk));
     for (next_index = 0; next_index < FIRST_LAP; next_index++)
         lane.slots[next_index].raw.stamp = soft_stamp(next_index);
     lane.done = next_index;
     last = (soft_packet){0};
-    outlet.twin = fvi_soft_open_inlet(&((soft_qp *)e->qp)->engine->self, terms, &lane);
-    outlet.twin->twin = &outlet;
-    outlet.twin->cursor.index = next_index;
-    fvi_soft_unpin(engine);
+    sender.twin = fvi_soft_open_rx(&((soft_qp *)e->qp)->nic->node.self, terms, &lane);
+    sender.twin->twin = &sender;
+    sender.twin->cursor.index = next_index;
+    fvi_soft_unpin(nic);
 }
 
 /* Keys and addresses differ from run to run, so the input names a region and an offset. */
@@ -89,7 +89,7 @@ static void write_packet(soft_packet packet)
 
 static void write_to_lane(input *from, enum step step)
 {
-    soft_engine *engine = fvi_soft_pin();
+    soft_nic *nic = fvi_soft_pin();
 
     if (step == PACKET) {
         write_packet(take_packet(from));
@@ -101,10 +101,10 @@ static void write_to_lane(input *from, enum step step)
         size_t at = take(from, 2) % (offsetof(soft_lane, slots) + sizeof(lane.slots));
 
         ((uint8_t *)&lane)[at] = (uint8_t)take(from, 1);
-    } else if (outlet.twin) {
-        fvi_soft_visit(outlet.twin);
+    } else if (sender.twin) {
+        fvi_soft_visit(sender.twin);
     }
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
 }
 
 static void collect(const end *e)
@@ -157,6 +157,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     collect(&e);
     require(receives.returned == receives.made);
     destroy_end(&e);
-    require(!outlet.twin);
+    require(!sender.twin);
     return 0;
 }

@@ -6,8 +6,9 @@
 #include <sanitizer/asan_interface.h>
 
 #include "fuzz.h"
-#include "soft/queues.h"
 #include "soft/rig.h"
+#include "soft/transport/requester.h"
+#include "soft/transport/serve.h"
 
 enum { LOANS = 16, LOAN_SIZE = 1 << 17 };
 

@@ -5,35 +5,35 @@
 #include <unistd.h>
 
 #include "pair.h"
-#include "soft/memory.h"
+#include "soft/transport/memory.h"
 
-static uint32_t make_and_drop_key(soft_engine *engine)
+static uint32_t make_and_drop_key(soft_nic *nic)
 {
     soft_key key;
 
-    assert_int_equal(fvi_soft_add_key(engine, &key), 0);
-    fvi_soft_remove_key(engine, &key);
+    assert_int_equal(fvi_soft_add_key(nic, &key), 0);
+    fvi_soft_remove_key(nic, &key);
     return key.number;
 }
 
 /* By its index, since whoever binds a window chooses the rest. */
 TEST(a_key_comes_back_only_after_all_the_others)
 {
-    soft_engine *engine = test_calloc(1, sizeof *engine);
+    soft_nic *nic = test_calloc(1, sizeof *nic);
     soft_key kept;
 
-    assert_int_equal(fvi_soft_init_keys(engine), 0);
-    assert_int_equal(fvi_soft_add_key(engine, &kept), 0);
+    assert_int_equal(fvi_soft_init_keys(nic), 0);
+    assert_int_equal(fvi_soft_add_key(nic, &kept), 0);
 
-    uint32_t first = make_and_drop_key(engine), others = 0, number;
+    uint32_t first = make_and_drop_key(nic), others = 0, number;
 
-    for (; (number = make_and_drop_key(engine)) >> 8 != first >> 8; others++)
+    for (; (number = make_and_drop_key(nic)) >> 8 != first >> 8; others++)
         if (number >> 8 == kept.number >> 8)
             fail_msg("a key that is in use was given again");
     assert_int_equal(others, (1 << 24) - 3); /* all but 0, the kept one and itself */
     assert_int_not_equal(number, first);
-    free(engine->keys.buckets);
-    test_free(engine);
+    free(nic->keys.buckets);
+    test_free(nic);
 }
 
 TEST(each_of_many_keys_opens_its_own_byte_until_it_is_closed)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "pair.h"
-#include "soft/queues.h"
+#include "soft/transport/qp.h"
 
 TEST(a_foreign_gid_is_refused_by_name)
 {
@@ -308,7 +308,7 @@ TEST(a_few_lanes_at_a_time_are_wide_and_all_carry_the_same_bytes)
             for (size_t piece = 0; piece < 10; piece++)
                 assert_int_equal(await(senders[i].sends).status, FV_WC_SUCCESS);
             assert_int_equal(memcmp(right.memory, left.memory, 9 * 70001 + PIECE), 0);
-            assert_int_equal(((soft_qp *)senders[i].qp)->outlet->wide, i < SOFT_WIDE_LANES);
+            assert_int_equal(((soft_qp *)senders[i].qp)->tx->wide, i < SOFT_WIDE_LANES);
         }
         for (int i = 0; i < LANES; i++) {
             destroy_end(&senders[i]);

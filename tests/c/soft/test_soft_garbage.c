@@ -2,14 +2,13 @@
 #include <stdio.h>
 
 #include "pair.h"
-#include "soft/lane.h"
-#include "soft/queues.h"
+#include "soft/transport/qp.h"
 
 enum { SEEDS = 200 };
 
 static soft_lane *lane_of(const end *e)
 {
-    return ((soft_qp *)e->qp)->outlet->lane;
+    return ((soft_qp *)e->qp)->tx->lane;
 }
 
 static void assert_other_qps_work(end *c)
@@ -20,10 +19,10 @@ static void assert_other_qps_work(end *c)
 /* The device's thread must not be reading it meanwhile, or sanitizers would blame the test. */
 static void scribble(void *memory, size_t size, uint64_t seed)
 {
-    soft_engine *engine = fvi_soft_pin();
+    soft_nic *nic = fvi_soft_pin();
 
     fill_randomly(memory, size, seed);
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
 }
 
 TEST(garbage_in_a_ring_fails_that_qp_alone)
@@ -48,13 +47,13 @@ TEST(garbage_in_a_ring_fails_that_qp_alone)
 
 TEST(a_corrupt_packet_fails_both_ends_and_says_so)
 {
-    soft_engine *engine;
+    soft_nic *nic;
 
     make_connected_pair(FV_QPT_RC);
     post(&a, request(&a, FV_WR_SEND, 0, 1000));
-    engine = fvi_soft_pin();
+    nic = fvi_soft_pin();
     lane_of(&a)->slots[0].packet.body.span.at = SOFT_BULK - 999;
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
     post_receive(&b, 0, SIZE);
     assert_int_equal(await(a.sends).status, FV_WC_REM_INV_REQ_ERR);
     assert_int_equal(await(b.receives).status, FV_WC_WR_FLUSH_ERR);
@@ -64,17 +63,17 @@ TEST(a_corrupt_packet_fails_both_ends_and_says_so)
 
 TEST(a_ring_wiped_clean_is_an_error_and_not_a_hang)
 {
-    soft_engine *engine;
+    soft_nic *nic;
 
     make_connected_pair(FV_QPT_RC);
-    engine = fvi_soft_pin();
+    nic = fvi_soft_pin();
     /* As if it had been sent and wiped before the responder looked. */
     ((soft_qp *)b.qp)->state = FV_QPS_INIT;
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
     post(&a, request(&a, FV_WR_SEND, 0, 8));
-    engine = fvi_soft_pin();
+    nic = fvi_soft_pin();
     memset(lane_of(&a), 0, sizeof(soft_lane));
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
     assert_int_not_equal(await(a.sends).status, FV_WC_SUCCESS);
     assert_mentions(explanation(&a), "corrupt");
 }
@@ -84,7 +83,7 @@ TEST(garbage_in_the_doorbell_fails_nothing)
     make_connected_pair(FV_QPT_RC);
     for (uint64_t seed = 0; seed < 10; seed++) {
         post(&a, request(&a, FV_WR_RDMA_WRITE, 0, SIZE));
-        scribble(((soft_qp *)a.qp)->engine->bell, sizeof(soft_bell), seed);
+        scribble(((soft_qp *)a.qp)->nic->node.doorbell, sizeof(soft_doorbell), seed);
         assert_int_equal(await(a.sends).status, FV_WC_SUCCESS);
     }
 }

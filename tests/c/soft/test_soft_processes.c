@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "rig.h"
-#include "soft/queues.h"
+#include "soft/transport/qp.h"
 
 enum { SIZE = 4 << 20, CONNECTIONS = 256, MESH = 32, BUSY = 8, ROUNDS = 500 };
 
@@ -144,11 +144,11 @@ static void pass_time(int64_t ns)
 {
     soft_qp *qp = (soft_qp *)e.qp;
 
-    assert_true(soft_enter(qp->engine));
+    assert_true(soft_enter(qp->nic));
     for (int64_t step = 0; step <= 4; step++)
-        fvi_soft_watch_outlet(qp->outlet, fvi_now() + step * ns / 4);
-    assert_non_null(qp->outlet->link);
-    soft_leave(qp->engine);
+        fvi_soft_watch_tx(qp->tx, fvi_now() + step * ns / 4);
+    assert_non_null(qp->tx->peer);
+    soft_leave(qp->nic);
 }
 
 TEST(an_empty_write_waits_while_the_peer_is_stopped_and_fails_once_it_is_killed)

@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "pair.h"
-#include "soft/queues.h"
+#include "soft/transport/qp.h"
 
 enum { THREADS = 4, ROUNDS = 2000 };
 
@@ -86,10 +86,10 @@ TEST(acknowledging_an_event_does_not_use_the_devices_lock)
     await_readable(fv_comp_channel_fd(b.channel));
     assert_ok(fv_get_cq_event(b.channel, &cq, NULL));
 
-    soft_engine *engine = fvi_soft_pin();
+    soft_nic *nic = fvi_soft_pin();
 
     fv_ack_cq_events(cq, 1);
-    fvi_soft_unpin(engine);
+    fvi_soft_unpin(nic);
     assert_int_equal(((soft_cq *)cq)->tally.acknowledged, 1);
 }
 

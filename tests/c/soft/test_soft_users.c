@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "rig.h"
-#include "soft/engine.h"
+#include "soft/transport/nic.h"
 
 enum { SIZE = 4096, NOBODY = 65534 };
 

@@ -15,7 +15,7 @@ def check(root, tmp_path):
     def run(calls):
         for file, callees in calls.items():
             source = tmp_path / f"{file}.c"
-            source.parent.mkdir(exist_ok=True)
+            source.parent.mkdir(parents=True, exist_ok=True)
             body = "".join(f"void {name}(void); {name}();" for name in callees)
             source.write_text(f"void {source.stem}(void) {{ {body} }}")
             subprocess.run(["cc", "-c", source, "-o", f"{source}.o"], check=True)
@@ -26,8 +26,8 @@ def check(root, tmp_path):
     return run
 
 
-def test_arrows_that_point_down_pass_as_does_a_circle_in_soft(check):
-    calls = {"verbs/a": "bc", "verbs/b": "c", "soft/c": "d", "soft/d": "ce", "base/e": ""}
+def test_arrows_that_point_down_pass(check):
+    calls = {"verbs/a": "bc", "verbs/b": "c", "soft/verbs/c": "d", "soft/shm/d": "e", "base/e": ""}
     assert check(calls) == (0, "")
 
 
@@ -45,9 +45,9 @@ def test_a_circle_in_one_folder_fails(check):
         assert f"queue/{user}.c uses {used} of queue/{used}.c" in text
 
 
-def test_a_circle_through_soft_and_another_folder_fails(check):
-    status, text = check({"verbs/a": "b", "soft/b": "a"})
-    assert (status, "soft/b.c uses a" in text) == (1, True)
+def test_a_folder_within_a_folder_is_a_layer_of_its_own(check):
+    status, text = check({"soft/transport/a": "b", "soft/shm/b": "a"})
+    assert (status, "points up: soft/shm/b.c uses a" in text) == (1, True)
 
 
 def test_an_unknown_folder_fails(check):
