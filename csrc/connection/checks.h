@@ -9,18 +9,16 @@ static inline bool fvi_fits(uint64_t offset, uint64_t length, uint64_t size)
     return offset <= size && length <= size - offset;
 }
 
-static inline int fvi_check_flags(uint8_t kind, uint32_t flags)
+static inline int fvi_check_flags(const fv_connection *connection, uint8_t kind, uint32_t flags)
 {
-    uint32_t known = FV_POST_NO_FENCE | FV_POST_NO_WAIT | FV_POST_OVERFLOW |
-                     (kind == FVI_OP_SEND || kind == FVI_OP_WRITE ? FV_POST_IMM : 0);
+    uint32_t unknown =
+        flags & ~(kind <= FVI_OP_WRITE ? connection->message_flags : FVI_COMMON_FLAGS);
 
-    if (FVI_UNLIKELY(flags & ~known))
-        return fvi_fail(EINVAL, "cannot %s with flags %#x", fvi_kind_name(kind), flags & ~known);
-    return 0;
+    return FVI_UNLIKELY(unknown) ? fvi_explain_flags(connection, kind, unknown) : 0;
 }
 
-static inline int fvi_check_local(const fv_connection *connection, uint8_t kind,
-                                  const fv_region *region, uint64_t offset, uint64_t length)
+static inline int fvi_check_local(const fv_connection *connection, uint8_t kind, fv_region *region,
+                                  uint64_t offset, uint64_t length)
 {
     if (FVI_UNLIKELY(region->device != fvi_device_of(connection)))
         return fvi_fail(EINVAL,
@@ -29,8 +27,8 @@ static inline int fvi_check_local(const fv_connection *connection, uint8_t kind,
                         fvi_kind_name(kind));
     if (FVI_UNLIKELY(!fvi_fits(offset, length, region->length)))
         return fvi_explain_range(kind, "the local region", offset, length, region->length);
-    if (FVI_UNLIKELY(kind == FVI_OP_READ && region->access & FV_REGION_READ_ONLY))
-        return fvi_fail(EACCES, "cannot read into a read-only region");
+    if (FVI_UNLIKELY(kind == FVI_OP_READ && !region->takes_reads))
+        return fvi_region_prepare_reads(region);
     return 0;
 }
 

@@ -1,36 +1,48 @@
 #include "connection/close.h"
 
+#include "base/clock.h"
 #include "connection/diagnose.h"
 #include "connection/drain.h"
 #include "connection/outcome.h"
 #include "connection/phase.h"
 #include "progress/member.h"
 #include "progress/poll.h"
+#include "progress/post.h"
 #include "progress/wait.h"
 
+/* After a goodbye through the mailbox, that counts as work too: the close that follows would cut it
+ * off. */
 static bool has_no_work(const void *subject)
 {
     const fv_connection *connection = subject;
+    const fvi_send_queue *queue = &connection->member.sends;
 
-    return fvi_send_queue_is_idle(&connection->member.sends) || fvi_has_ended(connection);
+    return (fvi_send_queue_is_idle(queue) &&
+            !(connection->said_goodbye && fvi_send_queue_must_post(queue) &&
+              !connection->peer.end)) ||
+           fvi_has_ended(connection);
 }
 
 /* It counts the messages that have arrived, so the peer needs no more acknowledgements from us, and
  * there is no answer to wait for. */
 static void say_goodbye(fv_connection *connection)
 {
-    fvi_link *link = connection->peer.link;
+    fvi_member *member = &connection->member;
 
-    if (!link || connection->said_goodbye || fvi_has_ended(connection))
-        return;
-    fvi_engine_poll_dry(fvi_engine_of(connection), FVI_INCOMING);
     connection->said_goodbye = true;
-    link->say(link, FVI_GOODBYE, connection->member.inbox.cost_arrived);
+    if (member->sends.mailbox) {
+        member->sends.mailbox->flags_to_write |= 1 << FVI_FAREWELL;
+        fvi_member_post(member);
+    } else {
+        fvi_engine_poll_dry(member->engine, FVI_INCOMING);
+        fvi_peer_say(&connection->peer, FVI_GOODBYE, member->inbox.cost_arrived);
+    }
 }
 
 int fvi_connection_finish(fv_connection *connection, int64_t timeout_ns)
 {
     const fvi_awaited work = {has_no_work, connection, &connection->member.sleepers, FVI_OUTGOING};
+    int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
 
     if (!connection->shuts_down) {
         connection->shuts_down = true;
@@ -39,9 +51,12 @@ int fvi_connection_finish(fv_connection *connection, int64_t timeout_ns)
 
     int code = fvi_engine_wait(fvi_engine_of(connection), &work, timeout_ns);
 
+    if (!code && !connection->said_goodbye && !fvi_has_ended(connection)) {
+        say_goodbye(connection);
+        code = fvi_engine_wait(fvi_engine_of(connection), &work, fvi_time_left(deadline));
+    }
     if (code)
         return code == -ETIMEDOUT ? fvi_explain_stall(connection, "the last work") : code;
-    say_goodbye(connection);
     if (!fvi_send_queue_is_idle(&connection->member.sends))
         fvi_connection_await_end(connection);
     return 0;

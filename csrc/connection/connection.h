@@ -11,6 +11,9 @@
 #include "device/children.h"
 #include "progress/engine.h"
 
+/* The FV_POST_ flags that any operation may have. */
+#define FVI_COMMON_FLAGS ((uint32_t)(FV_POST_NO_FENCE | FV_POST_NO_WAIT | FV_POST_OVERFLOW))
+
 /* Phases only advance, and only phase.c changes them. */
 typedef enum fvi_phase {
     FVI_NEW,
@@ -30,7 +33,8 @@ typedef enum fvi_signal {
 
 /* What ties a connection to its peer out of band: a socket, or an rdma_cm identifier. */
 typedef struct fvi_link {
-    /* Neither of these two blocks. A goodbye that the peer would not understand hangs up. */
+    /* Neither of these two blocks, and either may be NULL. A goodbye that the peer would not
+     * understand hangs up. */
     void (*say)(struct fvi_link *link, fvi_signal signal, uint64_t value);
     void (*hang_up)(struct fvi_link *link);
     /* Needs no lock, and may block. */
@@ -45,6 +49,7 @@ typedef struct fvi_terms {
     bool hides_accept;  /* likewise, but it signals nothing */
     bool obeys_window;  /* it stops at ours, and so needs FVI_CREDIT */
     uint64_t window;    /* its own, or 0 */
+    bool has_mailbox;   /* ours is connected to it, and stands in for all signals */
 } fvi_terms;
 
 typedef struct fvi_peer {
@@ -89,6 +94,8 @@ struct fv_connection {
     bool accepts_posts;    /* follows from the phase and the facts below */
     uint32_t longest_send; /* that is taken without waiting to hear the peer's max_message */
 
+    uint32_t message_flags; /* the FV_POST_ flags that a send or write may have */
+
     bool was_open;
     bool shuts_down;
     bool said_goodbye;
@@ -97,7 +104,9 @@ struct fv_connection {
     /* Held over each verb that makes, changes or destroys the queue pair. Those take milliseconds,
      * and no other connection needs it. It comes before all shared locks. */
     pthread_mutex_t qp_lock;
-    fv_qp *qp; /* under that lock */
+    fv_qp *qp;            /* under that lock */
+    unsigned unresolved;  /* likewise: moves to RTR that have timed out */
+    fvi_mailbox *mailbox; /* on iWARP */
     fv_endpoint local;
     uint32_t max_message, mtu, max_rd_atomic; /* as agreed */
     fv_connection_options options;
@@ -124,6 +133,12 @@ static inline fv_device *fvi_device_of(const fv_connection *connection)
 static inline fv_connection *fvi_connection_of(const fvi_member *member)
 {
     return FVI_CONTAINER_OF(member, fv_connection, member);
+}
+
+static inline void fvi_peer_say(const fvi_peer *peer, fvi_signal signal, uint64_t value)
+{
+    if (peer->link && peer->link->say)
+        peer->link->say(peer->link, signal, value);
 }
 
 static inline bool fvi_has_ended(const fv_connection *connection)

@@ -30,7 +30,8 @@ static fvi_send_limits limits_for(const fvi_card *card, const fv_connection_opti
         .backlog = options->backlog,
         .max_transfer = card->max_transfer,
         .masked_retries = options->masked_retries,
-        .fences_by_waiting = card->fence_can_hang,
+        .fences_by_waiting = card->fence_is_unsafe,
+        .atomics_go_alone = card->atomics_go_alone,
     };
 }
 
@@ -44,6 +45,8 @@ fv_connection *fvi_connection_new_member(fvi_engine *engine, const fv_connection
         return NULL;
     made->options = *options;
     made->owner = owner;
+    made->message_flags = FVI_COMMON_FLAGS |
+                          (engine->device->card.features & FV_FEATURE_IMMEDIATES ? FV_POST_IMM : 0);
     made->max_message = options->max_message;
     made->max_rd_atomic = options->max_rd_atomic;
     /* All the ranks of a group have one limit. */
@@ -67,7 +70,7 @@ fv_connection *fvi_connection_new(fv_device *device, const fv_connection_options
 {
     const fvi_engine_shape shape = {
         .members = 1,
-        .send_depth = options->send_depth,
+        .send_depth = options->send_depth + fvi_extra_slots(&device->card),
         .recv_depth = options->recv_depth,
         .max_message = options->max_message,
         .pool_bytes = POOL_BYTES,

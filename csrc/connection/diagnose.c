@@ -26,6 +26,17 @@ const char *fvi_kind_name(uint8_t kind)
     return names[kind];
 }
 
+int fvi_explain_flags(const fv_connection *connection, uint8_t kind, uint32_t unknown)
+{
+    if (unknown == FV_POST_IMM && kind <= FVI_OP_WRITE)
+        return fvi_fail(
+            EOPNOTSUPP,
+            "cannot %s with an immediate: %s is an iWARP device, which has none; send a "
+            "message behind it instead, which arrives once all before it has landed",
+            fvi_kind_name(kind), fvi_device_of(connection)->port.name);
+    return fvi_fail(EINVAL, "cannot %s with flags %#x", fvi_kind_name(kind), unknown);
+}
+
 int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
                       uint64_t size)
 {
@@ -144,6 +155,7 @@ int fvi_describe_too_long(const fv_connection *connection, uint64_t length, fvi_
 int fvi_describe_lost_peer(const fv_connection *connection, uint64_t confirmed, fvi_error *error)
 {
     static const char *const ends[] = {
+        [FV_PEER_END_NONE] = "closed the connection or died",
         [FV_PEER_END_CLEAN] = "closed the connection",
         [FV_PEER_END_ABRUPT] = "died or aborted the connection",
         [FV_PEER_END_UNKNOWN] = "closed the connection or died",
@@ -156,12 +168,31 @@ int fvi_describe_lost_peer(const fv_connection *connection, uint64_t confirmed, 
                          ends[peer->end], describe(summarise(connection, confirmed + 1)).text);
 }
 
+/* iWARP ends both sides in one way, whether the peer has gone or has refused a request. */
+static int describe_iwarp_flush(const fv_connection *connection, const fvi_evidence *evidence,
+                                fvi_error *error)
+{
+    const fvi_send_queue *queue = &connection->member.sends;
+    uint64_t suspect = queue->succeeded + 1;
+
+    while (suspect <= queue->last && !fvi_is_one_sided(fvi_op_at(queue, suspect)->kind))
+        suspect++;
+    if (suspect > queue->last || !fvi_op_at(queue, suspect)->end ||
+        connection->peer.end == FV_PEER_END_CLEAN)
+        return fvi_describe_lost_peer(connection, evidence->confirmed, error);
+    return fvi_error_set(error, EIO,
+                         "a %s to %s failed: the peer refused the key, the bounds or the "
+                         "permission, or it died or aborted; iWARP does not say which",
+                         describe(summarise(connection, suspect)).text, connection->peer.name);
+}
+
 /* Requests fail in order, and each operation's last is signalled: so the oldest is to blame. */
 static int describe_completion(const fv_connection *connection, const fvi_evidence *evidence,
                                fvi_error *error)
 {
     const fvi_send_queue *queue = &connection->member.sends;
     const fvi_fault *fault = &connection->ending.fault;
+    const fv_device *device = fvi_device_of(connection);
     const char *status = fv_wc_status_str(fault->status), *peer = connection->peer.name;
     const bool is_ours = fault->direction == FVI_OUTGOING && fault->status != FV_WC_WR_FLUSH_ERR;
     const bool is_silence = fault->status == FV_WC_RETRY_EXC_ERR;
@@ -170,13 +201,22 @@ static int describe_completion(const fv_connection *connection, const fvi_eviden
         is_probe ? (summary){.kind = FVI_OP_WRITE} : summarise(connection, queue->succeeded + 1);
     const fvi_text what = is_probe ? (fvi_text){"keepalive probe"} : describe(op);
 
-    if (!is_ours && evidence->port.code == -ENETDOWN)
-        return fvi_error_set(error, ENETDOWN, "the connection to %s failed: %s", peer,
+    if (evidence->port.code == -EIO || (!is_ours && evidence->port.code == -ENETDOWN))
+        return fvi_error_set(error, -evidence->port.code, "the connection to %s failed: %s", peer,
                              evidence->port.text);
+    if (fault->status == FV_WC_WR_FLUSH_ERR && device->card.is_iwarp)
+        return describe_iwarp_flush(connection, evidence, error);
+    if (fault->status == FV_WC_WR_FLUSH_ERR && !is_probe &&
+        fvi_op_at(queue, queue->succeeded + 1)->end)
+        return fvi_error_set(
+            error, EIO,
+            "a %s to %s failed (%s): %s stopped the queue pair and gave no reason; "
+            "the link may have been down for a moment, or the path may not carry "
+            "an MTU of %u, or the peer may have used a key that is not valid",
+            what.text, peer, status, device->port.name, connection->mtu);
     if (!is_ours)
         return fvi_error_set(error, EIO, "%s ended the connection to %s (%s): %s",
-                             fvi_device_of(connection)->port.name, peer, status,
-                             cause_of_incoming(fault->status));
+                             device->port.name, peer, status, cause_of_incoming(fault->status));
     if (is_silence && evidence->port.code == -ENETDOWN)
         return fvi_error_set(error, ENETDOWN, "a %s to %s failed: %s", what.text, peer,
                              evidence->port.text);
@@ -196,7 +236,9 @@ void fvi_diagnose(const fv_connection *connection, const fvi_evidence *evidence,
 {
     const fvi_send_queue *queue = &connection->member.sends;
 
-    if (connection->ending.cause == FVI_BY_PEER) {
+    if (fvi_device_has_failed(fvi_device_of(connection))) {
+        *error = fvi_device_of(connection)->failure;
+    } else if (connection->ending.cause == FVI_BY_PEER) {
         fvi_describe_lost_peer(connection, evidence->confirmed, error);
     } else if (connection->ending.fault.kind == FVI_LOST_RACES) {
         const fvi_op *op = fvi_op_at(queue, queue->posted + 1);
@@ -245,7 +287,9 @@ static const char *cause_of_stall(const fv_connection *connection, const fvi_op 
 
     if (connection->phase == FVI_CONNECTING)
         return "the connection is still being set up";
-    if (connection->peer.terms.awaits_accept && fvi_is_one_sided(op->kind))
+    if ((connection->peer.terms.awaits_accept ||
+         (queue->mailbox && !queue->mailbox->is_accepted)) &&
+        fvi_is_one_sided(op->kind))
         return "the server has not accepted this connection yet, and until then allows only sends";
     if (!op->end && !queue->held_count && fvi_buffer_needed(queue) &&
         !fvi_send_queue_has_buffer(queue, fvi_buffer_needed(queue)))
@@ -261,6 +305,10 @@ int fvi_explain_stall(const fv_connection *connection, const char *awaited)
     const fvi_send_queue *queue = &connection->member.sends;
     uint64_t ticket = queue->succeeded + 1;
 
+    if (fvi_send_queue_is_idle(queue))
+        return explain_wait(connection, ETIMEDOUT,
+                            &(unfinished_wait){.before = "timed out saying goodbye to ",
+                                               .after = "; all work had finished"});
     return explain_wait(connection, ETIMEDOUT,
                         &(unfinished_wait){
                             .awaited = awaited,

@@ -10,6 +10,7 @@ const char *fvi_kind_name(uint8_t kind);
 
 /* ---- For public calls: each sets this thread's message, and returns its code ---- */
 
+FVI_COLD int fvi_explain_flags(const fv_connection *connection, uint8_t kind, uint32_t unknown);
 FVI_COLD int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
                                uint64_t size);
 FVI_COLD int fvi_explain_remote(const fv_connection *connection, uint8_t kind,
@@ -26,7 +27,7 @@ int fvi_explain_slow_setup(const fv_connection *connection);
 /* What was learnt with no lock held, while the queue pair lasted. */
 typedef struct fvi_evidence {
     uint64_t confirmed; /* the last ticket that has taken effect */
-    fvi_error port;     /* its code is -ENETDOWN if the port is down */
+    fvi_error port;     /* of asking about it: -ENETDOWN if it is down, -EIO if the card is gone */
     char detail[256];   /* the device's own account, or empty */
 } fvi_evidence;
 
@@ -38,6 +39,13 @@ FVI_COLD int fvi_describe_too_long(const fv_connection *connection, uint64_t len
                                    fvi_error *error);
 FVI_COLD int fvi_describe_lost_peer(const fv_connection *connection, uint64_t confirmed,
                                     fvi_error *error);
+
+static inline bool fvi_peer_has_left_farewell(const fv_connection *connection)
+{
+    const fvi_mailbox *mailbox = connection->member.sends.mailbox;
+
+    return mailbox && fvi_mailbox_has(mailbox, FVI_FAREWELL);
+}
 
 /* Whether anything has come back from the peer. */
 static inline bool fvi_has_heard_peer(const fv_connection *connection)

@@ -43,7 +43,8 @@ static fate destroy_queue_pair(fv_connection *connection, fvi_error *error)
     /* A bound window holds its queue pair. */
     FVI_LIST_FOR_EACH (node, &connection->grants.windows)
         fv_dealloc_mw(FVI_CONTAINER_OF(node, fvi_window, node)->mw);
-    if (!connection->qp || !fvi_error_keep(error, fv_destroy_qp(connection->qp)))
+    if (!connection->qp || !fvi_error_keep(error, fv_destroy_qp(connection->qp)) ||
+        fvi_device_is_gone(fvi_device_of(connection), error->code))
         return DESTROYED;
     return move_to(connection, FV_QPS_RESET) ? STILL_ALIVE : ONLY_RESET;
 }
@@ -69,12 +70,15 @@ static void finish(fv_connection *connection, fvi_evidence *evidence)
     fvi_peer *peer = &connection->peer;
 
     fvi_member_unbind(member);
+    if (!peer->end && fvi_peer_has_left_farewell(connection))
+        peer->end = FV_PEER_END_CLEAN;
     evidence->confirmed = fvi_confirmed_by(&member->sends, peer->cost_arrived);
     if (ending->cause == FVI_BY_FAULT || ending->cause == FVI_BY_PEER)
         fvi_diagnose(connection, evidence, &ending->error);
     if (ending->error.code == -ECONNRESET && connection->was_open && !peer->end)
-        peer->end = FV_PEER_END_UNKNOWN;
+        peer->end = peer->terms.has_mailbox ? FV_PEER_END_ABRUPT : FV_PEER_END_UNKNOWN;
     fvi_member_finish(member, evidence->confirmed);
+    member->sends.mailbox = NULL;
     end_grants(connection);
 }
 
@@ -109,14 +113,16 @@ static void drain(fv_connection *connection, bool stops_first)
         give_up(connection, &refusal);
     else
         finish(connection, &evidence);
-    if (connection->peer.link)
+    if (connection->peer.link && connection->peer.link->hang_up)
         connection->peer.link->hang_up(connection->peer.link);
     fvi_connection_set_phase(connection, connection->ending.error.code ? FVI_FAILED : FVI_CLOSED);
     if (connection->owner)
         connection->owner->on_end(connection);
     fvi_engine_unlock(engine);
-    if (outcome != STILL_ALIVE)
-        fvi_member_tidy(&connection->member);
+    if (outcome == STILL_ALIVE)
+        return;
+    fvi_member_tidy(&connection->member);
+    fvi_mailbox_destroy(connection->mailbox);
 }
 
 void fvi_connection_drain(fv_connection *connection)

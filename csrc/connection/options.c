@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "endpoint/formats.h"
-#include "queue/buffers.h"
 
 typedef struct rule {
     const char *name;
@@ -28,23 +27,23 @@ static int apply(const rule *rules, size_t count, const char *device_name)
     return 0;
 }
 
-static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
+static int resolve_counts(const fv_device *device, const fvi_defaults *defaults, uint32_t mtu,
                           fv_connection_options *options)
 {
     const fvi_port *port = &device->port;
     const fvi_card *card = &device->card;
     uint32_t reads = card->max_rd_atomic;
-    uint32_t mtu = fvi_mtu_bytes(port->attr.active_mtu);
     const rule rules[] = {
-        {"send_depth", &options->send_depth, defaults->send_depth, 1, card->max_queue_depth},
+        {"send_depth", &options->send_depth, defaults->send_depth, 1,
+         card->max_queue_depth - fvi_extra_slots(card)},
         {"max_message", &options->max_message, 4096, 1, card->max_transfer},
-        {"max_inline", &options->max_inline, 128, 0, 4096},
+        {"max_inline", &options->max_inline, FVI_USUAL_INLINE, 0, FVI_MOST_INLINE},
         {"backlog", &options->backlog, 65536, 1, 1U << 30},
         {"setup", &options->setup, FV_SETUP_TCP, 0, FV_SETUP_ASYNC_RDMA},
         {"mtu", &options->mtu, 0, 0, mtu},
         {"psn", &options->psn, 0, 0, FVI_PSN_MAX},
         {"max_rd_atomic", &options->max_rd_atomic, 16, FVI_MIN(reads, 1), FVI_MIN(reads, 255)},
-        {"ack_timeout", &options->ack_timeout, 18, 0, 31},
+        {"ack_timeout", &options->ack_timeout, 18, 0, card->max_ack_timeout},
         /* Not 7: Soft-RoCE takes that to mean for ever, and would never notice a dead peer. */
         {"retry_cnt", &options->retry_cnt, 6, 0, 7},
         {"rnr_retry", &options->rnr_retry, 7, 0, 7},
@@ -69,11 +68,18 @@ int fvi_options_resolve(const fv_device *device, const fv_connection_options *gi
 {
     int code = fvi_sized_read(options, sizeof(*options), given, "fv_connection_options");
     bool has_psn = options->psn != 0;
+    fv_port_attr now;
 
+    if (device->card.is_iwarp && options->setup == FV_SETUP_TCP)
+        options->setup = FV_SETUP_RDMA_CM;
+    if (!code && options->setup != FV_SETUP_RDMA_CM)
+        code = fvi_require_endpoints(device, "use that set-up");
     if (!code)
         code = fvi_port_check_connectable(&device->port, options->setup == FV_SETUP_RDMA_CM);
     if (!code)
-        code = resolve_counts(device, defaults, options);
+        code = fvi_device_port_now(device, &now);
+    if (!code)
+        code = resolve_counts(device, defaults, fvi_mtu_bytes(now.active_mtu), options);
     if (code)
         return code;
     if (options->mtu && !fvi_mtu_code(options->mtu))

@@ -2,9 +2,9 @@
 #ifndef FVI_CONNECTION_OPTIONS_H
 #define FVI_CONNECTION_OPTIONS_H
 
-#include <stdbool.h>
-
 #include <flatverbs/connection.h>
+
+#include "queue/mailbox.h"
 
 /* The defaults that differ between a lone connection and a group. */
 typedef struct fvi_defaults {
@@ -18,6 +18,12 @@ typedef struct fvi_defaults {
 
 #define FVI_PSN_MAX 0xffffffU
 #define FVI_ANY_PSN UINT32_MAX
+
+/* What a queue pair needs beyond send_depth. */
+static inline uint32_t fvi_extra_slots(const fvi_card *card)
+{
+    return card->is_iwarp ? FVI_MAILBOX_SLOTS : 0;
+}
 
 /* For the start of a public call, so it reports through fv_last_error().
  *

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "connection/diagnose.h"
 #include "connection/phase.h"
+#include "progress/background.h"
 #include "progress/poll.h"
 #include "progress/post.h"
 #include "queue/chain.h"
@@ -22,11 +23,6 @@ static void look_at(fv_connection *connection, int64_t deadline)
         fvi_timer_start(&fvi_device_of(connection)->service, &connection->peer.timer, deadline);
 }
 
-static bool has_requests_in_flight(const fvi_send_queue *queue)
-{
-    return queue->requests_posted != queue->requests_done;
-}
-
 /* ---- Keepalive ---- */
 
 static int64_t probe_interval(const fv_connection *connection)
@@ -34,7 +30,8 @@ static int64_t probe_interval(const fv_connection *connection)
     const fvi_peer *peer = &connection->peer;
 
     /* A probe fails a queue pair that allows no writes, as another program's may. */
-    if (!(peer->endpoint.flags & FV_ENDPOINT_ACCEPTS_PROBES))
+    if (!(peer->endpoint.flags & FV_ENDPOINT_ACCEPTS_PROBES) ||
+        (connection->mailbox && !peer->terms.has_mailbox))
         return FV_FOREVER;
     if (connection->options.keepalive_ns)
         return connection->options.keepalive_ns;
@@ -61,7 +58,7 @@ static void keep_alive(fv_connection *connection)
     fvi_member *member = &connection->member;
 
     if (connection->accepts_posts && is_ready_for_probes(connection) &&
-        !has_requests_in_flight(&member->sends) && fvi_send_queue_is_idle(&member->sends) &&
+        !fvi_has_requests_in_flight(&member->sends) && fvi_send_queue_is_idle(&member->sends) &&
         activity_of(member) == connection->peer.last_activity && fvi_post_probe(&member->sends))
         fvi_member_fail_verb(member);
     connection->peer.last_activity = activity_of(member);
@@ -77,7 +74,7 @@ static bool has_hope(const fv_connection *connection, int64_t now)
 
     if (fvi_confirmed_by(queue, peer->cost_arrived) == queue->last)
         return false;
-    return !peer->has_hung_up || (has_requests_in_flight(queue) && now < peer->grace_ends);
+    return !peer->has_hung_up || (fvi_has_requests_in_flight(queue) && now < peer->grace_ends);
 }
 
 static void review(fv_connection *connection)
@@ -86,6 +83,10 @@ static void review(fv_connection *connection)
 
     if (!fvi_has_ended(connection))
         fvi_engine_poll_all(fvi_engine_of(connection));
+    if (!peer->end && fvi_peer_has_left_farewell(connection)) {
+        connection->peer.end = FV_PEER_END_CLEAN;
+        fvi_connection_set_phase(connection, connection->phase);
+    }
     if (fvi_has_ended(connection))
         return;
 
@@ -118,6 +119,8 @@ static void note_end(fv_connection *connection, uint32_t end)
     /* Once we have ended, the peer hangs up in answer, which says nothing of it. */
     if (connection->phase > FVI_DRAINING)
         return;
+    if (fvi_peer_has_left_farewell(connection))
+        end = FV_PEER_END_CLEAN;
     if (!connection->peer.end)
         connection->peer.end =
             connection->said_goodbye && end == FV_PEER_END_ABRUPT ? FV_PEER_END_UNKNOWN : end;
@@ -138,11 +141,15 @@ void fvi_peer_give_credit(fv_connection *connection)
 {
     uint64_t window = fvi_engine_of(connection)->shape.window;
     uint64_t read = connection->member.inbox.cost_read;
-    fvi_link *link = connection->peer.link;
 
+    /* Then it is due at each message, whose buffer has just been posted again. */
+    if (connection->peer.terms.has_mailbox) {
+        if (!fvi_has_ended(connection))
+            fvi_mailbox_note_buffer(connection->mailbox);
+        return;
+    }
     connection->peer.credit_due = read + window / 2;
-    if (link)
-        link->say(link, FVI_CREDIT, read + window);
+    fvi_peer_say(&connection->peer, FVI_CREDIT, read + window);
 }
 
 void fvi_peer_signals(fv_connection *connection, fvi_signal signal, uint64_t value)
@@ -201,7 +208,13 @@ void fvi_connection_open(fv_connection *connection, const fvi_terms *terms)
         connection->peer.credit_due = window / 2;
     if (connection->member.inbox.cost_read >= connection->peer.credit_due)
         fvi_peer_give_credit(connection);
+    if (terms->has_mailbox) {
+        connection->member.sends.mailbox = connection->mailbox;
+        connection->peer.credit_due = 0;
+    }
     fvi_connection_set_phase(connection, FVI_OPEN);
     look_at(connection, fvi_deadline(fvi_now(), probe_interval(connection)));
     fvi_member_post(&connection->member);
+    if (connection->member.has_backlog)
+        fvi_engine_attend(fvi_engine_of(connection));
 }

@@ -9,7 +9,7 @@ static int64_t post_atomic(fv_connection *connection, uint8_t kind, const fv_rem
 {
     const fv_device *device = fvi_device_of(connection);
     uint64_t address = remote->address + offset;
-    int code = fvi_check_flags(kind, flags);
+    int code = fvi_check_flags(connection, kind, flags);
 
     if (!code)
         code = fvi_check_remote(connection, kind, remote, offset, sizeof(uint64_t));

@@ -76,7 +76,7 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
 {
     fvi_send_queue *queue = &connection->member.sends;
     const fv_batch given = *batch;
-    int code = fvi_check_flags(kind, flags);
+    int code = fvi_check_flags(connection, kind, flags);
 
     if (!code)
         code = fvi_check_local(connection, kind, region, offset, length);

@@ -15,6 +15,11 @@ static int check_grant(const fv_region *region, uint64_t length, uint32_t access
                         "cannot grant access %#x to %" PRIu64 " bytes: a grant needs at least one "
                         "byte, and some of read, write and atomic access",
                         access, length);
+    if (length > region->device->card.max_grant)
+        return fvi_fail(EINVAL,
+                        "cannot grant %s: %s binds a window over at most %s; make several grants",
+                        fvi_size_text(length).text, region->device->port.name,
+                        fvi_size_text(region->device->card.max_grant).text);
     if (!(region->access & FV_REGION_GRANTABLE))
         return fvi_fail(EACCES, "cannot grant: the region was not registered as grantable");
     if (region->access & FV_REGION_READ_ONLY && access != FV_REMOTE_READ)
@@ -68,7 +73,7 @@ int64_t fv_connection_grant(fv_connection *connection, fv_region *region, uint64
     fvi_needs needs = {.region = region, .flags = flags};
     fvi_window *window;
     fvi_list needless;
-    int64_t result = fvi_check_flags(FVI_OP_GRANT, flags);
+    int64_t result = fvi_check_flags(connection, FVI_OP_GRANT, flags);
 
     if (!result)
         result = fvi_check_local(connection, FVI_OP_GRANT, region, offset, length);
@@ -107,7 +112,7 @@ int64_t fv_connection_revoke(fv_connection *connection, const fv_remote_region *
                              uint32_t flags)
 {
     fvi_hash *grants = &connection->grants.by_key;
-    int code = fvi_check_flags(FVI_OP_REVOKE, flags);
+    int code = fvi_check_flags(connection, FVI_OP_REVOKE, flags);
 
     if (!code)
         code = fvi_admit(connection, &(fvi_needs){.flags = FVI_POST_UNLIMITED});

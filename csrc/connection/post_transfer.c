@@ -52,7 +52,7 @@ static FVI_INLINE int64_t post_region(fv_connection *connection, uint8_t kind, f
                                       uint32_t imm)
 {
     fvi_needs needs = {region, 0, kind == FVI_OP_SEND ? length : 0, flags, NULL};
-    int code = fvi_check_flags(kind, flags);
+    int code = fvi_check_flags(connection, kind, flags);
 
     if (!code)
         code = fvi_check_local(connection, kind, region, offset, length);
@@ -201,7 +201,7 @@ static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, co
                                      size_t length, target to, uint32_t flags, uint32_t imm)
 {
     fvi_needs needs = {NULL, length, kind == FVI_OP_SEND ? length : 0, flags, NULL};
-    int code = fvi_check_flags(kind, flags);
+    int code = fvi_check_flags(connection, kind, flags);
 
     if (!code)
         code = fvi_admit(connection, &needs);

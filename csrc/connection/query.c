@@ -7,8 +7,10 @@
 
 int fv_connection_endpoint(fv_connection *connection, fv_endpoint *endpoint)
 {
-    int code = fvi_engine_enter(fvi_engine_of(connection));
+    int code = fvi_require_endpoints(fvi_device_of(connection), "give an endpoint");
 
+    if (!code)
+        code = fvi_engine_enter(fvi_engine_of(connection));
     if (code)
         return code;
     *endpoint = connection->local;

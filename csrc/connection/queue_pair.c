@@ -1,9 +1,13 @@
 #include "connection/queue_pair.h"
 
+#include "base/descriptor.h"
 #include "connection/options.h"
 #include "connection/phase.h"
 #include "endpoint/formats.h"
 #include "progress/member.h"
+
+/* As often as NCCL does. */
+#define MOST_UNRESOLVED 35
 
 static int check_alive(fv_connection *connection, fvi_error *error)
 {
@@ -24,70 +28,118 @@ static void fail(fv_connection *connection, const fvi_error *error)
 
 /* ---- Creating ---- */
 
-/* No verb tells a device's inline limit, so we ask for less until it agrees. */
-static int create_with_inline(fv_connection *connection, uint32_t *max_inline, fvi_error *error)
+typedef struct depths {
+    uint32_t send, recv;
+} depths;
+
+static int create(const fv_connection *connection, depths depth, uint32_t *max_inline, fv_qp **qp)
 {
-    const fv_connection_options *options = &connection->options;
     const fvi_member *member = &connection->member;
     const fv_device *device = fvi_device_of(connection);
     fv_srq *srq = member->receives->srq;
+    fv_qp_init init = {
+        .send_cq = member->cqs->cq[FVI_OUTGOING],
+        .recv_cq = member->cqs->cq[FVI_INCOMING],
+        .srq = srq,
+        .cap = {.max_send_wr = depth.send + fvi_extra_slots(&device->card),
+                .max_recv_wr = srq ? 0 : depth.recv,
+                .max_send_sge = 1,
+                .max_recv_sge = srq ? 0 : 1,
+                .max_inline_data = *max_inline},
+        .qp_type = FV_QPT_RC,
+        .comp_mask = FV_QP_INIT_ATTR_PD,
+        .pd = device->pd,
+    };
+    int code = fv_create_qp(device->port.context, &init, qp);
 
-    for (uint32_t size = options->max_inline;; size = size > 32 ? size / 2 : 0) {
-        fv_qp_init init = {
-            .send_cq = member->cqs->cq[FVI_OUTGOING],
-            .recv_cq = member->cqs->cq[FVI_INCOMING],
-            .srq = srq,
-            .cap = {.max_send_wr = options->send_depth,
-                    .max_recv_wr = srq ? 0 : options->recv_depth,
-                    .max_send_sge = 1,
-                    .max_recv_sge = srq ? 0 : 1,
-                    .max_inline_data = size},
-            .qp_type = FV_QPT_RC,
-            .comp_mask = FV_QP_INIT_ATTR_PD,
-            .pd = device->pd,
-        };
-        int code = fv_create_qp(device->port.context, &init, &connection->qp);
-
-        *max_inline = options->max_inline ? init.cap.max_inline_data : 0;
-        if (!size || (code != -EINVAL && code != -EOPNOTSUPP && code != -E2BIG))
-            return fvi_error_keep(error, code);
-    }
+    if (!code && *max_inline)
+        *max_inline = FVI_MIN(init.cap.max_inline_data, device->card.max_inline);
+    return code;
 }
 
-/* The queue pair allows everything, and each region says what it allows. */
-static int modify_with_access(fv_connection *connection, fv_qp_attr *attr, uint32_t mask)
+static bool can_create(const fv_connection *connection, depths depth)
 {
-    attr->qp_access_flags = fvi_remote_verbs_access(FVI_REMOTE_ALL);
-    if (fvi_device_of(connection)->card.features & FV_FEATURE_ATOMICS) {
-        int code = fv_modify_qp(connection->qp, attr, mask);
+    fv_qp *qp;
+    bool is_made = !create(connection, depth, &(uint32_t){0}, &qp);
 
-        if (code != -EINVAL && code != -EOPNOTSUPP)
-            return code;
-    }
-    attr->qp_access_flags &= ~(uint32_t)FV_ACCESS_REMOTE_ATOMIC;
-    return fv_modify_qp(connection->qp, attr, mask);
+    if (is_made)
+        fv_destroy_qp(qp);
+    return is_made;
 }
 
+/* A stated limit may count blocks of which a request takes several. So if a shallower queue can be
+ * made, the error is that of the option, with the most that it can be. */
+static int blame_depth(const fv_connection *connection, fvi_error *error)
+{
+    const fv_connection_options *options = &connection->options;
+    const bool is_send = can_create(connection, (depths){1, options->recv_depth});
+    const uint32_t asked = is_send ? options->send_depth : options->recv_depth;
+    uint32_t works = 1, fails = asked;
+
+    if (asked == 1 || (!is_send && !can_create(connection, (depths){1, 1})))
+        return error->code;
+    while (fails - works > 1) {
+        uint32_t middle = works + (fails - works) / 2;
+        bool is_made = can_create(connection, is_send ? (depths){middle, options->recv_depth}
+                                                      : (depths){1, middle});
+
+        *(is_made ? &works : &fails) = middle;
+    }
+    return fvi_error_set(error, EINVAL, "%s is %u, but on %s it must be from 1 to %u",
+                         is_send ? "send_depth" : "recv_depth", asked,
+                         fvi_device_of(connection)->port.name, works);
+}
+
+/* Room for inline data and depth compete, so we ask for less of the first until both fit. */
+static int create_with_inline(fv_connection *connection, uint32_t *max_inline, fvi_error *error)
+{
+    const fv_connection_options *options = &connection->options;
+    uint32_t size = FVI_MIN(options->max_inline, fvi_device_of(connection)->card.max_inline);
+
+    for (;; size = fvi_less_inline(size)) {
+        *max_inline = size;
+
+        int code = fvi_error_keep(error, create(connection,
+                                                (depths){options->send_depth, options->recv_depth},
+                                                max_inline, &connection->qp));
+
+        if (!code || fvi_is_shortage(-code))
+            return code;
+        if (!size)
+            return blame_depth(connection, error);
+    }
+}
+
+/* The queue pair allows all that the card has, and each region says what it allows. */
+static uint32_t full_access(const fv_connection *connection)
+{
+    bool has_atomics = fvi_device_of(connection)->card.features & FV_FEATURE_ATOMICS;
+
+    return FV_ACCESS_REMOTE_READ | FV_ACCESS_REMOTE_WRITE |
+           (has_atomics ? FV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+/* The peer must be able to reach a mailbox from the start. */
 static int move_to_init(fv_connection *connection, bool allows_access, fvi_error *error)
 {
     const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
     fv_qp_attr attr = {.qp_state = FV_QPS_INIT, .port_num = fvi_device_of(connection)->port.number};
 
-    return fvi_error_keep(error, allows_access ? modify_with_access(connection, &attr, mask)
-                                               : fv_modify_qp(connection->qp, &attr, mask));
+    attr.qp_access_flags = allows_access || connection->mailbox ? full_access(connection) : 0;
+    return fvi_error_keep(error, fv_modify_qp(connection->qp, &attr, mask));
 }
 
-static fv_endpoint describe(const fv_connection *connection)
+static fv_endpoint describe(const fv_connection *connection, const fv_port_attr *now)
 {
     const fv_connection_options *options = &connection->options;
     const fvi_port *port = &fvi_device_of(connection)->port;
 
     return (fv_endpoint){
         .qp_num = fv_qp_num(connection->qp),
-        .lid = port->attr.lid,
+        .lid = now->lid,
         .gid = port->gid,
         .psn = options->psn == FVI_ANY_PSN ? 0 : options->psn,
-        .mtu = options->mtu ? options->mtu : fvi_mtu_bytes(port->attr.active_mtu),
+        .mtu = options->mtu ? options->mtu : fvi_mtu_bytes(now->active_mtu),
         .max_rd_atomic = options->max_rd_atomic,
         .max_message = options->max_message,
         .port = port->number,
@@ -102,11 +154,16 @@ int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_err
     fvi_engine *engine = member->engine;
     fvi_buffers *buffers = NULL;
     uint32_t max_inline;
+    fv_port_attr now;
 
     if (connection->qp)
         return 0;
-    if (check_alive(connection, error) || (!connection->owner && fvi_engine_open(engine, error)) ||
-        fvi_engine_place(member, error) || create_with_inline(connection, &max_inline, error) ||
+    if (check_alive(connection, error) ||
+        fvi_error_keep(error, fvi_device_port_now(engine->device, &now)) ||
+        (!connection->owner && fvi_engine_open(engine, error)) || fvi_engine_place(member, error) ||
+        create_with_inline(connection, &max_inline, error) ||
+        (engine->device->card.is_iwarp &&
+         fvi_mailbox_create(engine->device, options->recv_depth, &connection->mailbox, error)) ||
         move_to_init(connection, allows_access, error) ||
         (!fvi_engine_shares_receives(engine) &&
          fvi_recv_buffers_create(engine->device, options->recv_depth, options->max_message,
@@ -114,7 +171,7 @@ int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_err
         return error->code;
 
     fvi_engine_lock(engine);
-    connection->local = describe(connection);
+    connection->local = describe(connection, &now);
     member->sends.limits.max_inline = max_inline;
     fvi_member_bind(member, connection->qp);
 
@@ -126,18 +183,23 @@ int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_err
 
 void fvi_queue_pair_allow_access(fv_connection *connection)
 {
+    fv_qp_attr attr = {.qp_state = FV_QPS_RTS, .qp_access_flags = full_access(connection)};
     fvi_error error;
 
     if (check_alive(connection, &error))
         return;
-    if (fvi_error_keep(&error, modify_with_access(connection, &(fv_qp_attr){.qp_state = FV_QPS_RTS},
-                                                  FV_QP_STATE | FV_QP_ACCESS_FLAGS))) {
-        fail(connection, &error);
+    if (connection->mailbox) {
+        fvi_mailbox_note_accept(connection->mailbox);
         return;
     }
+
+    int code = fv_modify_qp(connection->qp, &attr, FV_QP_STATE | FV_QP_ACCESS_FLAGS);
+
     fvi_engine_lock(fvi_engine_of(connection));
-    if (connection->peer.link)
-        connection->peer.link->say(connection->peer.link, FVI_ACCEPTED, 0);
+    if (fvi_error_keep(&error, code))
+        fvi_connection_fail(connection, &error);
+    else
+        fvi_peer_say(&connection->peer, FVI_ACCEPTED, 0);
     fvi_engine_unlock(fvi_engine_of(connection));
 }
 
@@ -149,9 +211,10 @@ static uint32_t smaller_known(uint32_t ours, uint32_t theirs)
 }
 
 /* With a zero endpoint, takes an agreement back. */
-static void agree(fv_connection *connection, const fv_endpoint *peer)
+void fvi_queue_pair_agree(fv_connection *connection, const fv_endpoint *peer)
 {
     const fv_connection_options *options = &connection->options;
+    fvi_send_limits *limits = &connection->member.sends.limits;
     bool is_little_endian = peer->flags & FV_ENDPOINT_LITTLE_ENDIAN_IMM;
 
     fvi_engine_lock(fvi_engine_of(connection));
@@ -161,7 +224,9 @@ static void agree(fv_connection *connection, const fv_endpoint *peer)
     connection->longest_send = FVI_MIN(connection->longest_send, connection->max_message);
     /* Too many reads in flight fail a connection, so an unknown peer gets one. */
     connection->max_rd_atomic = FVI_MIN(options->max_rd_atomic, FVI_MAX(peer->max_rd_atomic, 1));
-    connection->member.sends.limits.little_endian_imm = is_little_endian;
+    /* hns wants an inline request to fit one packet. */
+    limits->max_inline = FVI_MIN(limits->max_inline, connection->mtu);
+    limits->little_endian_imm = is_little_endian;
     connection->member.inbox.little_endian_imm = is_little_endian;
     fvi_engine_unlock(fvi_engine_of(connection));
 }
@@ -186,7 +251,12 @@ static int moves_for(const fv_connection *connection, const fv_endpoint *peer, f
 static void choose_the_rest(const fv_connection *connection, fvi_qp_moves *moves)
 {
     const fv_connection_options *options = &connection->options;
+    const fvi_port *port = &fvi_device_of(connection)->port;
 
+    if (port->service_level)
+        moves->rtr.ah_attr.sl = port->service_level;
+    if (port->traffic_class && moves->rtr.ah_attr.is_global)
+        moves->rtr.ah_attr.grh.traffic_class = port->traffic_class;
     moves->rtr.path_mtu = fvi_mtu_code(connection->mtu);
     moves->rtr.max_dest_rd_atomic = (uint8_t)options->max_rd_atomic;
     moves->rtr.min_rnr_timer = (uint8_t)options->min_rnr_timer;
@@ -201,6 +271,14 @@ static int move(fv_connection *connection, fv_qp_attr *attr, uint32_t mask, fvi_
     mask &= ~(uint32_t)FV_QP_ACCESS_FLAGS;
     if (!mask || !fvi_error_keep(error, fv_modify_qp(connection->qp, attr, mask)))
         return 0;
+    if (error->code == -ETIMEDOUT && attr->qp_state == FV_QPS_RTR) {
+        if (++connection->unresolved < MOST_UNRESOLVED)
+            return error->code = -EAGAIN;
+        fvi_error_describe(error,
+                           "the peer's address did not resolve (by ARP or neighbour discovery) in "
+                           "%u tries; check that the two GIDs can reach each other: %s",
+                           connection->unresolved, error->text);
+    }
     return error->code = fvi_final_code(error->code);
 }
 
@@ -213,11 +291,11 @@ int fvi_queue_pair_connect(fv_connection *connection, const fv_endpoint *peer, f
         (!moves && fvi_error_keep(error, moves_for(connection, peer, &by_endpoint))))
         return error->code;
     moves = moves ? moves : &by_endpoint;
-    agree(connection, peer);
+    fvi_queue_pair_agree(connection, peer);
     choose_the_rest(connection, moves);
     if (move(connection, &moves->init, moves->init_mask, error) ||
         move(connection, &moves->rtr, moves->rtr_mask, error)) {
-        agree(connection, &(fv_endpoint){0});
+        fvi_queue_pair_agree(connection, &(fv_endpoint){0});
         return error->code;
     }
     if (!move(connection, &moves->rts, moves->rts_mask, error))

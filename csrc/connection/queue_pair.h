@@ -18,9 +18,14 @@ int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_err
 /* Lets the peer use remote keys from now on, and tells it so. A failure is the connection's. */
 void fvi_queue_pair_allow_access(fv_connection *connection);
 
-/* Takes on the smaller of each limit, and makes the queue pair ready to receive from and send to
+/* Takes on the smaller of each limit. It is all that iWARP needs, where the kernel makes the moves.
+ */
+void fvi_queue_pair_agree(fv_connection *connection, const fv_endpoint *peer);
+
+/* Does that, and makes the queue pair ready to receive from and send to
  * `peer`. `moves` is from rdma_cm, or NULL for those that the endpoint calls for. After a failure
- * another peer may be tried, unless the connection has ended. */
+ * another peer may be tried, unless the connection has ended. -EAGAIN means that the peer's address
+ * has not resolved within a second, as is common when a large job starts: call it again. */
 int fvi_queue_pair_connect(fv_connection *connection, const fv_endpoint *peer, fvi_qp_moves *moves,
                            fvi_error *error);
 

@@ -1,7 +1,6 @@
 #include "device/device.h"
 
 #include <stdlib.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/descriptor.h"
@@ -18,36 +17,38 @@ int fvi_device_check_open(const fv_device *device)
 {
     if (fvi_device_is_inherited(device))
         return fvi_device_refuse_child(device);
-    return atomic_load(&device->closed) ? fvi_fail(EBADF, "device %s is closed", device->port.name)
-                                        : 0;
+    if (atomic_load(&device->closed))
+        return fvi_fail(EBADF, "device %s is closed", device->port.name);
+    return fvi_device_has_failed(device) ? fvi_error_report(&device->failure) : 0;
 }
 
-/* Failures reach users as completions. Events only have to be taken, or they pile up. */
-static void on_event(fvi_watch *watch)
+int fvi_require_endpoints(const fv_device *device, const char *action)
 {
-    fv_device *device = FVI_CONTAINER_OF(watch, fv_device, events);
-    fv_async_event event;
-    int code = fv_get_async_event(device->port.context, &event);
-
-    if (code == 0)
-        fv_ack_async_event(&event);
-    else if (code != -EAGAIN)
-        fvi_watch_stop(&device->service, watch);
+    if (!device->card.is_iwarp)
+        return 0;
+    return fvi_fail(EOPNOTSUPP,
+                    "cannot %s: %s is an iWARP device, which connects only by rdma_cm and never by "
+                    "exchanged endpoints; use dial and listen",
+                    action, device->port.name);
 }
 
-int fvi_device_start_service(fv_device *device, fvi_error *error)
+bool fvi_device_is_gone(const fv_device *device, int code)
 {
-    fvi_watch *events = &device->events;
+    fv_port_attr attr;
 
-    fvi_service_lock(&device->service);
-    int code = fvi_service_start(&device->service, error);
+    return code == -EIO &&
+           (fvi_device_has_failed(device) ||
+            fv_query_port(device->port.context, device->port.number, &attr, sizeof(attr)) == -EIO);
+}
 
-    if (!code && !events->active) {
-        *events = (fvi_watch){on_event, fv_context_async_fd(device->port.context), false};
-        if (fvi_set_nonblocking(events->fd))
-            code = fvi_watch_start(&device->service, events, EPOLLIN, error);
-    }
-    fvi_service_unlock(&device->service);
+int fvi_device_port_now(const fv_device *device, fv_port_attr *attr)
+{
+    int code = fvi_device_is_inherited(device)
+                   ? fvi_device_refuse_child(device)
+                   : fv_query_port(device->port.context, device->port.number, attr, sizeof(*attr));
+
+    if (code || !fvi_port_state_is_up(attr->state))
+        *attr = device->port.attr;
     return code;
 }
 

@@ -51,9 +51,12 @@ struct fv_device {
     atomic_uint references;
     atomic_uint_fast64_t registered;
     atomic_bool closed;
+    atomic_bool has_failed;
+    fvi_error failure; /* set once, before that */
 
     fvi_service service;
     fvi_watch events; /* the context's asynchronous ones */
+    fvi_list observers;
     fvi_workers workers;
     fvi_regions regions;
 
@@ -71,9 +74,23 @@ static inline bool fvi_device_is_inherited(const fv_device *device)
     return FVI_UNLIKELY(device->generation != fvi_generation);
 }
 
-/* These two report through fv_last_error(), since public calls start with them. */
+static inline bool fvi_device_has_failed(const fv_device *device)
+{
+    return FVI_UNLIKELY(atomic_load(&device->has_failed));
+}
+
+/* Whether a verb has failed with `code` because the kernel has removed the device, and with it all
+ * that was made on it. */
+bool fvi_device_is_gone(const fv_device *device, int code);
+
+/* The port's attributes as they are now. If it is down, or this fails, they are those of when it
+ * was opened. Reports through fv_last_error(). */
+int fvi_device_port_now(const fv_device *device, fv_port_attr *attr);
+
+/* These three report through fv_last_error(), since public calls start with them. */
 FVI_COLD int fvi_device_refuse_child(const fv_device *device);
 int fvi_device_check_open(const fv_device *device);
+int fvi_require_endpoints(const fv_device *device, const char *action);
 
 void fvi_device_hold(fv_device *device);
 
@@ -83,9 +100,6 @@ void fvi_device_drop(fv_device *device);
 
 /* Ends the service thread and the workers. */
 void fvi_device_stop_threads(fv_device *device);
-
-/* Starts the service thread, which all children need. Needs no lock. */
-int fvi_device_start_service(fv_device *device, fvi_error *error);
 
 /* A thread that blocks in a wait takes an eventfd from here, so that a connection needs none. */
 int fvi_device_borrow_eventfd(fv_device *device);

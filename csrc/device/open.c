@@ -5,18 +5,23 @@
 #include "base/sized.h"
 #include "device/children.h"
 #include "device/region.h"
+#include "device/trial.h"
 #include "endpoint/formats.h"
 
 static void initialise(fv_device *device)
 {
     int command_fd = fv_context_cmd_fd(device->port.context);
 
-    device->card = fvi_card_of(&device->port);
+    device->card = fvi_card_as_stated(&device->port);
+    /* soft0 is ours, and tells the truth. */
+    if (device->port.link != FV_ENDPOINT_SOFT)
+        fvi_card_try(&device->card, &device->port, device->pd);
     device->generation = fvi_generation;
     if (device->port.link != FV_ENDPOINT_SOFT && command_fd >= 0)
         fvi_unshared_start(&device->command_fd, command_fd, true);
     atomic_init(&device->references, 1);
     fvi_service_init(&device->service);
+    fvi_list_init(&device->observers);
     fvi_workers_init(&device->workers, &device->service);
     fvi_regions_init(&device->regions);
     pthread_mutex_init(&device->lock, NULL);
@@ -58,13 +63,17 @@ free_device:
 int fv_device_query(fv_device *device, fv_device_info *info, size_t size)
 {
     const fvi_port *port = &device->port;
+    fv_port_attr now;
+
+    fvi_device_port_now(device, &now);
+
     fv_device_info ours = {
         .gid = port->gid,
         .gid_index = port->gid_index,
         .port = port->number,
-        .lid = port->attr.lid,
+        .lid = now.lid,
         .link = port->link,
-        .mtu = fvi_mtu_bytes(port->attr.active_mtu),
+        .mtu = fvi_mtu_bytes(now.active_mtu),
         .features = device->card.features,
         .max_transfer = device->card.max_transfer,
         .registered = atomic_load(&device->registered),

@@ -37,6 +37,38 @@ int fv_region_remote(const fv_region *region, fv_remote_region *remote)
     return 0;
 }
 
+int fvi_region_prepare_reads(fv_region *region)
+{
+    fvi_regions *regions = &region->device->regions;
+    void *start = region->data ? region->data : (void *)(uintptr_t)region->address;
+    fv_mr *mr;
+
+    if (region->access & FV_REGION_READ_ONLY)
+        return fvi_fail(EACCES, "cannot read into a read-only region");
+    if (region->is_dmabuf)
+        return fvi_fail(EACCES, "cannot read into this dma-buf: on iWARP that needs remote write; "
+                                "register it with that permission");
+    if (fvi_device_is_inherited(region->device))
+        return fvi_device_refuse_child(region->device);
+    if (region->state != FVI_REGION_OPEN)
+        return fvi_fail(EBADF, "nothing was posted: the region is closed");
+
+    int code = fv_reg_mr_iova(region->device->pd, start, region->length, region->address,
+                              FV_ACCESS_LOCAL_WRITE | FV_ACCESS_REMOTE_WRITE, &mr);
+
+    if (code)
+        return code;
+    pthread_mutex_lock(&regions->lock);
+    if (region->state == FVI_REGION_OPEN && !region->read_mr) {
+        region->read_mr = mr;
+        region->read_lkey = fv_mr_lkey(mr);
+        region->takes_reads = true;
+        mr = NULL;
+    }
+    pthread_mutex_unlock(&regions->lock);
+    return mr ? fv_dereg_mr(mr) : 0;
+}
+
 /* ---- Uses ---- */
 
 void fvi_region_user_init(fvi_region_user *user,
@@ -128,6 +160,16 @@ void fvi_region_user_clear(fvi_region_user *user)
         fvi_hash_clear(&user->uses);
 }
 
+static int deregister_mr(const fv_device *device, fv_mr **mr)
+{
+    int code = *mr ? fv_dereg_mr(*mr) : 0;
+
+    if (code && !fvi_device_is_gone(device, code))
+        return code;
+    *mr = NULL;
+    return 0;
+}
+
 /* ---- Closing. Each of these needs the regions' lock, and gives it up meanwhile ---- */
 
 static int deregister(fv_region *region)
@@ -138,14 +180,16 @@ static int deregister(fv_region *region)
     fvi_list_remove(&region->in_due);
     pthread_mutex_unlock(&regions->lock);
     fvi_assert_may_block();
-    int code = region->mr ? fv_dereg_mr(region->mr) : 0;
+    int code = deregister_mr(region->device, &region->read_mr);
+
+    if (!code)
+        code = deregister_mr(region->device, &region->mr);
     pthread_mutex_lock(&regions->lock);
 
     region->state = code ? state : FVI_REGION_CLOSED;
     pthread_cond_broadcast(&regions->deregistered);
     if (code)
         return code;
-    region->mr = NULL;
     fvi_list_remove(&region->node);
     atomic_fetch_sub(&region->device->registered, region->length);
     return 0;
@@ -288,6 +332,10 @@ int fvi_regions_add(fv_region *region)
 {
     fv_device *device = region->device;
 
+    region->read_lkey = region->lkey;
+    region->takes_reads =
+        !(region->access & FV_REGION_READ_ONLY) &&
+        (!device->card.is_iwarp || region->access & FV_REMOTE_WRITE || !region->mr);
     fvi_list_init(&region->uses);
     fvi_list_init(&region->in_due);
     fvi_list_init(&region->in_unreported);

@@ -22,10 +22,14 @@ struct fv_region {
     uint64_t address, length; /* as the device addresses it */
     char *data;               /* as the processor does; NULL if it cannot */
     bool owns_mapping;
+    bool is_dmabuf;
+    atomic_bool takes_reads; /* it is writable, and has `read_lkey` */
+    uint32_t read_lkey;
 
     /* Under the regions' lock. */
     atomic_int state;
     fv_mr *mr; /* NULL when empty or closed */
+    fv_mr *read_mr;
     fvi_list uses;
     fvi_list node, in_due, in_unreported;
 };
@@ -59,6 +63,11 @@ int fvi_regions_add(fv_region *region);
 
 /* Closes all the regions that nothing uses. Needs no lock. */
 void fvi_regions_close(fv_device *device);
+
+/* For the first read into a region that does not take reads. On iWARP a read's target needs remote
+ * write, which the region's own key must not allow: so it is registered once more, under a key that
+ * only read requests carry. Needs no lock, and reports through fv_last_error(). */
+FVI_COLD int fvi_region_prepare_reads(fv_region *region);
 
 /* FV_ACCESS_REMOTE_* for FV_REMOTE_*. */
 uint32_t fvi_remote_verbs_access(uint32_t access);

@@ -85,6 +85,7 @@ static int make_region(fv_device *device, const source *from, uint32_t access, f
         .data = from->data,
         .mr = mr,
         .owns_mapping = from->owns_mapping,
+        .is_dmabuf = from->is_dmabuf,
     };
     code = fvi_regions_add(made);
     if (code)

@@ -10,8 +10,8 @@
 #include "connection/create.h"
 #include "connection/options.h"
 #include "connection/phase.h"
-#include "group/host.h"
 #include "group/member.h"
+#include "setup/host.h"
 #include "setup/tcp_listen.h"
 
 #define POOL_BYTES (1 << 20)
@@ -243,6 +243,8 @@ int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
         code = check_request(rank, size, &whole);
     if (!code)
         code = fvi_device_check_open(device);
+    if (!code)
+        code = fvi_require_endpoints(device, "make a group");
     if (!code)
         code = resolve_options(device, &whole, shares, &resolved);
     if (!code)

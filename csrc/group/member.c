@@ -57,7 +57,7 @@ static void say_to_self(fvi_link *link, fvi_signal signal, uint64_t value)
         fvi_peer_signals(&FVI_CONTAINER_OF(link, fvi_rank, to_self)->connection, signal, value);
 }
 
-static void do_nothing(fvi_link *link)
+static void keep(fvi_link *link)
 {
     (void)link;
 }
@@ -71,10 +71,17 @@ static void connect_to_self(fv_group *group, fv_connection *connection)
 
     pthread_mutex_lock(&connection->qp_lock);
     if (phase_of(connection) == FVI_NEW) {
-        *link = (fvi_link){say_to_self, do_nothing, do_nothing};
-        if (fvi_setup_begin(connection, link, &error) ||
-            fvi_queue_pair_create(connection, true, &error) ||
-            fvi_queue_pair_connect(connection, &connection->local, NULL, &error))
+        int code;
+
+        *link = (fvi_link){.say = say_to_self, .destroy = keep};
+        code = fvi_setup_begin(connection, link, &error);
+        if (!code)
+            code = fvi_queue_pair_create(connection, true, &error);
+        if (!code)
+            do
+                code = fvi_queue_pair_connect(connection, &connection->local, NULL, &error);
+            while (code == -EAGAIN);
+        if (code)
             fvi_setup_fail(connection, NULL, &error);
         else
             fvi_setup_succeed(connection, NULL, &terms);
@@ -157,6 +164,7 @@ void fvi_group_on_end(fv_connection *connection)
     }
     /* A rank of release 1.0 does not say how it has ended, and mostly ends in order. */
     if (!code || !connection->was_open || connection->shuts_down ||
+        fvi_device_has_failed(group->server.device) ||
         (code == -ECONNRESET && connection->peer.end != FV_PEER_END_ABRUPT))
         return;
     *end = (fvi_arrival){.inbox = &connection->member.inbox, .kind = FV_MESSAGE_ENDED};

@@ -20,7 +20,8 @@ static bool can_receive(const void *subject)
 {
     const fv_group *group = subject;
 
-    return !fvi_list_is_empty(&group->engine->arrivals) || group->is_closed || is_alone(group);
+    return !fvi_list_is_empty(&group->engine->arrivals) || group->is_closed || is_alone(group) ||
+           fvi_device_has_failed(group->server.device);
 }
 
 static void compose_silence(const void *failure, char *text, size_t capacity)
@@ -86,7 +87,9 @@ static int receive(fv_group *group, fv_message *message, void *data, size_t capa
         if (fvi_list_is_empty(&engine->arrivals))
             fvi_engine_poll_dry(engine, FVI_INCOMING);
         if (fvi_list_is_empty(&engine->arrivals))
-            return report_alone(group, message);
+            return fvi_device_has_failed(engine->device)
+                       ? fvi_error_report(&engine->device->failure)
+                       : report_alone(group, message);
 
         fvi_arrival *arrival = FVI_CONTAINER_OF(engine->arrivals.next, fvi_arrival, in_order);
 

@@ -172,6 +172,7 @@ void fvi_background_stop(fvi_engine *engine)
     fvi_service *service = &engine->device->service;
 
     fvi_service_lock(service);
+    fvi_observer_remove(&engine->observer);
     fvi_timer_stop(service, &background->look);
     fvi_timer_stop(service, &background->starvation);
     fvi_watch_stop(service, &background->channel);

@@ -6,6 +6,7 @@
 #include "base/descriptor.h"
 #include "progress/background.h"
 #include "progress/poll.h"
+#include "progress/post.h"
 #include "progress/wake.h"
 
 /* A pair of completion queues serves as many members as have this many requests between them. */
@@ -39,6 +40,35 @@ static int withdraw_region(fvi_region_user *user, fv_region *region, bool later)
     return code;
 }
 
+static bool all_depend_on(const fvi_engine *engine, const void *object)
+{
+    for (const fvi_cq_pair *pair = engine->cqs; pair; pair = pair->next)
+        if (object == pair->cq[FVI_OUTGOING] || object == pair->cq[FVI_INCOMING])
+            return true;
+    return !object || object == engine->shared_receives.srq;
+}
+
+static void on_failure(fvi_observer *observer, const void *object, const fvi_error *error)
+{
+    fvi_engine *engine = FVI_CONTAINER_OF(observer, fvi_engine, observer);
+
+    fvi_engine_lock(engine);
+    bool hits_all = all_depend_on(engine, object);
+
+    /* A failed completion, if there is one, says more about a queue pair. */
+    if (!hits_all)
+        fvi_engine_poll_all(engine);
+    FVI_LIST_FOR_EACH (node, &engine->members) {
+        fvi_member *member = FVI_CONTAINER_OF(node, fvi_member, node);
+
+        if (hits_all || object == member->sends.qp)
+            fvi_member_fault(member, &(fvi_fault){.kind = FVI_DEVICE_ERROR, .error = error});
+    }
+    if (hits_all)
+        fvi_engine_wake_all(engine);
+    fvi_engine_unlock(engine);
+}
+
 fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
                            void (*on_fault)(fvi_member *member, const fvi_fault *fault))
 {
@@ -57,6 +87,7 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
     engine->device = device;
     engine->shape = *shape;
     engine->on_fault = on_fault;
+    engine->observer.on_failure = on_failure;
     engine->event_loop_fd = -1;
     pthread_mutex_init(&engine->growing, NULL);
     sem_init(&engine->leader_awake, 0, 0);
@@ -91,7 +122,8 @@ static int add_pair(fvi_engine *engine, fvi_error *error)
     const fvi_engine_shape *shape = &engine->shape;
     const bool shares = fvi_engine_shares_receives(engine);
     uint32_t deepest = FVI_MAX(shape->send_depth, shares ? 1 : shape->recv_depth);
-    uint32_t fit = FVI_MIN(PAIR_REQUESTS, engine->device->card.max_completions) / deepest;
+    /* Some cards take twice the entries that are asked for out of their stated limit. */
+    uint32_t fit = FVI_MIN(PAIR_REQUESTS, engine->device->card.max_completions / 2) / deepest;
     fvi_cq_pair *pair = calloc(1, sizeof(*pair));
     int code = 0;
 
@@ -104,9 +136,11 @@ static int add_pair(fvi_engine *engine, fvi_error *error)
     for (int direction = 0; direction < FVI_DIRECTIONS && !code; direction++)
         code = fv_create_cq(engine->device->port.context, (int)pair->depth[direction], pair,
                             engine->channel, 0, &pair->cq[direction]);
-    if (fvi_error_keep(error, code)) {
+    if (code) {
         destroy_pair(pair);
-        return code;
+        return fvi_error_set(error, -code,
+                             "cannot make room for send_depth %u and recv_depth %u: %s",
+                             shape->send_depth, shape->recv_depth, fv_last_error());
     }
     fvi_engine_lock(engine);
     pair->next = engine->cqs;
@@ -180,32 +214,36 @@ static int open_pool(fvi_engine *engine, fvi_error *error)
     return 0;
 }
 
-/* Nothing else knows of the engine yet. */
 static int open_shared_receives(fvi_engine *engine, fvi_error *error)
 {
     const fvi_engine_shape *shape = &engine->shape;
     fvi_recv_queue *queue = &engine->shared_receives;
     fv_srq_init_attr init = {.attr = {.max_wr = shared_slots(engine), .max_sge = 1}};
     fvi_buffers *buffers;
+    fv_srq *srq;
 
     queue->depth = shape->recv_depth;
     /* A peer that has not used up its window may send one message more. */
     queue->max_copied = shape->window + shape->max_message + FVI_MESSAGE_OVERHEAD;
-    if (fvi_error_keep(error, fv_create_srq(engine->device->pd, &init, &queue->srq)) ||
-        fvi_recv_buffers_create(engine->device, shape->recv_depth, shape->max_message, &buffers,
-                                error) ||
-        fvi_error_keep(error, fvi_recv_queue_add(queue, buffers)))
+    if (fvi_error_keep(error, fv_create_srq(engine->device->pd, &init, &srq)))
         return error->code;
+
+    int code = fvi_recv_buffers_create(engine->device, shape->recv_depth, shape->max_message,
+                                       &buffers, error);
+
     fvi_engine_lock(engine);
+    queue->srq = srq;
+    if (!code)
+        code = fvi_error_keep(error, fvi_recv_queue_add(queue, buffers));
     fvi_engine_attend(engine);
     fvi_engine_unlock(engine);
-    return 0;
+    return code;
 }
 
 int fvi_engine_open(fvi_engine *engine, fvi_error *error)
 {
     fvi_assert_may_block();
-    if (fvi_device_start_service(engine->device, error) || open_channel(engine, error) ||
+    if (fvi_observer_add(engine->device, &engine->observer, error) || open_channel(engine, error) ||
         add_pair(engine, error) || open_pool(engine, error))
         return error->code;
     return fvi_engine_shares_receives(engine) ? open_shared_receives(engine, error) : 0;

@@ -10,6 +10,7 @@
 #include <semaphore.h>
 
 #include "base/lock.h"
+#include "device/events.h"
 #include "queue/recv_queue.h"
 #include "queue/send_queue.h"
 
@@ -39,16 +40,18 @@ typedef struct fvi_member {
     bool has_backlog;
     bool needs_own_buffer;
     fvi_job job; /* gets it that buffer, and makes its long copies */
+    bool awaits_news;
+    fvi_timer read_news; /* of the peer's mailbox, while it is stalled */
     fvi_list node, in_starved, in_changed;
     fvi_list sleepers; /* who wait for a change to this member */
 } fvi_member;
 
 /* Why a member can post no more. */
 typedef struct fvi_fault {
-    enum { FVI_NO_FAULT, FVI_FAILED_COMPLETION, FVI_FAILED_VERB, FVI_LOST_RACES } kind;
+    enum { FVI_NO_FAULT, FVI_FAILED_COMPLETION, FVI_DEVICE_ERROR, FVI_LOST_RACES } kind;
     uint32_t status; /* these two: of the completion */
     int direction;
-    const fvi_error *error; /* of the verb, for the length of the callback */
+    const fvi_error *error; /* of a verb or an event, for the length of the callback */
 } fvi_fault;
 
 /* A thread in a wait, or an event loop, whose eventfd is signalled at the next change. That takes
@@ -60,8 +63,9 @@ typedef struct fvi_sleeper {
 } fvi_sleeper;
 
 typedef struct fvi_engine_shape {
-    uint32_t members; /* how many it expects */
-    uint32_t send_depth, recv_depth, max_message;
+    uint32_t members;    /* how many it expects */
+    uint32_t send_depth; /* with any slots that its queue pair has beyond the option */
+    uint32_t recv_depth, max_message;
     uint32_t pool_bytes; /* roughly how much to spend on send buffers */
     uint64_t window;     /* with a shared receive queue: the cost that a peer may have unread */
     int64_t spin_ns;
@@ -87,6 +91,7 @@ struct fvi_engine {
     fv_device *device;
     fvi_engine_shape shape;
     void (*on_fault)(fvi_member *member, const fvi_fault *fault);
+    fvi_observer observer;
     bool stopping; /* all its members are being closed */
     bool leaks;    /* a queue pair could not be destroyed, so nothing that it uses can be freed */
 

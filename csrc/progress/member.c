@@ -78,6 +78,17 @@ static void run_job(fvi_job *job)
     fvi_engine_unlock(member->engine);
 }
 
+static void read_news(fvi_timer *timer)
+{
+    fvi_member *member = FVI_CONTAINER_OF(timer, fvi_member, read_news);
+
+    fvi_engine_lock(member->engine);
+    member->awaits_news = false;
+    member->sends.mailbox->wants_news = true;
+    fvi_member_post(member);
+    fvi_engine_unlock(member->engine);
+}
+
 /* ---- Its life ---- */
 
 bool fvi_member_attach(fvi_member *member, fvi_engine *engine, const fvi_send_limits *limits)
@@ -89,6 +100,7 @@ bool fvi_member_attach(fvi_member *member, fvi_engine *engine, const fvi_send_li
         fvi_engine_shares_receives(engine) ? &engine->shared_receives : &member->own_receives;
     fvi_inbox_init(&member->inbox);
     fvi_recv_queue_init(&member->own_receives);
+    member->read_news.on_due = read_news;
     fvi_job_init(&member->job, run_job);
     fvi_list_init(&member->in_starved);
     fvi_list_init(&member->in_changed);
@@ -126,7 +138,14 @@ void fvi_member_bind(fvi_member *member, fv_qp *qp)
 
 void fvi_member_halt(fvi_member *member)
 {
-    fvi_job_cancel(&member->engine->device->workers, &member->job);
+    fv_device *device = member->engine->device;
+
+    fvi_job_cancel(&device->workers, &member->job);
+    if (member->sends.mailbox) {
+        fvi_service_lock(&device->service);
+        fvi_timer_stop(&device->service, &member->read_news);
+        fvi_service_unlock(&device->service);
+    }
     fvi_engine_lock(member->engine);
     member->sends.allowed = 0;
     member->own_receives.qp = NULL;

@@ -14,7 +14,7 @@ void fvi_member_fail_verb(fvi_member *member)
     fvi_error error;
 
     fvi_error_keep(&error, -EIO);
-    fvi_member_fault(member, &(fvi_fault){.kind = FVI_FAILED_VERB, .error = &error});
+    fvi_member_fault(member, &(fvi_fault){.kind = FVI_DEVICE_ERROR, .error = &error});
 }
 
 void fvi_engine_fail_verb(fvi_engine *engine)
@@ -32,6 +32,11 @@ static FVI_COLD void provide(fvi_member *member, int need)
         fvi_member_fail_verb(member);
     } else if (need == FVI_NEEDS_LONG_COPY) {
         fvi_job_submit(&engine->device->workers, &member->job);
+    } else if (need == FVI_NEEDS_NEWS) {
+        if (!member->awaits_news)
+            fvi_timer_start(&engine->device->service, &member->read_news,
+                            fvi_now() + fvi_mailbox_back_off(member->sends.mailbox));
+        member->awaits_news = true;
     } else {
         fvi_list_join(&engine->starved, &member->in_starved);
         if (background->times_starvation)
@@ -48,7 +53,7 @@ void fvi_member_post(fvi_member *member)
     fvi_assert_holds(FVI_ENGINE_LOCK, member->engine);
 
     int need = fvi_post_backlog(&member->sends);
-    bool has_backlog = fvi_send_queue_has_backlog(&member->sends);
+    bool has_backlog = fvi_send_queue_must_post(&member->sends);
 
     member->engine->backlogs += (uint32_t)(has_backlog - member->has_backlog);
     member->has_backlog = has_backlog;

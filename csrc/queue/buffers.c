@@ -5,16 +5,16 @@
 
 #define CACHE_LINE 64
 
-int fvi_buffers_create(fv_device *device, uint32_t count, uint32_t size, size_t header_size,
-                       const char *purpose, fvi_buffers **buffers, fvi_error *error)
+int fvi_buffers_create(fv_device *device, const fvi_buffers_kind *kind, uint32_t count,
+                       uint32_t size, fvi_buffers **buffers, fvi_error *error)
 {
     size_t stride = ((size_t)size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-    fvi_buffers *made = calloc(1, sizeof(*made) + count * header_size);
+    fvi_buffers *made = calloc(1, sizeof(*made) + count * kind->header_size);
 
     fvi_assert_may_block();
     if (!made)
         return fvi_error_set(error, ENOMEM, "cannot make %u %s buffers: out of memory", count,
-                             purpose);
+                             kind->purpose);
     /* Pages of their own, so that pinning and fork() affect nothing of the user's. */
     made->memory =
         mmap(NULL, stride * count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -23,7 +23,7 @@ int fvi_buffers_create(fv_device *device, uint32_t count, uint32_t size, size_t 
         goto explain;
     }
     if (fvi_error_keep(error, fv_reg_mr(device->pd, made->memory, stride * count,
-                                        FV_ACCESS_LOCAL_WRITE, &made->mr)))
+                                        FV_ACCESS_LOCAL_WRITE | kind->remote_access, &made->mr)))
         goto unmap;
 
     made->device = device;
@@ -41,7 +41,7 @@ unmap:
 explain:
     free(made);
     return fvi_error_set(error, -error->code, "cannot make %u %s buffers of max_message = %s: %s",
-                         count, purpose, fvi_size_text(size).text, error->text);
+                         count, kind->purpose, fvi_size_text(size).text, error->text);
 }
 
 void fvi_buffers_destroy(fvi_buffers *buffers)

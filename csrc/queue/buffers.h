@@ -18,9 +18,15 @@ typedef struct fvi_buffers {
     max_align_t headers[];    /* one for each buffer, of the owner's type */
 } fvi_buffers;
 
-/* `purpose` names them in an error. May block. */
-int fvi_buffers_create(fv_device *device, uint32_t count, uint32_t size, size_t header_size,
-                       const char *purpose, fvi_buffers **buffers, fvi_error *error);
+typedef struct fvi_buffers_kind {
+    const char *purpose; /* names them in an error */
+    size_t header_size;
+    uint32_t remote_access; /* FV_ACCESS_* */
+} fvi_buffers_kind;
+
+/* May block. */
+int fvi_buffers_create(fv_device *device, const fvi_buffers_kind *kind, uint32_t count,
+                       uint32_t size, fvi_buffers **buffers, fvi_error *error);
 
 /* Deregisters and drops them. Takes NULL too. May block. */
 void fvi_buffers_destroy(fvi_buffers *buffers);

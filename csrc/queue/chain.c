@@ -51,7 +51,7 @@ static FVI_NOINLINE bool add_uniform(fvi_send_queue *queue, chain *to, fvi_op *o
     const uint64_t here = op->piece.local + (inlines ? fvi_to_pointer(region) : 0);
     const uint64_t there = op->piece.remote, stride = pieces->stride;
     const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = fvi_opcodes[op->kind];
-    const uint32_t lkey = region->lkey, rkey = op->rkey;
+    const uint32_t lkey = fvi_lkey_for(op->kind, region), rkey = op->rkey;
     const uint64_t *offsets = pieces->offsets, *remote_offsets = pieces->remote_offsets;
     const uint64_t *length = pieces->lengths + op->index * stride;
     const uint64_t end = FVI_MIN(pieces->count, op->index + (uint64_t)(to->limit - to->next));
@@ -94,7 +94,8 @@ static bool add_transfers(fvi_send_queue *queue, chain *to, fvi_op *op)
     const uint64_t count = count_of(op), longest = queue->limits.max_transfer;
     const uint64_t inline_limit = fvi_inline_limit(queue, op->kind, region);
     const uint64_t to_pointer = fvi_to_pointer(region);
-    const uint32_t opcode = fvi_opcodes[op->kind], lkey = region->lkey, rkey = op->rkey;
+    const uint32_t opcode = fvi_opcodes[op->kind], lkey = fvi_lkey_for(op->kind, region),
+                   rkey = op->rkey;
     uint64_t request = queue->requests_posted, index = op->index, offset = op->offset;
     fv_send_wr *wr = to->next, *limit = to->limit;
 
@@ -250,10 +251,21 @@ static void keep_order(fvi_send_queue *queue, const fvi_op *op, fv_send_wr *firs
         queue->last_read = queue->requests_posted;
 }
 
+static bool mailbox_allows(const fvi_send_queue *queue, const fvi_op *op)
+{
+    return FVI_LIKELY(!queue->mailbox) ||
+           fvi_mailbox_allows(queue->mailbox, fvi_op_cost(op), fvi_is_one_sided(op->kind));
+}
+
 static bool may_start(const fvi_send_queue *queue, const fvi_op *op)
 {
-    return fvi_peer_allows(queue, op) &&
-           !(FVI_UNLIKELY(queue->limits.fences_by_waiting) && fvi_needs_fence(queue, op));
+    const fvi_send_limits *limits = &queue->limits;
+
+    if (FVI_UNLIKELY(limits->fences_by_waiting) && fvi_needs_fence(queue, op))
+        return false;
+    if (fvi_is_atomic(op->kind) && limits->atomics_go_alone && fvi_has_requests_in_flight(queue))
+        return false;
+    return fvi_peer_allows(queue, op, 0) && mailbox_allows(queue, op);
 }
 
 /* The first operation of the backlog, if only a lack of slots or buffers can hold it up; or NULL.
@@ -280,8 +292,11 @@ static uint32_t build_chain(fvi_send_queue *queue)
             break;
         op->end = queue->requests_posted;
         keep_order(queue, op, first);
-        if (whole)
-            fvi_end_op(queue, op, to.next - 1);
+        if (!whole)
+            continue;
+        fvi_end_op(queue, op, to.next - 1);
+        if (FVI_UNLIKELY(queue->mailbox) && fvi_op_cost(op))
+            queue->mailbox->messages_sent++;
     }
     return (uint32_t)(to.next - start);
 }
@@ -293,6 +308,27 @@ uint32_t fvi_buffer_needed(const fvi_send_queue *queue)
     return op ? buffer_for(queue, op) : 0;
 }
 
+/* Returns FVI_NEEDS_NEWS if nothing but the peer's mailbox can change anything. */
+static int post_mailbox_requests(fvi_send_queue *queue)
+{
+    fvi_mailbox *mailbox = queue->mailbox;
+
+    while (fvi_mailbox_next_request(mailbox, queue->requests_posted, queue->pool->chain)) {
+        queue->requests_posted++;
+
+        int code = fvi_post_chain(queue, 1);
+
+        if (code)
+            return code;
+    }
+
+    bool is_stalled = fvi_send_queue_has_backlog(queue)
+                          ? !mailbox_allows(queue, fvi_op_at(queue, queue->posted + 1))
+                          : mailbox->flags_to_write != 0;
+
+    return is_stalled && !mailbox->reading ? FVI_NEEDS_NEWS : FVI_NEEDS_NOTHING;
+}
+
 int fvi_post_backlog(fvi_send_queue *queue)
 {
     for (uint32_t count; (count = build_chain(queue));) {
@@ -302,10 +338,11 @@ int fvi_post_backlog(fvi_send_queue *queue)
             return code;
     }
 
+    int need = FVI_UNLIKELY(queue->mailbox) && queue->allowed ? post_mailbox_requests(queue) : 0;
     uint32_t needed = fvi_buffer_needed(queue);
 
-    if (FVI_LIKELY(!needed))
-        return FVI_NEEDS_NOTHING;
+    if (FVI_LIKELY(need || !needed))
+        return need;
     if (!fvi_send_queue_has_buffer(queue, needed))
         return queue->held_count ? FVI_NEEDS_NOTHING : FVI_NEEDS_BUFFER;
     return fvi_is_long_copy(queue, next_op(queue)) ? FVI_NEEDS_LONG_COPY : FVI_NEEDS_NOTHING;
@@ -315,7 +352,7 @@ bool fvi_takes_bytes_at_once(const fvi_send_queue *queue, const fvi_op *op)
 {
     uint64_t length = op->piece.length;
 
-    if (!fvi_path_is_clear(queue, op) || !may_start(queue, op))
+    if (!fvi_path_is_clear(queue) || !may_start(queue, op))
         return false;
     return !buffer_for(queue, op) || (fvi_send_queue_has_buffer(queue, length) &&
                                       (op->kind == FVI_OP_SEND || length <= queue->pool->max_copy));
@@ -325,6 +362,13 @@ int fvi_post_probe(fvi_send_queue *queue)
 {
     fv_send_wr *wr = queue->pool->chain;
 
+    if (queue->mailbox) {
+        queue->mailbox->wants_news = true;
+
+        int need = post_mailbox_requests(queue);
+
+        return FVI_MIN(need, 0);
+    }
     fvi_fill_request(wr, ++queue->requests_posted, FV_WR_RDMA_WRITE, (fv_sge){0}, 0);
     wr->wr.rdma.remote_addr = 0;
     wr->wr.rdma.rkey = 0;

@@ -9,6 +9,7 @@ enum fvi_post_need {
     FVI_NEEDS_NOTHING,
     FVI_NEEDS_BUFFER,    /* it holds none, and the pool has none */
     FVI_NEEDS_LONG_COPY, /* a send has to be copied into a buffer with no lock held */
+    FVI_NEEDS_NEWS,      /* the peer's mailbox has to be read again after a while */
 };
 
 /* Posts as much of the backlog as there is room for. Returns an fvi_post_need, or the failure of
@@ -28,8 +29,8 @@ static inline bool fvi_is_long_copy(const fvi_send_queue *queue, const fvi_op *o
            op->piece.length > FVI_MAX(queue->pool->max_copy, queue->limits.max_inline);
 }
 
-/* Posts a write of zero bytes, which has no ticket, on a queue that has nothing in flight. Returns
- * what fv_post_send() does. */
+/* Posts a write of zero bytes, or a read of the mailbox, which has no ticket, on a queue that has
+ * nothing in flight. Returns what fv_post_send() does. */
 int fvi_post_probe(fvi_send_queue *queue);
 
 #endif

@@ -29,8 +29,8 @@ static fvi_recv_buffer *buffer_at(fvi_buffers *buffers, uint32_t index)
 int fvi_recv_buffers_create(fv_device *device, uint32_t count, uint32_t size, fvi_buffers **buffers,
                             fvi_error *error)
 {
-    int code =
-        fvi_buffers_create(device, count, size, sizeof(fvi_recv_buffer), "receive", buffers, error);
+    const fvi_buffers_kind kind = {"receive", sizeof(fvi_recv_buffer), 0};
+    int code = fvi_buffers_create(device, &kind, count, size, buffers, error);
 
     for (uint32_t i = 0; i < count && !code; i++) {
         fvi_recv_buffer *buffer = buffer_at(*buffers, i);

@@ -21,7 +21,10 @@ static const uint32_t fvi_opcodes[] = {
 /* We count slots ourselves: devices grant more than is asked, and would hide a mistake. */
 static inline uint32_t fvi_free_slots(const fvi_send_queue *queue)
 {
-    return queue->limits.depth - (uint32_t)(queue->requests_posted - queue->requests_done);
+    uint32_t in_flight = (uint32_t)(queue->requests_posted - queue->requests_done);
+
+    /* A mailbox's requests may come on top. */
+    return queue->limits.depth - FVI_MIN(in_flight, queue->limits.depth);
 }
 
 static inline bool fvi_reads_in_flight(const fvi_send_queue *queue)
@@ -36,18 +39,27 @@ static inline bool fvi_needs_fence(const fvi_send_queue *queue, const fvi_op *op
 }
 
 /* Whether the peer is ready for it: connected, past `accept`, and with room in its window. */
-static FVI_INLINE bool fvi_peer_allows(const fvi_send_queue *queue, const fvi_op *op)
+static FVI_INLINE bool fvi_peer_allows(const fvi_send_queue *queue, const fvi_op *op, uint32_t also)
 {
-    return queue->allowed &
-               (fvi_is_one_sided(op->kind) ? FVI_ALLOWS_ONE_SIDED : FVI_ALLOWS_TWO_SIDED) &&
+    uint32_t needed =
+        also | (fvi_is_one_sided(op->kind) ? FVI_ALLOWS_ONE_SIDED : FVI_ALLOWS_TWO_SIDED);
+
+    return (queue->allowed & needed) == needed &&
            (!fvi_op_cost(op) || queue->cost_sent < queue->cost_allowed);
 }
 
-/* Whether the first request of an operation that is not yet in the ring could be posted now. */
-static FVI_INLINE bool fvi_path_is_clear(const fvi_send_queue *queue, const fvi_op *op)
+/* Whether nothing in the queue is in the way of a new operation's first request. */
+static FVI_INLINE bool fvi_path_is_clear(const fvi_send_queue *queue)
 {
-    return !fvi_send_queue_has_backlog(queue) && fvi_free_slots(queue) &&
-           fvi_peer_allows(queue, op);
+    return !fvi_send_queue_has_backlog(queue) &&
+           queue->requests_posted - queue->requests_done < queue->limits.depth;
+}
+
+static inline uint32_t fvi_lkey_for(uint8_t kind, const fv_region *region)
+{
+    if (!region)
+        return 0;
+    return kind == FVI_OP_READ ? region->read_lkey : region->lkey;
 }
 
 /* The longest piece of `region`, or with NULL of unregistered bytes, that may go inline now.
@@ -125,7 +137,8 @@ static FVI_INLINE bool fvi_is_simple(const fvi_send_queue *queue, const fvi_op *
 
     return op->piece.length <=
                (op->source == FVI_FROM_BYTES ? limits->max_inline : limits->max_transfer) &&
-           fvi_path_is_clear(queue, op) && !fvi_needs_fence(queue, op);
+           fvi_path_is_clear(queue) && fvi_peer_allows(queue, op, FVI_ALLOWS_SHORTCUT) &&
+           !fvi_needs_fence(queue, op);
 }
 
 /* Gives a simple transfer its ticket, and posts it. It reads `op` and not the ring's `entry`, so
@@ -133,7 +146,7 @@ static FVI_INLINE bool fvi_is_simple(const fvi_send_queue *queue, const fvi_op *
 static FVI_INLINE int fvi_post_simple(fvi_send_queue *queue, const fvi_op *op, fvi_op *entry,
                                       const fv_region *region)
 {
-    fv_sge sge = {op->piece.local, (uint32_t)op->piece.length, region ? region->lkey : 0};
+    fv_sge sge = {op->piece.local, (uint32_t)op->piece.length, fvi_lkey_for(op->kind, region)};
     fv_send_wr *wr = queue->pool->chain;
     uint64_t request = entry->end = ++queue->requests_posted;
 

@@ -72,11 +72,13 @@ static FVI_INLINE void free_up_to(fvi_send_queue *queue, uint64_t request)
 bool fvi_retire(fvi_send_queue *queue, uint64_t request)
 {
     uint64_t ticket = queue->succeeded;
+    uint64_t proven =
+        FVI_UNLIKELY(queue->mailbox) ? fvi_mailbox_complete(queue->mailbox, request) : request;
     bool goes_on = true;
 
     if (FVI_UNLIKELY(queue->awaits_masked) && request == queue->requests_posted)
         goes_on = judge_masked_attempt(queue, fvi_op_at(queue, queue->posted + 1));
-    while (ticket < queue->posted && fvi_op_at(queue, ticket + 1)->end <= request)
+    while (ticket < queue->posted && fvi_op_at(queue, ticket + 1)->end <= proven)
         succeed(queue, fvi_op_at(queue, ++ticket));
     queue->succeeded = ticket;
     atomic_store_explicit(&queue->finished, ticket, memory_order_release);

@@ -6,8 +6,8 @@
 int fvi_send_buffers_create(fv_device *device, uint32_t count, uint32_t size, fvi_buffers **buffers,
                             fvi_error *error)
 {
-    int code =
-        fvi_buffers_create(device, count, size, sizeof(fvi_send_buffer), "send", buffers, error);
+    const fvi_buffers_kind kind = {"send", sizeof(fvi_send_buffer), 0};
+    int code = fvi_buffers_create(device, &kind, count, size, buffers, error);
 
     for (uint32_t i = 0; i < count && !code; i++)
         *fvi_send_buffer_at(*buffers, i) = (fvi_send_buffer){

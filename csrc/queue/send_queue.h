@@ -7,11 +7,13 @@
 #ifndef FVI_QUEUE_SEND_QUEUE_H
 #define FVI_QUEUE_SEND_QUEUE_H
 
+#include "queue/mailbox.h"
 #include "queue/op.h"
 
 /* fvi_send_queue.allowed */
 #define FVI_ALLOWS_TWO_SIDED 0x1 /* and whatever else needs no remote key */
 #define FVI_ALLOWS_ONE_SIDED 0x2
+#define FVI_ALLOWS_SHORTCUT  0x4 /* past the mailbox, which it does not have */
 
 /* The backlog is full when its copies take this much, and can never take more than that. */
 #define FVI_COPIES_LIMIT (UINT64_C(64) << 20)
@@ -23,7 +25,7 @@ typedef struct fvi_send_limits {
     uint32_t backlog;      /* unfinished operations */
     uint32_t max_inline, max_transfer;
     uint32_t masked_retries;
-    bool fences_by_waiting;
+    bool fences_by_waiting, atomics_go_alone;
     bool little_endian_imm;
 } fvi_send_limits;
 
@@ -48,6 +50,8 @@ typedef struct fvi_send_queue {
 
     /* By fvi_op_cost(), from the start. A message may go while the first is below the second. */
     uint64_t cost_sent, cost_allowed;
+
+    fvi_mailbox *mailbox; /* on iWARP, with a peer that has one too; else NULL */
 
     fvi_list held; /* buffers, by request */
     uint32_t held_count;
@@ -74,6 +78,19 @@ static inline bool fvi_send_queue_is_idle(const fvi_send_queue *queue)
 static inline bool fvi_send_queue_has_backlog(const fvi_send_queue *queue)
 {
     return queue->posted < queue->last;
+}
+
+static inline bool fvi_has_requests_in_flight(const fvi_send_queue *queue)
+{
+    return queue->requests_posted != queue->requests_done;
+}
+
+/* Whether it has anything that only more posting can finish. */
+static inline bool fvi_send_queue_must_post(const fvi_send_queue *queue)
+{
+    return fvi_send_queue_has_backlog(queue) ||
+           (FVI_UNLIKELY(queue->mailbox) && queue->allowed &&
+            fvi_mailbox_is_busy(queue->mailbox, queue->requests_posted));
 }
 
 /* Whether `more` bytes stay within `limit`. A lone copy may be of any size. */

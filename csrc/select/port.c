@@ -67,11 +67,6 @@ int fvi_port_check_connectable(const fvi_port *port, int by_cm)
         return fvi_fail(EOPNOTSUPP,
                         "cannot connect through %s by rdma_cm, which it lacks; use the TCP set-up",
                         port->name);
-    if (port->transport == FV_TRANSPORT_IWARP && !by_cm)
-        return fvi_fail(EOPNOTSUPP,
-                        "cannot connect through %s by exchanging endpoints: it is an iWARP device, "
-                        "which connects only by rdma_cm; dial and listen with that set-up",
-                        port->name);
     if (port->transport != FV_TRANSPORT_IB && port->transport != FV_TRANSPORT_IWARP)
         return fvi_fail(
             EOPNOTSUPP,

@@ -104,9 +104,34 @@ void fvi_address_to_bytes(const fvi_address *address, uint8_t *bytes)
     memcpy(bytes + IPV4_AT, &address->v4.sin_addr, sizeof(address->v4.sin_addr));
 }
 
+fvi_address fvi_address_with_port(const fvi_address *address, uint16_t port)
+{
+    uint8_t bytes[16];
+
+    fvi_address_to_bytes(address, bytes);
+    return fvi_address_from_bytes(bytes, port);
+}
+
+bool fvi_is_same_host(const fvi_address *one, const fvi_address *other)
+{
+    uint8_t bytes[2][16];
+
+    fvi_address_to_bytes(one, bytes[0]);
+    fvi_address_to_bytes(other, bytes[1]);
+    return !memcmp(bytes[0], bytes[1], sizeof(bytes[0]));
+}
+
+bool fvi_is_loopback(const fvi_address *address)
+{
+    const fvi_address plain = fvi_address_with_port(address, 0);
+
+    return plain.any.sa_family == AF_INET ? ntohl(plain.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                                          : IN6_IS_ADDR_LOOPBACK(&plain.v6.sin6_addr);
+}
+
 bool fvi_address_of_port(const fvi_port *port, fvi_address *address)
 {
     *address = fvi_address_from_bytes(port->gid.raw, 0);
-    return port->link == FV_ENDPOINT_ETHERNET &&
+    return port->link == FV_ENDPOINT_ETHERNET && port->transport != FV_TRANSPORT_IWARP &&
            (address->any.sa_family == AF_INET || !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr));
 }

@@ -36,6 +36,10 @@ fvi_text fvi_address_text(const fvi_address *address);
 fvi_address fvi_address_from_bytes(const uint8_t *bytes, uint16_t port);
 void fvi_address_to_bytes(const fvi_address *address, uint8_t *bytes);
 
+fvi_address fvi_address_with_port(const fvi_address *address, uint16_t port);
+bool fvi_is_same_host(const fvi_address *one, const fvi_address *other);
+bool fvi_is_loopback(const fvi_address *address);
+
 /* The IP address that the port's GID stands for, if it is a routable one. */
 bool fvi_address_of_port(const fvi_port *port, fvi_address *address);
 

@@ -8,6 +8,7 @@
 #include "connection/queue_pair.h"
 #include "endpoint/formats.h"
 #include "setup/cm_id.h"
+#include "setup/host.h"
 
 #define RESOLVE_MS     5000
 #define REJECT_NO_PORT 8 /* InfiniBand's "invalid service ID" */
@@ -20,6 +21,7 @@ typedef struct cm_link {
     fvi_server *server; /* NULL on a client */
     fvi_cm_event event;
     fvi_job step, disconnect;
+    bool has_mailbox; /* the peer */
     bool is_open, is_destroyed;
     bool has_hung_up; /* under the engine's lock */
 } cm_link;
@@ -28,6 +30,7 @@ typedef struct cm_acceptor {
     fvi_acceptor acceptor;
     fvi_cm_id cm;
     fvi_server *server;
+    bool is_local; /* it was asked for loopback, so it serves this machine alone */
 } cm_acceptor;
 
 /* ---- The steps, on a worker ---- */
@@ -38,12 +41,31 @@ static int move_for(fv_cm_id *id, uint32_t state, fv_qp_attr *attr, uint32_t *ma
     return fv_cm_init_qp_attr(id, attr, mask);
 }
 
+static void meet_iwarp_peer(cm_link *self)
+{
+    const fvi_cm_event *event = &self->event;
+    fv_endpoint peer = event->endpoint;
+
+    if (!peer.flags)
+        peer.max_rd_atomic = event->max_rd_atomic;
+    fvi_queue_pair_agree(self->connection, &peer);
+    self->has_mailbox = event->has_mailbox;
+    if (self->has_mailbox)
+        fvi_mailbox_connect(self->connection->mailbox, &event->mailbox, self->server != NULL);
+}
+
 /* rdma_cm knows the path and the packet numbers. Needs qp_lock. */
-static int connect_queue_pair(const cm_link *self, fvi_error *error)
+static int connect_queue_pair(cm_link *self, fvi_error *error)
 {
     fv_connection *connection = self->connection;
     fv_endpoint peer = self->event.endpoint;
     fvi_qp_moves moves;
+
+    if (self->cm.device->card.is_iwarp) {
+        meet_iwarp_peer(self);
+        return 0;
+    }
+
     int code = move_for(self->cm.id, FV_QPS_INIT, &moves.init, &moves.init_mask);
 
     if (!code)
@@ -76,10 +98,10 @@ static int offer(const cm_link *self, fvi_error *error)
 {
     const fv_connection *connection = self->connection;
     const fv_connection_options *options = &connection->options;
-    uint8_t bytes[FV_ENDPOINT_SIZE];
+    uint8_t bytes[FV_ENDPOINT_SIZE + FVI_TRAILER_SIZE];
     fv_cm_conn_param param = {
         .private_data = bytes,
-        .private_data_len = sizeof(bytes),
+        .private_data_len = connection->mailbox ? sizeof(bytes) : FV_ENDPOINT_SIZE,
         .responder_resources = (uint8_t)options->max_rd_atomic,
         .initiator_depth = (uint8_t)connection->max_rd_atomic,
         .retry_count = (uint8_t)options->retry_cnt,
@@ -88,26 +110,42 @@ static int offer(const cm_link *self, fvi_error *error)
     };
     int code = fv_endpoint_to_bytes(&connection->local, FV_FORMAT_NATIVE, bytes, sizeof(bytes));
 
+    if (connection->mailbox) {
+        const fvi_mailbox_address mailbox = fvi_mailbox_address_of(connection->mailbox);
+
+        fvi_trailer_write(&mailbox, bytes + FV_ENDPOINT_SIZE);
+    }
     if (code >= 0)
         code = (self->server ? fv_cm_accept : fv_cm_connect)(self->cm.id, &param);
     return fvi_error_keep(error, code);
 }
 
+/* On RoCE the kernel takes the VLAN's priority from it too. A listener's is inherited. */
+static int set_traffic_class(const fvi_cm_id *cm, fvi_error *error)
+{
+    const uint8_t *wanted = &cm->device->port.traffic_class;
+
+    return *wanted ? fvi_error_keep(error,
+                                    fv_cm_set_option(cm->id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_TOS,
+                                                     wanted, sizeof(*wanted)))
+                   : 0;
+}
+
 static int resolve_route(const cm_link *self, fvi_error *error)
 {
-    const fvi_port *port = &self->cm.device->port;
-    int code = 0;
-
-    if (fvi_cm_check_port(port, self->cm.id, error))
+    if (fvi_cm_check_port(&self->cm.device->port, self->cm.id, error) ||
+        set_traffic_class(&self->cm, error))
         return error->code;
-    if (port->traffic_class)
-        code = fv_cm_set_option(self->cm.id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_TOS,
-                                &port->traffic_class, sizeof(port->traffic_class));
-    return fvi_error_keep(error, code ? code : fv_cm_resolve_route(self->cm.id, RESOLVE_MS));
+    return fvi_error_keep(error, fv_cm_resolve_route(self->cm.id, RESOLVE_MS));
 }
 
 static int fail_by(const fvi_cm_event *event, fvi_error *error)
 {
+    /* iWARP gives an errno in place of a reason, and the same one for all. */
+    if (event->kind == FV_CM_EVENT_REJECTED && event->status < 0)
+        return fvi_error_set(error, ECONNREFUSED,
+                             "rdma_cm was rejected: nothing listens there, or the peer is short of "
+                             "resources or has too many clients waiting");
     if (event->kind == FV_CM_EVENT_REJECTED)
         return fvi_error_set(error, ECONNREFUSED, "rdma_cm was rejected (reason %d): %s",
                              event->status,
@@ -115,15 +153,21 @@ static int fail_by(const fvi_cm_event *event, fvi_error *error)
                                  ? "nothing listens there"
                                  : "the peer listens on another port of its, is short of "
                                    "resources, or has too many clients waiting");
-    return fvi_error_set(error, EHOSTUNREACH,
-                         "rdma_cm reported %s (status %d); the address must be one of the peer's "
-                         "RDMA port, not loopback",
-                         fv_cm_event_str(event->kind), event->status);
+    return fvi_error_set(error, EHOSTUNREACH, "rdma_cm reported %s (status %d)%s",
+                         fv_cm_event_str(event->kind), event->status,
+                         event->kind == FV_CM_EVENT_ADDR_ERROR ||
+                                 event->kind == FV_CM_EVENT_ROUTE_ERROR ||
+                                 event->kind == FV_CM_EVENT_UNREACHABLE
+                             ? "; the address must be one of the peer's RDMA port"
+                             : "");
 }
 
-/* Returns 0 to wait for more, 1 when the connection is made, or a failure. */
-static int act(const cm_link *self, fvi_error *error)
+/* Returns 0 to wait for more, 1 when the connection is made, -EAGAIN to be called again, or a
+ * failure. */
+static int act(cm_link *self, fvi_error *error)
 {
+    if (!self->connection->qp && self->event.kind != FV_CM_EVENT_CONNECT_REQUEST)
+        return fvi_error_set(error, EBADF, "the connection has ended");
     switch (self->event.kind) {
     case FV_CM_EVENT_ADDR_RESOLVED:
         return resolve_route(self, error);
@@ -139,9 +183,10 @@ static int act(const cm_link *self, fvi_error *error)
             return error->code;
         return 1;
     case FV_CM_EVENT_ESTABLISHED:
+        /* An iWARP caller gets no response before it. */
+        if (!self->server && self->connection->mailbox)
+            meet_iwarp_peer(self);
         return 1;
-    case FV_CM_EVENT_ADDR_CHANGE:
-        return 0;
     default:
         return fail_by(&self->event, error);
     }
@@ -149,7 +194,11 @@ static int act(const cm_link *self, fvi_error *error)
 
 static void after_step(cm_link *self, int result, fvi_error *error)
 {
-    const fvi_terms terms = {.tells_end = true, .hides_accept = !self->server};
+    const fvi_terms terms = {
+        .tells_end = true,
+        .hides_accept = !self->server && !self->has_mailbox,
+        .has_mailbox = self->has_mailbox,
+    };
 
     if (result >= 0 && fvi_watch_start(&self->cm.device->service, &self->cm.watch, EPOLLIN, error))
         result = error->code;
@@ -170,7 +219,9 @@ static void run_step(fvi_job *job)
     pthread_mutex_unlock(&self->connection->qp_lock);
 
     fvi_service_lock(&self->cm.device->service);
-    if (!self->is_destroyed)
+    if (!self->is_destroyed && result == -EAGAIN && self->connection->unresolved)
+        fvi_job_submit(&self->cm.device->workers, job);
+    else if (!self->is_destroyed)
         after_step(self, result, &error);
     fvi_service_unlock(&self->cm.device->service);
 }
@@ -189,7 +240,8 @@ static void on_event(fvi_watch *watch)
     fvi_watch_stop(&device->service, watch);
     if (self->is_open) {
         fvi_engine_lock(fvi_engine_of(self->connection));
-        fvi_peer_hangs_up(self->connection, FV_PEER_END_UNKNOWN);
+        fvi_peer_hangs_up(self->connection,
+                          self->has_mailbox ? FV_PEER_END_ABRUPT : FV_PEER_END_UNKNOWN);
         fvi_engine_unlock(fvi_engine_of(self->connection));
     } else if (code) {
         after_step(self, code, &error);
@@ -270,11 +322,22 @@ static const fvi_address *choose(const fvi_addresses *addresses, const fvi_addre
     return addresses->each;
 }
 
+bool fvi_cm_replace_loopback(const fv_device *device, fvi_addresses *addresses)
+{
+    bool replaces =
+        !device->card.has_no_address && fvi_is_loopback(addresses->each) &&
+        fvi_port_address(&device->port, fvi_address_port(addresses->each), addresses->each);
+
+    if (replaces)
+        addresses->count = 1;
+    return replaces;
+}
+
 int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_error *error)
 {
     fvi_address own;
     const fvi_address *source =
-        fvi_address_of_port(&fvi_device_of(connection)->port, &own) ? &own : NULL;
+        fvi_port_address(&fvi_device_of(connection)->port, 0, &own) ? &own : NULL;
     const fvi_address *target = choose(addresses, source);
     cm_link *self = make_link(connection, NULL, NULL, error);
 
@@ -292,14 +355,16 @@ int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_e
 
 /* ---- Listening ---- */
 
-static void serve(fvi_server *server, const fvi_cm_event *request)
+static void serve(const cm_acceptor *self, const fvi_cm_event *request)
 {
+    fvi_server *server = self->server;
     fv_connection *connection;
     fvi_address client;
     fvi_error error;
 
     memcpy(&client, fv_cm_get_peer_addr(request->id), sizeof(client));
-    if (fvi_cm_check_port(&server->device->port, request->id, &error) ||
+    if ((self->is_local && !fvi_is_same_host(&client, &self->acceptor.address)) ||
+        fvi_cm_check_port(&server->device->port, request->id, &error) ||
         server->admit(server, 0, &client, &connection, &error)) {
         fv_cm_reject(request->id, NULL, 0);
         fv_cm_destroy_id(request->id);
@@ -323,14 +388,9 @@ static void on_request(fvi_watch *watch)
     fvi_cm_event event;
     fvi_error error;
 
-    if (fvi_cm_id_take_event(&self->cm, &event, &error))
-        return;
-    if (event.kind == FV_CM_EVENT_CONNECT_REQUEST) {
-        serve(self->server, &event);
-    } else if (event.kind == FV_CM_EVENT_DEVICE_REMOVAL) {
-        fvi_error_set(&error, ENODEV, "the listener's device was removed");
-        self->server->on_trouble(self->server, &error);
-    }
+    if (!fvi_cm_id_take_event(&self->cm, &event, &error) &&
+        event.kind == FV_CM_EVENT_CONNECT_REQUEST)
+        serve(self, &event);
 }
 
 static void close_acceptor(fvi_acceptor *acceptor)
@@ -350,7 +410,8 @@ static int bind_and_listen(cm_acceptor *self, const fvi_address *address, fvi_er
     fv_cm_id *id = self->cm.id;
 
     /* A wildcard is bound to no device. */
-    if (fvi_error_keep(error, fv_cm_bind_addr(id, address)) ||
+    if (set_traffic_class(&self->cm, error) ||
+        fvi_error_keep(error, fv_cm_bind_addr(id, address)) ||
         (fv_cm_id_verbs(id) && fvi_cm_check_port(&self->cm.device->port, id, error)) ||
         fvi_error_keep(error, fv_cm_listen(id, SOMAXCONN)))
         return fvi_error_set(error, -error->code, "cannot listen on %s by rdma_cm: %s",
@@ -364,18 +425,20 @@ int fvi_cm_listen(fvi_server *server, const fvi_addresses *addresses, fvi_accept
 {
     fv_device *device = server->device;
     cm_acceptor *self = calloc(1, sizeof(*self));
+    fvi_addresses wanted = *addresses;
     fvi_address own;
 
     if (!self)
         return fvi_error_set(error, ENOMEM, "cannot listen: out of memory");
     self->acceptor.close = close_acceptor;
     self->server = server;
+    self->is_local = fvi_cm_replace_loopback(device, &wanted);
 
     int code = fvi_cm_id_open(&self->cm, device, on_request, error);
 
     if (!code)
         code = bind_and_listen(
-            self, choose(addresses, fvi_address_of_port(&device->port, &own) ? &own : NULL), error);
+            self, choose(&wanted, fvi_port_address(&device->port, 0, &own) ? &own : NULL), error);
     if (!code) {
         fvi_service_lock(&device->service);
         code = fvi_watch_start(&device->service, &self->cm.watch, EPOLLIN, error);

@@ -6,6 +6,10 @@
 
 #include "setup/setup.h"
 
+/* rdma_cm on Ethernet has no loopback, so that stands for the port's own address. Returns whether
+ * it has replaced it. Needs no lock. */
+bool fvi_cm_replace_loopback(const fv_device *device, fvi_addresses *addresses);
+
 /* Takes a connection from new to connecting; from then on any failure is the connection's. */
 int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_error *error);
 

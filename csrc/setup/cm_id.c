@@ -45,7 +45,14 @@ int fvi_cm_id_take_event(const fvi_cm_id *self, fvi_cm_event *event, fvi_error *
         fv_endpoint_from_bytes(param->private_data, FV_ENDPOINT_SIZE, FV_FORMAT_NATIVE,
                                &event->endpoint))
         event->endpoint = (fv_endpoint){0};
+    event->has_mailbox =
+        event->endpoint.flags && param->private_data_len >= FV_ENDPOINT_SIZE + FVI_TRAILER_SIZE &&
+        self->device->card.is_iwarp &&
+        !fvi_trailer_read((const uint8_t *)param->private_data + FV_ENDPOINT_SIZE, &event->mailbox);
+    event->max_rd_atomic = param->initiator_depth;
     fv_cm_ack_cm_event(taken);
+    if (event->kind == FV_CM_EVENT_DEVICE_REMOVAL)
+        fvi_device_fail(self->device, "was removed");
     return 0;
 }
 

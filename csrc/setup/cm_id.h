@@ -5,6 +5,7 @@
 #include <flatverbs/cm.h>
 
 #include "setup/setup.h"
+#include "setup/trailer.h"
 
 typedef struct fvi_cm_id {
     fv_device *device;
@@ -20,6 +21,9 @@ typedef struct fvi_cm_event {
     int status;
     fv_cm_id *id;
     fv_endpoint endpoint; /* zero unless the peer sent one */
+    bool has_mailbox;
+    fvi_mailbox_address mailbox;
+    uint8_t max_rd_atomic; /* that we may have in flight */
 } fvi_cm_event;
 
 /* Makes a new identifier, unless `id` is set already. Close it even after a failure. Neither of
@@ -28,7 +32,7 @@ int fvi_cm_id_open(fvi_cm_id *self, fv_device *device, void (*on_ready)(fvi_watc
                    fvi_error *error);
 void fvi_cm_id_close(fvi_cm_id *self);
 
-/* Gives -EAGAIN if there is none. */
+/* Gives -EAGAIN if there is none. The removal of the device fails that, and is passed on too. */
 int fvi_cm_id_take_event(const fvi_cm_id *self, fvi_cm_event *event, fvi_error *error);
 
 /* rdma_cm picks the device by the IP route, but our queue pair and regions are on one port. */

@@ -1,46 +1,7 @@
-/* The calls that give a lone connection its peer. They need no lock. */
-#include <stdio.h>
-
+/* The dialling calls. They need no lock. */
 #include "connection/outcome.h"
-#include "connection/peer.h"
-#include "connection/queue_pair.h"
-#include "endpoint/gid.h"
 #include "setup/cm.h"
 #include "setup/handshake.h"
-
-static void name_peer(fvi_peer *peer)
-{
-    const fv_endpoint *endpoint = &peer->endpoint;
-
-    if (endpoint->lid)
-        snprintf(peer->name, sizeof(peer->name), "peer LID %u QP %#x", endpoint->lid,
-                 endpoint->qp_num);
-    else
-        snprintf(peer->name, sizeof(peer->name), "peer %.64s QP %#x",
-                 fvi_gid_text(&endpoint->gid).text, endpoint->qp_num);
-}
-
-int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer)
-{
-    fvi_error error;
-    int code = fvi_connection_claim_new(connection);
-
-    if (code)
-        return code;
-    code = fvi_queue_pair_connect(connection, peer, NULL, &error);
-    fvi_engine_lock(fvi_engine_of(connection));
-    if (!code) {
-        name_peer(&connection->peer);
-        fvi_connection_open(connection, &(fvi_terms){0});
-    }
-    pthread_mutex_unlock(&connection->qp_lock);
-    if (fvi_has_ended(connection))
-        code = fvi_connection_refuse(connection);
-    else if (code)
-        fvi_error_report(&error);
-    fvi_engine_unlock(fvi_engine_of(connection));
-    return code;
-}
 
 int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port)
 {
@@ -49,6 +10,8 @@ int fv_connection_dial(fv_connection *connection, const char *host, uint16_t por
     fvi_error error;
     int code = fvi_resolve(host, port, &addresses);
 
+    if (!code && connection->options.setup == FV_SETUP_RDMA_CM)
+        fvi_cm_replace_loopback(fvi_device_of(connection), &addresses);
     if (!code)
         code = fvi_connection_claim_new(connection);
     if (code)

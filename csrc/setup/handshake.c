@@ -402,7 +402,10 @@ static void run_verbs(fvi_job *job)
     pthread_mutex_unlock(&connection->qp_lock);
 
     fvi_service_lock(service_of(self));
-    if (self->stage != OVER)
+    /* To the back of the line, so that the workers serve others in between. */
+    if (self->stage != OVER && connected == -EAGAIN)
+        fvi_job_submit(&self->tcp.device->workers, job);
+    else if (self->stage != OVER)
         after_step(self, go_on(self, made, connected, &error), &error);
     fvi_service_unlock(service_of(self));
 }

@@ -20,6 +20,7 @@
 struct fv_listener {
     fvi_server server;
     fvi_child child;
+    fvi_observer observer;
     fv_connection_options options;
     fvi_address address;
     int fd; /* an eventfd, signalled while accepting would not wait */
@@ -47,6 +48,13 @@ static void on_trouble(fvi_server *server, const fvi_error *error)
 
     listener->trouble = *error;
     fvi_eventfd_signal(listener->fd);
+}
+
+static void on_failure(fvi_observer *observer, const void *object, const fvi_error *error)
+{
+    (void)error;
+    if (!object)
+        fvi_eventfd_signal(FVI_CONTAINER_OF(observer, fv_listener, observer)->fd);
 }
 
 static int admit(fvi_server *server, uint32_t rank, const fvi_address *client,
@@ -132,6 +140,7 @@ static void abort_listener(fvi_child *child)
     listener->acceptor = NULL;
     fvi_service_lock(service_of(listener));
     listener->is_closed = true;
+    fvi_observer_remove(&listener->observer);
     fvi_eventfd_signal(listener->fd);
     fvi_service_unlock(service_of(listener));
     fvi_job_cancel(&listener->server.device->workers, &listener->discard_failed);
@@ -182,12 +191,13 @@ static int start(fv_listener *listener, fv_device *device, const fvi_addresses *
         .on_trouble = on_trouble,
     };
     listener->child.kind = &kind;
+    listener->observer.on_failure = on_failure;
     fvi_job_init(&listener->discard_failed, discard_failed);
     pthread_mutex_init(&listener->abort_lock, NULL);
     fvi_list_init(&listener->joining);
     fvi_list_init(&listener->ready);
     fvi_list_init(&listener->failed);
-    if (fvi_device_start_service(device, error) ||
+    if (fvi_observer_add(device, &listener->observer, error) ||
         (listener->server.setup == FV_SETUP_RDMA_CM ? fvi_cm_listen : fvi_tcp_listen)(
             &listener->server, addresses, &listener->acceptor, error))
         return error->code;
@@ -244,6 +254,8 @@ static int take_client(fv_listener *listener, fv_connection **connection)
     if (listener->is_closed)
         return fvi_fail(EBADF, "the listener on %s is closed",
                         fvi_address_text(&listener->address).text);
+    if (fvi_device_has_failed(listener->server.device))
+        return fvi_error_report(&listener->server.device->failure);
     *connection = take_first(listener, &listener->ready);
     if (!*connection && trouble->code) {
         code =

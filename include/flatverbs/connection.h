@@ -26,7 +26,7 @@ typedef struct fv_connection fv_connection;
 typedef struct fv_listener fv_listener;
 
 /* How dialling and listening exchange endpoints. The first two notice when the peer goes away. */
-#define FV_SETUP_TCP        0 /* our own handshake */
+#define FV_SETUP_TCP        0 /* our own handshake; on iWARP, rdma_cm */
 #define FV_SETUP_RDMA_CM    1 /* rdma_cm; the host is an address of the RDMA port */
 #define FV_SETUP_PINGPONG   2 /* the TCP handshake of ibv_rc_pingpong */
 #define FV_SETUP_ASYNC_RDMA 3 /* the TCP handshake of the async-rdma crate */
@@ -66,7 +66,10 @@ int fv_connection_endpoint(fv_connection *connection, fv_endpoint *endpoint);
 
 /* Connects to the peer's endpoint, using the smaller of each limit. It does not wait for the peer:
  * let both sides meet at a barrier afterwards, or an early send costs one retry timeout. After an
- * endpoint that is refused, another may be tried. */
+ * endpoint that is refused, another may be tried.
+ *
+ * If the peer's address does not resolve within the kernel's second, this returns 0 with the
+ * connection still connecting, and it is tried 34 times more in the background. */
 int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer);
 
 /* Starts to dial a listener, and blocks only to resolve `host`. Posting may begin at once. Until

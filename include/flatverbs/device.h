@@ -40,9 +40,11 @@ typedef struct fv_device_options {
 } fv_device_options;
 
 /* fv_device_info.features */
-#define FV_FEATURE_ATOMICS      0x1 /* remote atomics */
-#define FV_FEATURE_GRANTS       0x2 /* fv_connection_grant() */
-#define FV_FEATURE_SHARED_RECVS 0x4 /* one receive queue for a whole group */
+#define FV_FEATURE_ATOMICS      0x1  /* remote atomics */
+#define FV_FEATURE_GRANTS       0x2  /* fv_connection_grant() */
+#define FV_FEATURE_SHARED_RECVS 0x4  /* one receive queue for a whole group */
+#define FV_FEATURE_IMMEDIATES   0x8  /* FV_POST_IMM */
+#define FV_FEATURE_ENDPOINTS    0x10 /* fv_connection_connect(), groups, and the set-ups by TCP */
 
 typedef struct fv_device_info {
     char name[FV_NAME_MAX];

@@ -43,6 +43,8 @@ class Features(enum.IntFlag):
     ATOMICS = lib.FV_FEATURE_ATOMICS
     GRANTS = lib.FV_FEATURE_GRANTS
     SHARED_RECVS = lib.FV_FEATURE_SHARED_RECVS
+    IMMEDIATES = lib.FV_FEATURE_IMMEDIATES
+    ENDPOINTS = lib.FV_FEATURE_ENDPOINTS
 
 
 class MessageKind(enum.IntEnum):

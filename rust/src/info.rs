@@ -40,6 +40,10 @@ bitflags::bitflags! {
         const GRANTS = sys::FV_FEATURE_GRANTS;
         /// One receive queue for a whole group.
         const SHARED_RECVS = sys::FV_FEATURE_SHARED_RECVS;
+        /// Immediates on sends and writes, which iWARP lacks.
+        const IMMEDIATES = sys::FV_FEATURE_IMMEDIATES;
+        /// Exchanged endpoints and groups, which iWARP lacks.
+        const ENDPOINTS = sys::FV_FEATURE_ENDPOINTS;
     }
 }
 

@@ -9,8 +9,8 @@
 #include "raw.h"
 
 #include "endpoint/frame.h"
-#include "group/host.h"
 #include "setup/greeting.h"
+#include "setup/host.h"
 
 #define GROUP_OPTIONS(...) (&(fv_group_options){.size = sizeof(fv_group_options), __VA_ARGS__})
 

@@ -132,11 +132,11 @@ static void traffic_class_and_service_level_reach_the_path(void **state)
 static void a_device_says_what_it_lacks_for_a_connection(void **state)
 {
     static const struct {
-        const char *name, *lacks[2]; /* by endpoints, and by rdma_cm */
+        const char *name, *lacks[2]; /* by default, and by rdma_cm */
     } devices[] = {
         {"mlx5_0", {NULL, NULL}},
         {"efa0", {"(RC)", "(RC)"}},
-        {"iw0", {"only by rdma_cm", NULL}},
+        {"iw0", {NULL, NULL}},
         {"soft0", {NULL, "rdma_cm, which it lacks"}},
     };
     fvi_port port;
@@ -226,7 +226,6 @@ static void a_device_that_cannot_connect_opens_and_then_says_why(void **state)
     static const char *const machines[][2] = {
         {"device r transport=unspecified", "RC"},
         {"device r rc=0", "RC"},
-        {"device r transport=iwarp", "rdma_cm"},
     };
     fv_connection *connection;
     fv_device *device;

@@ -1,6 +1,6 @@
-/* Where a group listens. Its peers dial that same address. */
-#ifndef FVI_GROUP_HOST_H
-#define FVI_GROUP_HOST_H
+/* This machine's own addresses: which of them peers can dial. Needs no lock. */
+#ifndef FVI_SETUP_HOST_H
+#define FVI_SETUP_HOST_H
 
 #include <ifaddrs.h>
 
@@ -9,6 +9,9 @@
 /* `host` is the option, and may be NULL. May block on the name service. */
 int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
                    fvi_addresses *addresses);
+
+/* The IP address of the port itself, if it has one. */
+bool fvi_port_address(const fvi_port *port, uint16_t tcp_port, fvi_address *address);
 
 /* The address that other machines are likeliest to reach, or NULL. It is on `netdev`, unless that
  * is NULL. `of_gid`, which may be NULL too, beats all others if the machine has it. Pure. */

@@ -1,4 +1,4 @@
-#include "group/host.h"
+#include "setup/host.h"
 
 #include <net/if.h>
 #include <netdb.h>
@@ -29,15 +29,6 @@ static bool leads_inward(const char *netdev, const fvi_address *address)
     return address->any.sa_family == AF_INET && ntohl(address->v4.sin_addr.s_addr) >> 16 == 0xa9fe;
 }
 
-static bool is_same_host(const fvi_address *one, const fvi_address *other)
-{
-    uint8_t bytes[2][16];
-
-    fvi_address_to_bytes(one, bytes[0]);
-    fvi_address_to_bytes(other, bytes[1]);
-    return !memcmp(bytes[0], bytes[1], sizeof(bytes[0]));
-}
-
 static const fvi_address *address_of(const struct ifaddrs *interface)
 {
     return (const fvi_address *)(const void *)interface->ifa_addr;
@@ -52,7 +43,7 @@ static enum merit merit_of(const struct ifaddrs *interface, const char *netdev,
     if (!address || !can_be_dialled(address) || (interface->ifa_flags & working) != working ||
         (netdev && strcmp(interface->ifa_name, netdev) != 0))
         return UNUSABLE;
-    if (of_gid && is_same_host(address, of_gid))
+    if (of_gid && fvi_is_same_host(address, of_gid))
         return OF_GID;
     if (!netdev && interface->ifa_flags & IFF_LOOPBACK)
         return UNUSABLE;
@@ -84,7 +75,6 @@ static bool find_own(const fvi_port *port, const char *netdev, uint16_t tcp_port
     fvi_address gid;
     const fvi_address *of_gid = fvi_address_of_port(port, &gid) ? &gid : NULL;
     struct ifaddrs *interfaces;
-    uint8_t bytes[16];
 
     /* A sandbox may forbid the listing. */
     bool listed = !getifaddrs(&interfaces);
@@ -92,13 +82,24 @@ static bool find_own(const fvi_port *port, const char *netdev, uint16_t tcp_port
                               : netdev ? NULL
                                        : of_gid;
 
-    if (best) {
-        fvi_address_to_bytes(best, bytes);
-        *addresses = (fvi_addresses){1, {fvi_address_from_bytes(bytes, tcp_port)}};
-    }
+    if (best)
+        *addresses = (fvi_addresses){1, {fvi_address_with_port(best, tcp_port)}};
     if (listed)
         freeifaddrs(interfaces);
     return best != NULL;
+}
+
+bool fvi_port_address(const fvi_port *port, uint16_t tcp_port, fvi_address *address)
+{
+    fvi_addresses own;
+    /* An iWARP port's GID is made from its MAC address, and names no more than its netdev. */
+    bool is_found = port->transport == FV_TRANSPORT_IWARP
+                        ? port->netdev[0] && find_own(port, port->netdev, tcp_port, &own)
+                        : fvi_address_of_port(port, own.each);
+
+    if (is_found)
+        *address = fvi_address_with_port(own.each, tcp_port);
+    return is_found;
 }
 
 static int find_named(const fvi_port *port, const char *host, uint16_t tcp_port,
