@@ -311,6 +311,8 @@ static int answer_client(handshake *self, int connected, fvi_error *error)
         greet(self, &unused);
         return connected;
     }
+    if (self->protocol->ready && watch_for(self, EPOLLIN, error))
+        return turn_down(self, error);
     if (greet(self, error))
         return error->code;
     if (!self->protocol->ready)
@@ -319,7 +321,7 @@ static int answer_client(handshake *self, int connected, fvi_error *error)
     self->heard_size = 0;
     fvi_timer_start(service_of(self), &self->timer,
                     fvi_deadline(fvi_now(), self->server->patience));
-    return watch_for(self, EPOLLIN, error);
+    return 0;
 }
 
 static int hear_ready(handshake *self, fvi_error *error)
