@@ -51,8 +51,8 @@ int fv_cm_listen(fv_cm_id *id, int backlog)
 int fv_cm_get_request(fv_cm_id *listen_id, fv_cm_id **id)
 {
     *id = NULL;
-    return fvi_cm_done(listen_id, FVI_CM_CALL(get_request, listen_id, id), "get a request at",
-                       fv_cm_get_local_addr(listen_id));
+    return fvi_cm_done(listen_id, fvi_explain_wait(FVI_CM_CALL(get_request, listen_id, id)),
+                       "get a request at", fv_cm_get_local_addr(listen_id));
 }
 
 int fv_cm_connect(fv_cm_id *id, fv_cm_conn_param *param)

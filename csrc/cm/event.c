@@ -29,8 +29,8 @@ static const fv_cm_id *owner_of(const fv_cm_event *event)
 int fv_cm_get_cm_event(fv_cm_event_channel *channel, fv_cm_event **event)
 {
     fv_cm_event *taken = NULL;
-    int result =
-        fvi_cm_done(NULL, FVI_CM_CALL(get_cm_event, channel, &taken), "get an event", NULL);
+    int result = fvi_cm_done(NULL, fvi_explain_wait(FVI_CM_CALL(get_cm_event, channel, &taken)),
+                             "get an event", NULL);
 
     *event = NULL;
     if (result || !taken)

@@ -2,11 +2,14 @@
 #include "verbs/address.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "endpoint/gid.h"
 #include "verbs/call.h"
 #include "verbs/explain.h"
 #include "verbs/ranges.h"
+#include "verbs/shortage.h"
 
 int fvi_explain_address(fv_context *context, int result, const fv_ah_attr *attr)
 {
@@ -33,13 +36,36 @@ int fvi_explain_address(fv_context *context, int result, const fv_ah_attr *attr)
     return errnum;
 }
 
+fvi_text fvi_ah_attr_text(fv_context *context, const fv_ah_attr *attr)
+{
+    fv_gid source = {0};
+    fvi_text out;
+
+    if (!attr->is_global) {
+        snprintf(out.text, sizeof(out.text), "the peer's LID %u, SL %u", attr->dlid, attr->sl);
+        return out;
+    }
+    (void)fv_query_gid(context, attr->port_num, attr->grh.sgid_index, &source);
+    snprintf(out.text, sizeof(out.text),
+             "the peer's GID %.45s and LID %u, our GID %.45s (index %u), SL %u",
+             fvi_gid_text(&attr->grh.dgid).text, attr->dlid, fvi_gid_text(&source).text,
+             attr->grh.sgid_index, attr->sl);
+    return out;
+}
+
 int fv_create_ah(fv_pd *pd, fv_ah_attr *attr, fv_ah **ah)
 {
     *ah = fvi_ah_attr_fits(attr) ? FVI_MAKE(pd->context, create_ah, pd, attr) : NULL;
     if (*ah)
         return 0;
-    return fvi_failed(pd->context, fvi_explain_address(pd->context, errno, attr),
-                      "create an address handle");
+    int errnum = fvi_explain_address(pd->context, errno, attr);
+
+    if (fvi_is_exhaustion(errnum))
+        errnum = fvi_explain_creation(errnum, 0);
+    else if (!fvi_has_refusal())
+        fvi_refuse(errnum, "%s; it was given %s", fvi_verbs_errno_text(errnum).text,
+                   fvi_ah_attr_text(pd->context, attr).text);
+    return fvi_failed(pd->context, errnum, "create an address handle");
 }
 
 int fv_create_ah_from_wc(fv_pd *pd, fv_wc *wc, fv_grh *grh, uint8_t port_num, fv_ah **ah)

@@ -64,8 +64,7 @@ fvi_text fvi_verbs_errno_text(int errnum)
     } known[] = {
         {EOPNOTSUPP, {"unsupported by this device or its provider"}},
         {EBUSY, {"it is still in use; first destroy what was made from it"}},
-        {EAGAIN, {"nothing is ready yet"}},
-        {EINTR, {"a signal ended the wait"}},
+        {EINTR, {"a signal interrupted it"}},
         {EMFILE, {"the process has too many open files; raise the limit with `ulimit -n`"}},
     };
 
@@ -88,6 +87,15 @@ int fvi_failed(const fv_context *context, int result, const char *action, ...)
     return fvi_fail(errnum, "cannot %s%s%s: %s", what, context ? " on " : "",
                     context ? context->device->name : "",
                     refusal ? refusal : fvi_verbs_errno_text(errnum).text);
+}
+
+int fvi_explain_wait(int result)
+{
+    int errnum = result ? fvi_errnum(result) : 0;
+
+    if (!fvi_has_refusal() && (errnum == EAGAIN || errnum == EINTR))
+        fvi_refuse(errnum, errnum == EAGAIN ? "nothing is ready yet" : "a signal ended the wait");
+    return errnum;
 }
 
 int fvi_answer(int result, void *out, size_t size, const void *answer, size_t answer_size)

@@ -59,10 +59,9 @@ static inline int fvi_done(const fv_context *context, int result, const char *ac
     return result ? fvi_failed(context, result, "%s", action) : 0;
 }
 
-static inline int fvi_made(const fv_context *context, const void *object, const char *action)
-{
-    return object ? 0 : fvi_failed(context, errno, "%s", action);
-}
+/* Takes the result of a call that waits for an event, gives EAGAIN and EINTR the words that they
+ * have there, and returns 0 or the positive errno. */
+int fvi_explain_wait(int result);
 
 /* Hands the result of a query to a caller whose struct has `size` bytes; zeros if it failed. */
 int fvi_answer(int result, void *out, size_t size, const void *answer, size_t answer_size);

@@ -101,7 +101,7 @@ int fv_get_async_event(fv_context *context, fv_async_event *event)
     int result = FVI_CALL(context, get_async_event, context, event);
 
     if (result)
-        return fvi_failed(context, result, "get an asynchronous event");
+        return fvi_failed(context, fvi_explain_wait(result), "get an asynchronous event");
     fvi_event entry = ledger_entry(event);
 
     if (is_about_an_object(entry.type) && !fvi_event_taken(entry.subject, entry))

@@ -2,6 +2,7 @@
 #include "verbs/call.h"
 #include "verbs/events.h"
 #include "verbs/explain.h"
+#include "verbs/shortage.h"
 
 int fv_create_comp_channel(fv_context *context, fv_comp_channel **channel)
 {
@@ -98,7 +99,7 @@ int fv_get_cq_event(fv_comp_channel *channel, fv_cq **cq, void **cq_context)
         *cq_context = user_context;
     if (result) {
         *cq = NULL;
-        return fvi_failed(channel->context, result, "get a completion event");
+        return fvi_failed(channel->context, fvi_explain_wait(result), "get a completion event");
     }
     fvi_event event = {acknowledge, *cq, 0};
 

@@ -10,6 +10,7 @@
 #include "native/library.h"
 #include "soft/soft.h"
 #include "verbs/call.h"
+#include "verbs/shortage.h"
 
 /* Callers see `devices`. The native list keeps its devices alive, so it lives as long. */
 typedef struct device_list {
@@ -152,7 +153,7 @@ int fv_open_device(fv_verbs_device *device, fv_context **context)
     *context = driver_of(device)->open_device(device);
     if (*context)
         return 0;
-    int errnum = fvi_errnum(errno);
+    int errnum = errno == EAGAIN ? fvi_explain_creation(errno, 0) : fvi_errnum(errno);
 
     if (!fvi_has_refusal() && (errnum == EACCES || errnum == EPERM || errnum == ENOENT))
         fvi_refuse(errnum,
@@ -201,23 +202,4 @@ int fv_import_device(int cmd_fd, fv_context **context)
 int fv_close_device(fv_context *context)
 {
     return fvi_done(NULL, FVI_CALL(context, close_device, context), "close a device");
-}
-
-/* Without libibverbs there is only soft0, which pins no pages. */
-int fv_fork_init(void)
-{
-    int result = fvi_libibverbs()->fork_init ? fvi_libibverbs()->fork_init() : 0;
-
-    if (result == EINVAL)
-        fvi_refuse(result, "memory has been registered already; call it first");
-    return fvi_done(NULL, result, "prepare for fork");
-}
-
-int fv_is_fork_initialized(void)
-{
-    if (!fvi_libibverbs_library()->handle)
-        return FV_FORK_UNNEEDED;
-    if (fvi_libibverbs()->is_fork_initialized)
-        return fvi_libibverbs()->is_fork_initialized();
-    return fvi_failed(NULL, fvi_lacks_entry(NULL, "is_fork_initialized"), "tell if fork is safe");
 }

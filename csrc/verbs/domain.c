@@ -1,5 +1,6 @@
 /* Protection, thread, parent and XRC domains. */
 #include "verbs/call.h"
+#include "verbs/shortage.h"
 
 int fv_alloc_pd(fv_context *context, fv_pd **pd)
 {

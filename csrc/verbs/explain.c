@@ -1,12 +1,10 @@
 #include "verbs/explain.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
 
 #include "verbs/call.h"
+#include "verbs/mapping.h"
+#include "verbs/shortage.h"
 
 #define REMOTE_CHANGES (FV_ACCESS_REMOTE_WRITE | FV_ACCESS_REMOTE_ATOMIC)
 #define TIMESTAMPS                                                                                 \
@@ -28,126 +26,87 @@ static int lacks(const char *feature)
     return fvi_refuse(EOPNOTSUPP, "unsupported: the device has no %s", feature);
 }
 
-/* A limit of 0 is one that the device did not state. */
-static int explain_limits(int errnum, const limit *limits, size_t count)
+/* Refuses the first that is exceeded, with EINVAL whatever the driver said: bnxt_re says nothing,
+ * erdma EIO, and others ENOMEM. A limit of 0 is one that the device did not state. */
+static bool exceeds(const limit *limits, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (limits[i].allowed > 0 && limits[i].asked > limits[i].allowed)
-            return fvi_refuse(errnum, "%s is %" PRId64 ", and the device allows %" PRId64,
+            return fvi_refuse(EINVAL, "%s is %" PRId64 ", and the device allows %" PRId64,
                               limits[i].name, limits[i].asked, limits[i].allowed);
-    return errnum;
+    return false;
 }
 
-static uint64_t pinned_bytes(void)
-{
-    static const char label[] = "VmPin:";
-    FILE *status = fopen("/proc/self/status", "re");
-    uint64_t kib = 0;
-    char line[256];
-
-    if (!status)
-        return 0;
-    while (fgets(line, sizeof(line), status))
-        if (strncmp(line, label, strlen(label)) == 0)
-            kib = strtoull(line + strlen(label), NULL, 10);
-    fclose(status);
-    return kib * 1024;
-}
-
-int fvi_explain_memlock(int result)
+/* What drivers say of memory that they cannot pin. */
+static bool may_be_the_memory(int result)
 {
     int errnum = fvi_errnum(result);
-    struct rlimit memlock;
-    char pinned[sizeof(fvi_text) + 32] = "";
 
-    if (fvi_has_refusal() || getrlimit(RLIMIT_MEMLOCK, &memlock) ||
-        memlock.rlim_cur == RLIM_INFINITY)
-        return errnum;
-    /* The kernel says EPERM when nothing at all may be locked. */
-    if (errnum != ENOMEM && !(errnum == EPERM && memlock.rlim_cur == 0))
-        return errnum;
-    uint64_t bytes = pinned_bytes();
-
-    if (bytes)
-        snprintf(pinned, sizeof(pinned), ", with %s pinned already", fvi_size_text(bytes).text);
-    return fvi_refuse(ENOMEM,
-                      "the locked-memory limit is %s%s; raise it with `ulimit -l` "
-                      "(Docker: --ulimit memlock=-1)",
-                      fvi_size_text(memlock.rlim_cur).text, pinned);
+    return !result || errnum == EFAULT || errnum == EINVAL || errnum == EOPNOTSUPP;
 }
 
-static int explain_fault(void)
-{
-    const char *refusal = fvi_take_refusal();
-    char cause[256];
-
-    snprintf(cause, sizeof(cause), "%s",
-             refusal ? refusal : "the range is not all host memory mapped with that access");
-    return fvi_refuse(EFAULT,
-                      "%s; GPU memory needs a card with a peer memory module (such as "
-                      "nvidia-peermem), or registration as a dma-buf",
-                      cause);
-}
-
-int fvi_explain_registration(fv_context *context, int result, size_t length, uint32_t access)
+int fvi_explain_registration(fv_context *context, int result, const void *addr, size_t length,
+                             uint32_t access)
 {
     int errnum = fvi_errnum(result);
     fv_device_attr_ex device;
 
     if (errnum == EFAULT)
-        return explain_fault();
+        return fvi_explain_mapping(errnum, addr, length, access);
     if (!can_explain(context, &device))
-        return errnum;
+        return fvi_explain_creation(result, length);
     if (access & FV_ACCESS_ON_DEMAND && !(device.odp_caps.general_caps & FV_ODP_SUPPORT))
         return lacks("on-demand paging");
-    if (errnum != EINVAL)
-        return fvi_explain_memlock(errnum);
     if (access & REMOTE_CHANGES && !(access & FV_ACCESS_LOCAL_WRITE))
-        return fvi_refuse(errnum, "remote writes and atomics need FV_ACCESS_LOCAL_WRITE too");
-    if (access & FV_ACCESS_REMOTE_ATOMIC && device.orig_attr.atomic_cap == FV_ATOMIC_NONE)
-        return lacks("atomics");
+        return fvi_refuse(EINVAL, "remote writes and atomics need FV_ACCESS_LOCAL_WRITE too");
     if (!length)
-        return fvi_refuse(errnum, "the device takes no empty region");
+        return fvi_refuse(EINVAL, "the device takes no empty region");
+    if (access & FV_ACCESS_ON_DEMAND)
+        return fvi_explain_creation(result, 0);
     if (device.orig_attr.max_mr_size && length > device.orig_attr.max_mr_size)
-        return fvi_refuse(errnum, "the device's largest region is %s",
+        return fvi_refuse(EINVAL, "the device's largest region is %s",
                           fvi_size_text(device.orig_attr.max_mr_size).text);
-    return errnum;
+    if (may_be_the_memory(result)) {
+        if (access & FV_ACCESS_REMOTE_ATOMIC && device.orig_attr.atomic_cap == FV_ATOMIC_NONE)
+            return lacks("atomics");
+        if (fvi_explain_mapping(errnum, addr, length, access) == EFAULT)
+            return EFAULT;
+    }
+    return fvi_explain_creation(result, length);
 }
 
 int fvi_explain_cq(fv_context *context, int result, const fv_cq_init_attr_ex *attr)
 {
-    int errnum = fvi_errnum(result);
     fv_device_attr_ex device;
 
-    if (!can_explain(context, &device))
-        return errnum;
-    if (attr->wc_flags & TIMESTAMPS && !device.completion_timestamp_mask)
-        return lacks("completion timestamps");
-    if (errnum != EINVAL)
-        return fvi_explain_memlock(errnum);
-    if ((int32_t)attr->cqe < 1 || attr->cqe > (uint32_t)device.orig_attr.max_cqe)
-        return fvi_refuse(errnum, "the device allows 1 to %d", device.orig_attr.max_cqe);
-    if (attr->comp_vector >= (uint32_t)context->num_comp_vectors)
-        return fvi_refuse(errnum, "comp_vector is %d, and the device has %d",
-                          (int)attr->comp_vector, context->num_comp_vectors);
-    return errnum;
+    if (can_explain(context, &device)) {
+        if (attr->wc_flags & TIMESTAMPS && !device.completion_timestamp_mask)
+            return lacks("completion timestamps");
+        if ((int32_t)attr->cqe < 1 || attr->cqe > (uint32_t)device.orig_attr.max_cqe)
+            return fvi_refuse(EINVAL, "the device allows 1 to %d", device.orig_attr.max_cqe);
+        if (attr->comp_vector >= (uint32_t)context->num_comp_vectors)
+            return fvi_refuse(EINVAL, "comp_vector is %d, and the device has %d",
+                              (int)attr->comp_vector, context->num_comp_vectors);
+    }
+    return fvi_explain_creation(result, fvi_queue_bytes(attr->cqe));
 }
 
 int fvi_explain_srq(fv_context *context, int result, const fv_srq_attr *attr)
 {
-    int errnum = fvi_errnum(result);
     fv_device_attr_ex device;
 
-    if (!can_explain(context, &device))
-        return errnum;
-    if (!device.orig_attr.max_srq)
-        return lacks("shared receive queues");
-    const limit limits[] = {
-        {"max_wr", attr->max_wr, device.orig_attr.max_srq_wr},
-        {"max_sge", attr->max_sge, device.orig_attr.max_srq_sge},
-    };
+    if (can_explain(context, &device)) {
+        const limit limits[] = {
+            {"max_wr", attr->max_wr, device.orig_attr.max_srq_wr},
+            {"max_sge", attr->max_sge, device.orig_attr.max_srq_sge},
+        };
 
-    return fvi_explain_memlock(explain_limits(errnum, limits, FVI_COUNT(limits)));
+        if (!device.orig_attr.max_srq)
+            return lacks("shared receive queues");
+        if (exceeds(limits, FVI_COUNT(limits)))
+            return EINVAL;
+    }
+    return fvi_explain_creation(result, fvi_queue_bytes(attr->max_wr));
 }
 
 static const char *missing_qp_feature(const fv_device_attr_ex *device, const fv_qp_init *init)
@@ -166,11 +125,12 @@ static const char *missing_qp_feature(const fv_device_attr_ex *device, const fv_
 
 int fvi_explain_qp(fv_context *context, int result, const fv_qp_init *init)
 {
-    int errnum = fvi_errnum(result);
+    uint64_t bytes = fvi_queue_bytes((uint64_t)init->cap.max_send_wr + init->cap.max_recv_wr);
+    int errnum = result ? fvi_errnum(result) : EINVAL;
     fv_device_attr_ex device;
 
     if (!can_explain(context, &device))
-        return errnum;
+        return fvi_explain_creation(result, bytes);
     const char *feature = missing_qp_feature(&device, init);
     const limit limits[] = {
         {"max_send_wr", init->cap.max_send_wr, device.orig_attr.max_qp_wr},
@@ -183,13 +143,14 @@ int fvi_explain_qp(fv_context *context, int result, const fv_qp_init *init)
         return lacks(feature);
     if (errnum == EPERM && init->qp_type == FV_QPT_RAW_PACKET)
         return fvi_refuse(errnum, "it needs the capability CAP_NET_RAW");
-    errnum = fvi_explain_memlock(explain_limits(errnum, limits, FVI_COUNT(limits)));
-    if (errnum == EINVAL && !fvi_has_refusal() && init->cap.max_inline_data)
-        fvi_refuse(errnum,
-                   "max_inline_data is %u, which may be over a limit that devices do not "
-                   "state; try less",
-                   init->cap.max_inline_data);
-    return errnum;
+    if (exceeds(limits, FVI_COUNT(limits)))
+        return EINVAL;
+    if (errnum == EINVAL && init->cap.max_inline_data)
+        return fvi_refuse(errnum,
+                          "max_inline_data is %u and max_send_sge is %u, which alone or at this "
+                          "depth may be over a limit that devices do not state; try less",
+                          init->cap.max_inline_data, init->cap.max_send_sge);
+    return fvi_explain_creation(result, bytes);
 }
 
 int fvi_explain_port(fv_context *context, int result, uint32_t port_num)

@@ -7,9 +7,8 @@
 #include "base/compiler.h"
 #include "native/layout.h"
 
-FVI_COLD int fvi_explain_memlock(int result);
-FVI_COLD int fvi_explain_registration(fv_context *context, int result, size_t length,
-                                      uint32_t access);
+FVI_COLD int fvi_explain_registration(fv_context *context, int result, const void *addr,
+                                      size_t length, uint32_t access);
 FVI_COLD int fvi_explain_cq(fv_context *context, int result, const fv_cq_init_attr_ex *attr);
 FVI_COLD int fvi_explain_srq(fv_context *context, int result, const fv_srq_attr *attr);
 FVI_COLD int fvi_explain_qp(fv_context *context, int result, const fv_qp_init *init);

@@ -1,5 +1,6 @@
 /* Flow steering and its counters. */
 #include "verbs/call.h"
+#include "verbs/shortage.h"
 
 int fv_create_flow(fv_qp *qp, fv_flow_attr *attr, fv_flow **flow)
 {

@@ -3,19 +3,8 @@
 
 #include "verbs/call.h"
 #include "verbs/explain.h"
-
-static int registered(const fv_pd *pd, const fv_mr *mr, const void *addr, size_t length,
-                      uint32_t access)
-{
-    if (mr)
-        return 0;
-    int errnum = fvi_explain_registration(pd->context, errno, length, access);
-
-    if (errnum == EFAULT)
-        return fvi_failed(pd->context, errnum, "register %s at %p", fvi_size_text(length).text,
-                          addr);
-    return fvi_failed(pd->context, errnum, "register %s", fvi_size_text(length).text);
-}
+#include "verbs/fork.h"
+#include "verbs/shortage.h"
 
 /* Only ibv_reg_mr_iova2() takes the optional flags. Being hints, they are dropped without it. */
 static fv_mr *register_at(fv_pd *pd, void *addr, size_t length, uint64_t iova, uint32_t access)
@@ -30,6 +19,38 @@ static fv_mr *register_at(fv_pd *pd, void *addr, size_t length, uint64_t iova, u
     return FVI_MAKE(pd->context, reg_mr, pd, addr, length, plain_access);
 }
 
+/* A card may refuse a kind of access that its attributes claim, and its errno does not say which.
+ * Returns EOPNOTSUPP, with a refusal, if the memory registers without one. Else returns `result`.
+ */
+FVI_COLD static int blame_access(fv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                 uint32_t access, int result)
+{
+    static const struct {
+        uint32_t flag;
+        const char *use;
+    } kinds[] = {{FV_ACCESS_REMOTE_ATOMIC, "remote atomics"},
+                 {FV_ACCESS_MW_BIND, "grants (memory windows)"}};
+    int errnum = result ? fvi_errnum(result) : EINVAL;
+
+    if (fvi_has_refusal() || (errnum != EINVAL && errnum != EOPNOTSUPP) ||
+        (access & FV_ACCESS_REMOTE_ATOMIC && !(access & FV_ACCESS_LOCAL_WRITE)))
+        return result;
+    for (size_t i = 0; i < FVI_COUNT(kinds); i++) {
+        if (!(access & kinds[i].flag))
+            continue;
+        access &= ~kinds[i].flag;
+        fv_mr *mr = register_at(pd, addr, length, iova, access);
+
+        if (mr) {
+            (void)fv_dereg_mr(mr);
+            return fvi_refuse(EOPNOTSUPP,
+                              "unsupported: the device takes this memory, but not for %s",
+                              kinds[i].use);
+        }
+    }
+    return result;
+}
+
 int fv_reg_mr(fv_pd *pd, void *addr, size_t length, uint32_t access, fv_mr **mr)
 {
     return fv_reg_mr_iova(pd, addr, length, (uintptr_t)addr, access, mr);
@@ -38,7 +59,17 @@ int fv_reg_mr(fv_pd *pd, void *addr, size_t length, uint32_t access, fv_mr **mr)
 int fv_reg_mr_iova(fv_pd *pd, void *addr, size_t length, uint64_t iova, uint32_t access, fv_mr **mr)
 {
     *mr = register_at(pd, addr, length, iova, access);
-    return registered(pd, *mr, addr, length, access);
+    if (*mr) {
+        fvi_fork_keep_pages(pd->context, addr, length);
+        return 0;
+    }
+    int errnum = blame_access(pd, addr, length, iova, access, errno);
+
+    errnum = fvi_explain_registration(pd->context, errnum, addr, length, access);
+    if (errnum == EFAULT)
+        return fvi_failed(pd->context, errnum, "register %s at %p", fvi_size_text(length).text,
+                          addr);
+    return fvi_failed(pd->context, errnum, "register %s", fvi_size_text(length).text);
 }
 
 int fv_reg_dmabuf_mr(fv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
@@ -47,7 +78,7 @@ int fv_reg_dmabuf_mr(fv_pd *pd, uint64_t offset, size_t length, uint64_t iova, i
     *mr = FVI_MAKE(pd->context, reg_dmabuf_mr, pd, offset, length, iova, fd, (int)access);
     if (*mr)
         return 0;
-    int errnum = errno;
+    int errnum = fvi_explain_creation(errno, 0);
 
     return fvi_failed(pd->context, errnum, "register %s of the dma-buf with descriptor %d",
                       fvi_size_text(length).text, fd);
@@ -61,13 +92,20 @@ int fv_alloc_null_mr(fv_pd *pd, fv_mr **mr)
 
 int fv_rereg_mr(fv_mr *mr, uint32_t flags, fv_pd *pd, void *addr, size_t length, uint32_t access)
 {
+    bool moves = flags & FV_REREG_MR_CHANGE_TRANSLATION;
     int result = FVI_CALL(mr->context, rereg_mr, mr, (int)flags, pd, addr, length, (int)access);
 
-    if (!result || result == FVI_REREG_MR_ERR_DO_FORK_OLD)
+    if (!result || result == FVI_REREG_MR_ERR_DO_FORK_OLD) {
+        if (moves)
+            fvi_fork_keep_pages(mr->context, addr, length);
         return 0;
-    int errnum = fvi_explain_registration(
-        mr->context, errno, flags & FV_REREG_MR_CHANGE_TRANSLATION ? length : mr->length,
-        flags & FV_REREG_MR_CHANGE_ACCESS ? access : 0);
+    }
+    /* Here EBUSY means that windows are bound to it. */
+    int errnum = errno == EBUSY
+                     ? EBUSY
+                     : fvi_explain_registration(mr->context, errno, moves ? addr : mr->addr,
+                                                moves ? length : mr->length,
+                                                flags & FV_REREG_MR_CHANGE_ACCESS ? access : 0);
 
     return fvi_failed(mr->context, errnum, "re-register the region at %p", mr->addr);
 }
@@ -105,7 +143,9 @@ int fv_alloc_mw(fv_pd *pd, uint32_t type, fv_mw **mw)
 
     errno = ops->alloc_mw ? 0 : EOPNOTSUPP;
     *mw = ops->alloc_mw ? ops->alloc_mw(pd, type) : NULL;
-    return *mw ? 0 : fvi_failed(pd->context, errno, "allocate a type %u memory window", type);
+    return *mw ? 0
+               : fvi_failed(pd->context, fvi_explain_creation(errno, 0),
+                            "allocate a type %u memory window", type);
 }
 
 int fv_dealloc_mw(fv_mw *mw)
@@ -145,7 +185,8 @@ int fv_alloc_dm(fv_context *context, fv_alloc_dm_attr *attr, fv_dm **dm)
     *dm = fvi_mask_is_known(attr->comp_mask, 0) ? FVI_MAKE_EX(context, alloc_dm, context, attr)
                                                 : NULL;
     return *dm ? 0
-               : fvi_failed(context, errno, "allocate %zu bytes of device memory", attr->length);
+               : fvi_failed(context, fvi_explain_creation(errno, 0),
+                            "allocate %zu bytes of device memory", attr->length);
 }
 
 int fv_free_dm(fv_dm *dm)

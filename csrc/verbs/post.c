@@ -37,7 +37,9 @@ static position position_in(const void *list, const void *refused)
 /* errno is not cleared on this path, so it cannot be trusted to explain a bare -1. */
 static int errnum_of(int result)
 {
-    return result == -1 ? EIO : fvi_errnum(result);
+    int errnum = result == -1 ? EIO : fvi_errnum(result);
+
+    return errnum == EAGAIN ? ENOMEM : errnum; /* a full queue, and no call here waits */
 }
 
 static int failed(const fv_context *context, int errnum, const char *kind, const char *queue,
@@ -120,12 +122,23 @@ static void explain_receive(int errnum, const fv_recv_wr *wr, uint32_t max_wr, u
         fvi_refuse(errnum, "the receive queue is full (it holds %u); poll for completions", max_wr);
 }
 
+/* erdma refuses requests in that state, where others flush them. */
+static void explain_error_state(fv_qp *qp, int errnum)
+{
+    fv_qp_attr attr;
+
+    if (errnum == EIO && !fvi_has_refusal() &&
+        !fv_query_qp(qp, &attr, FV_QP_STATE, NULL, sizeof(attr)) && attr.qp_state == FV_QPS_ERR)
+        fvi_refuse(errnum, "it is in the state ERR; an earlier completion or event says why");
+}
+
 FVI_COLD static int send_failed(fv_qp *qp, int result, const fv_send_wr *list,
                                 const fv_send_wr *refused)
 {
     int errnum = errnum_of(result);
 
     explain_send(qp, errnum, refused ? refused : list);
+    explain_error_state(qp, errnum);
     return failed(qp->context, errnum, "request", name_of(qp).text, position_in(list, refused));
 }
 
@@ -143,6 +156,7 @@ FVI_COLD static int receive_failed(fv_qp *qp, int result, const fv_recv_wr *list
         else
             explain_receive(errnum, refused, attr.cap.max_recv_wr, attr.cap.max_recv_sge);
     }
+    explain_error_state(qp, errnum);
     return failed(qp->context, errnum, "receive", name_of(qp).text, position_in(list, refused));
 }
 

@@ -2,6 +2,7 @@
 #include "verbs/call.h"
 #include "verbs/events.h"
 #include "verbs/explain.h"
+#include "verbs/shortage.h"
 
 static int created(fv_context *context, const fv_srq *srq, const fv_srq_attr *asked)
 {
@@ -74,8 +75,8 @@ int fv_create_wq(fv_context *context, fv_wq_init_attr *attr, fv_wq **wq)
               ? FVI_MAKE_EX(context, create_wq, context, attr)
               : NULL;
     if (!*wq)
-        return fvi_failed(context, fvi_explain_memlock(errno), "create a work queue of %u entries",
-                          attr->max_wr);
+        return fvi_failed(context, fvi_explain_creation(errno, fvi_queue_bytes(attr->max_wr)),
+                          "create a work queue of %u entries", attr->max_wr);
     /* Providers leave these to the inline ibv_create_wq(). */
     (*wq)->wq_context = attr->wq_context;
     (*wq)->events_completed = 0;

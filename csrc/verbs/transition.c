@@ -1,6 +1,7 @@
 /* Why a queue pair would not change its state: the rules of ibv_modify_qp(3). */
 #include <stdio.h>
 
+#include "endpoint/formats.h"
 #include "verbs/address.h"
 #include "verbs/call.h"
 #include "verbs/explain.h"
@@ -98,6 +99,38 @@ static void explain_values(fv_qp *qp, const fv_qp_attr *attr, uint32_t mask)
         fvi_explain_port(qp->context, EINVAL, attr->port_num);
 }
 
+/* With no cause to name, shows what was refused. */
+static void show_values(fv_qp *qp, int errnum, const fv_qp_attr *attr, uint32_t mask)
+{
+    const struct {
+        uint32_t bit, value;
+        const char *name;
+    } values[] = {
+        {FV_QP_PATH_MTU, fvi_mtu_bytes(attr->path_mtu), "MTU"},
+        {FV_QP_PORT, attr->port_num, "port"},
+        {FV_QP_PKEY_INDEX, attr->pkey_index, "pkey_index"},
+        {FV_QP_ACCESS_FLAGS, attr->qp_access_flags, "qp_access_flags"},
+        {FV_QP_MAX_DEST_RD_ATOMIC, attr->max_dest_rd_atomic, "max_dest_rd_atomic"},
+        {FV_QP_MAX_QP_RD_ATOMIC, attr->max_rd_atomic, "max_rd_atomic"},
+        {FV_QP_MIN_RNR_TIMER, attr->min_rnr_timer, "min_rnr_timer"},
+        {FV_QP_TIMEOUT, attr->timeout, "timeout"},
+        {FV_QP_RETRY_CNT, attr->retry_cnt, "retry_cnt"},
+        {FV_QP_RNR_RETRY, attr->rnr_retry, "rnr_retry"},
+    };
+    char text[sizeof(fvi_text) + FVI_COUNT(values) * 32] = "";
+    int used = 0;
+
+    if (mask & FV_QP_AV)
+        used =
+            snprintf(text, sizeof(text), "%s", fvi_ah_attr_text(qp->context, &attr->ah_attr).text);
+    for (size_t i = 0; i < FVI_COUNT(values); i++)
+        if (mask & values[i].bit)
+            used += snprintf(text + used, sizeof(text) - (size_t)used, "%s%s %u", used ? ", " : "",
+                             values[i].name, values[i].value);
+    if (used)
+        fvi_refuse(errnum, "%s; it was given %s", fvi_verbs_errno_text(errnum).text, text);
+}
+
 int fvi_explain_transition(fv_qp *qp, int result, const fv_qp_attr *attr, uint32_t mask)
 {
     int errnum = fvi_errnum(result);
@@ -106,5 +139,9 @@ int fvi_explain_transition(fv_qp *qp, int result, const fv_qp_attr *attr, uint32
         explain_rules(qp, mask & FV_QP_STATE ? attr->qp_state : qp->state, mask);
         explain_values(qp, attr, mask);
     }
-    return mask & FV_QP_AV ? fvi_explain_address(qp->context, errnum, &attr->ah_attr) : errnum;
+    if (mask & FV_QP_AV)
+        errnum = fvi_explain_address(qp->context, errnum, &attr->ah_attr);
+    if (!fvi_has_refusal())
+        show_values(qp, errnum, attr, mask);
+    return errnum;
 }

@@ -22,6 +22,7 @@ from ._ledger import find, finish
 from ._resource import Owned, address_of, nonblocking, pointer_of, require, undisturbed
 from ._structs import mask_of, new
 
+_SOFT_ROCE_VENDOR = 0xFFFFFF
 _BATCH = 64
 _OPCODES = {int(opcode): opcode for opcode in WCOpcode}
 _FLAGS = tuple(WCFlags(bits) for bits in range(128))
@@ -295,6 +296,11 @@ _READERS = (
 )
 
 
+def _is_soft_roce(context: Context) -> bool:
+    """Before rdma-core 55, it drops a completion after an `ibv_next_poll` that found nothing."""
+    return context.name != "soft0" and context.query_device().vendor_id == _SOFT_ROCE_VENDOR
+
+
 class ExtendedCQ(CQ):
     """A completion queue whose entries carry the chosen `fields`, such as timestamps."""
 
@@ -329,24 +335,30 @@ class ExtendedCQ(CQ):
                     out[0] = lib.fv_cq_ex_to_cq(extended[0])
 
         self.fields = fields
+        self._batch = 1 if _is_soft_roce(context) else _BATCH
         self._readers = [(name, read) for field, name, read in _READERS if fields & field]
         self._start(context, create, channel, parent_domain)
 
     def _fetch(self, cq: Any, limit: int) -> int:
-        # One entry for each start, and never fv_next_poll: before rdma-core 55, Soft-RoCE takes
-        # the queue for full once that call has found it empty, and drops the next completion.
-        cq = self._extended[0]
-        started: list[int] = []
+        cq, asked = self._extended[0], min(limit, self._batch)
+        results: list[int] = []
+        try:
+            self._step(cq, map(lib.fv_start_poll, [cq], [ffi.NULL]), results)
+            while not results[-1] and len(results) < asked:
+                self._step(cq, map(lib.fv_next_poll, [cq]), results)
+        finally:
+            if results[:1] == [0]:
+                lib.fv_end_poll(cq)
+        return 0 if results[-1] == -errno.ENOENT else results[-1] or 1
+
+    def _step(self, cq: Any, call: Iterable[int], results: list[int]) -> None:
+        before = len(results)
         try:
             # As its result is stored at once, Ctrl-C cannot leave the provider's lock held.
-            started.extend(map(lib.fv_start_poll, [cq], [ffi.NULL]))
-            return 0 if started[0] == -errno.ENOENT else int(started[0]) or 1
+            results.extend(call)
         finally:
-            if started == [0]:
-                try:
-                    self._deliver(lambda: [self._read_entry(cq)], [])
-                finally:
-                    lib.fv_end_poll(cq)
+            if results[before:] == [0]:
+                self._deliver(lambda: [self._read_entry(cq)], [])
 
     def _read_entry(self, cq: Any) -> WC:
         wc = WC(lib.fv_cq_ex_wr_id(cq), WCStatus(lib.fv_cq_ex_status(cq)))

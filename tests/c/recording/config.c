@@ -52,6 +52,7 @@ static uint32_t value_of(const char *word)
         {"infiniband", IBV_LINK_LAYER_INFINIBAND},
         {"v1", IBV_GID_TYPE_ROCE_V1},
         {"v2", IBV_GID_TYPE_ROCE_V2},
+        {"unset", NO_ERRNO},
         {"ib", 0}, /* as a transport and as a type of GID */
     };
     char *end;
@@ -114,7 +115,9 @@ static port_config *add_port(device_config *device)
                           .max_msg_sz = 1U << 30,
                           .width = 2,
                           .speed = 32,
-                          .gids = 16};
+                          .gids = 16,
+                          .pkey_count = 1,
+                          .pkeys = {0xffff}};
     return port;
 }
 
@@ -142,6 +145,7 @@ static void parse_device(char **words)
         {"max_cqe", &device->max_cqe},
         {"rd_atomic", &device->rd_atomic},
         {"open", &device->open},
+        {"vendor", &device->vendor},
         {"atomics", &device->atomics},
         {"remote_atomics", &device->remote_atomics},
         {"rc", &device->rc},
@@ -190,6 +194,19 @@ static void parse_gid(char **words)
     }
 }
 
+static void parse_pkeys(char **words)
+{
+    device_config *device = last_device();
+
+    require(device->port_count, words[0]);
+    port_config *port = &device->ports[device->port_count - 1];
+
+    for (port->pkey_count = 0; *++words; port->pkey_count++) {
+        require(port->pkey_count < MAX_PKEYS, *words);
+        port->pkeys[port->pkey_count] = (uint16_t)value_of(*words);
+    }
+}
+
 static void parse_schedule(char **words, failure *rule)
 {
     const option options[] = {
@@ -226,7 +243,8 @@ static void parse_statement(char *statement)
         const char *word;
         void (*parse)(char **words);
     } kinds[] = {{"device", parse_device}, {"port", parse_port},         {"gid", parse_gid},
-                 {"fail", parse_fail},     {"complete", parse_complete}, {"none", parse_none}};
+                 {"fail", parse_fail},     {"complete", parse_complete}, {"none", parse_none},
+                 {"pkeys", parse_pkeys}};
     char *words[MAX_WORDS + 1] = {0}, *rest = NULL;
     size_t kind = 0;
 
@@ -304,9 +322,10 @@ static uint32_t fire(failure *rule)
 /* A sweep over "*" fails what sets things up. It spares the fast path, and clean-up. */
 static bool is_swept(const char *call)
 {
-    static const char *const spared[] = {
-        "post_",    "poll_",  "wr_",   "start_poll", "req_notify", "ack_", "destroy_",
-        "dealloc_", "dereg_", "free_", "close_",     "unimport_",  "sge",  "flow_spec"};
+    static const char *const spared[] = {"post_",     "poll_",      "wr_",      "start_poll",
+                                         "end_poll",  "req_notify", "ack_",     "destroy_",
+                                         "dealloc_",  "dereg_",     "free_",    "close_",
+                                         "unimport_", "sge",        "flow_spec"};
 
     for (size_t i = 0; i < COUNT(spared); i++)
         if (strncmp(call, spared[i], strlen(spared[i])) == 0)

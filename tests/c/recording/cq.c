@@ -139,7 +139,7 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 
 static void end_poll(struct ibv_cq_ex *cq)
 {
-    (void)cq;
+    RECORD("end_poll", P(cq));
 }
 
 #define READER(type, field, value)                                                                 \

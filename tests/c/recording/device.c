@@ -76,6 +76,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
     *device_attr = (struct ibv_device_attr){
         .fw_ver = "1.2.3",
         .node_guid = ibv_get_device_guid(context->device),
+        .vendor_id = config->vendor,
         .max_mr_size = UINT64_MAX,
         .max_qp = 1 << 16,
         .max_qp_wr = (int)config->max_qp_wr,
@@ -141,7 +142,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
         .active_mtu = (enum ibv_mtu)(__builtin_ctz(port->mtu) - 7),
         .gid_tbl_len = (int)port->gids,
         .max_msg_sz = port->max_msg_sz,
-        .pkey_tbl_len = 1,
+        .pkey_tbl_len = port->pkey_count,
         .lid = (uint16_t)port->lid,
         .active_width = (uint8_t)port->width,
         .active_speed = (uint8_t)port->speed,
@@ -208,8 +209,13 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 
 int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
 {
-    *pkey = 0xffff;
-    return or_minus_one(RECORD("query_pkey", P(context), port_num, index));
+    const port_config *port = port_of(context, port_num);
+    int errnum = RECORD("query_pkey", P(context), port_num, index);
+
+    if (errnum || !port || index < 0 || index >= port->pkey_count)
+        return or_minus_one(errnum ? errnum : ENOENT);
+    *pkey = htobe16(port->pkeys[index]);
+    return 0;
 }
 
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)

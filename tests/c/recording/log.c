@@ -81,7 +81,7 @@ void record_bytes(const char *name, const void *bytes, size_t length)
 void *make(int errnum, size_t size)
 {
     if (errnum) {
-        errno = errnum;
+        errno = errnum == NO_ERRNO ? errno : errnum;
         return NULL;
     }
     void *object = calloc(1, size);

@@ -10,6 +10,10 @@
 #define MAX_DEVICES 8
 #define MAX_PORTS   4
 #define MAX_GIDS    256
+#define MAX_PKEYS   16
+
+/* A failure to make an object that leaves errno as it was. */
+#define NO_ERRNO 9999
 
 typedef struct gid_config {
     struct ibv_gid_entry entry; /* all zeros if empty */
@@ -19,11 +23,12 @@ typedef struct gid_config {
 typedef struct port_config {
     uint32_t state, link, mtu, lid, max_msg_sz, width, speed, gids;
     gid_config table[MAX_GIDS];
+    uint16_t pkey_count, pkeys[MAX_PKEYS];
 } port_config;
 
 typedef struct device_config {
     char name[IBV_SYSFS_NAME_MAX];
-    uint32_t transport, max_inline, max_qp_wr, max_sge, max_cqe, rd_atomic, open;
+    uint32_t transport, max_inline, max_qp_wr, max_sge, max_cqe, rd_atomic, open, vendor;
     uint32_t atomics, remote_atomics, rc, srq, windows, extended;
     uint32_t port_count;
     port_config ports[MAX_PORTS];

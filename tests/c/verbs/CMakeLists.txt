@@ -14,7 +14,7 @@ foreach(name queries transports memory extended events refusals)
 endforeach()
 set_property(TEST verbs_events APPEND PROPERTY LABELS threads)
 
-foreach(name offloads requests failures old_library)
+foreach(name offloads requests failures causes fork old_library)
     fv_add_verbs_test(${name} host recorded.c)
     fv_use_recording(verbs_${name})
 endforeach()

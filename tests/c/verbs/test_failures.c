@@ -1,6 +1,5 @@
 /* Failures that only cards produce, from a libibverbs that is told to fail. */
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -60,37 +59,18 @@ static void every_way_a_provider_fails_becomes_a_negative_errno(void **state)
     assert_fails(fv_post_send(r->a.qp, &wr, NULL), EINVAL, "refuses this send request");
     configure("fail post_send -22");
     assert_fails(fv_post_send(r->a.qp, &wr, NULL), EINVAL, "refuses this send request");
+    configure("fail post_send -12");
+    assert_fails(fv_post_send(r->a.qp, &wr, NULL), ENOMEM, "send queue is full");
+    configure("fail post_send 11");
+    assert_fails(fv_post_send(r->a.qp, &wr, NULL), ENOMEM, "send queue is full");
+    assert_ok(fv_modify_qp(r->a.qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE));
+    configure("fail post_send -5; fail post_recv -5");
+    assert_fails(fv_post_send(r->a.qp, &wr, NULL), EIO, "in the state ERR");
+    assert_fails(fv_post_recv(r->a.qp, &(fv_recv_wr){0}, NULL), EIO, "in the state ERR");
     configure("fail post_send -1; fail poll_cq 2; fail alloc_pd 38");
     assert_fails(fv_post_send(r->a.qp, &wr, NULL), EIO, "post a request to RC queue pair");
     assert_fails(fv_poll_cq(r->a.cq, 1, &wc), EIO, "poll a completion queue on rec0");
     assert_fails(fv_alloc_pd(r->context, &pd), EOPNOTSUPP, "unsupported");
-}
-
-static void check_blames_the_limit(int result, const char *size)
-{
-    assert_fails(result, ENOMEM, size);
-    assert_mentions(fv_last_error(),
-                    "the locked-memory limit is 64 KiB; raise it with `ulimit -l`");
-}
-
-static void regions_and_queues_name_the_locked_memory_limit(void **state)
-{
-    rig *r = *state;
-    fv_qp_init init = qp_init_for(r, &r->a, FV_QPT_RC);
-    struct rlimit before;
-    fv_srq *srq;
-    fv_mr *mr;
-    fv_cq *cq;
-
-    assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &before), 0);
-    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){65536, before.rlim_max}), 0);
-    configure("fail reg_mr 12; fail create_cq 12; fail create_qp 12; fail create_srq 12");
-    check_blames_the_limit(fv_reg_mr(r->pd, r, 1 << 20, 0, &mr), "register 1 MiB");
-    check_blames_the_limit(fv_create_cq(r->context, 4000, NULL, NULL, 0, &cq), "4000 entries");
-    check_blames_the_limit(fv_create_qp(r->context, &init, &r->a.qp), "16 sends and 16 receives");
-    check_blames_the_limit(fv_create_srq(r->pd, &(fv_srq_init_attr){NULL, {500, 1, 0}}, &srq),
-                           "500 entries");
-    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &before), 0);
 }
 
 static void a_limit_of_the_device_is_given_with_the_value_asked(void **state)
@@ -121,6 +101,25 @@ static void a_peer_that_cannot_be_reached_is_named(void **state)
     configure("fail modify_qp 110");
     assert_fails(fv_modify_qp(r->a.qp, &attr, FV_QP_STATE | FV_QP_AV), ETIMEDOUT,
                  "::ffff:192.0.2.10 cannot be reached from sgid_index 1");
+}
+
+static void a_refusal_with_no_known_cause_shows_the_values(void **state)
+{
+    rig *r = *state;
+    fv_qp_attr attr = {
+        .qp_state = FV_QPS_INIT, .port_num = 1, .pkey_index = 3, .ah_attr = r->address};
+    const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
+
+    make_qp(r, &r->a, qp_init_for(r, &r->a, FV_QPT_RC));
+    configure("fail modify_qp 22; fail create_ah 22");
+    assert_fails(fv_modify_qp(r->a.qp, &attr, mask), EINVAL, "port 1, pkey_index 3");
+    attr.path_mtu = FV_MTU_2048;
+    attr.ah_attr.grh.dgid.raw[15] = 99;
+    assert_fails(fv_modify_qp(r->a.qp, &attr, mask | FV_QP_AV | FV_QP_PATH_MTU), EINVAL,
+                 "MTU 2048");
+    assert_mentions(fv_last_error(), "the peer's GID ::ffff:192.0.2.99");
+    assert_mentions(fv_last_error(), "our GID ::ffff:192.0.2.10 (index 1)");
+    assert_fails(fv_create_ah(r->pd, &attr.ah_attr, &(fv_ah *){0}), EINVAL, "::ffff:192.0.2.99");
 }
 
 static void unknown_comp_mask_bits_never_reach_the_device(void **state)
@@ -246,9 +245,9 @@ int main(void)
         RECORDED_TEST(posting_too_early_names_the_state),
         RECORDED_TEST(a_full_shared_queue_is_named),
         RECORDED_TEST(every_way_a_provider_fails_becomes_a_negative_errno),
-        RECORDED_TEST(regions_and_queues_name_the_locked_memory_limit),
         RECORDED_TEST(a_limit_of_the_device_is_given_with_the_value_asked),
         RECORDED_TEST(a_peer_that_cannot_be_reached_is_named),
+        RECORDED_TEST(a_refusal_with_no_known_cause_shows_the_values),
         RECORDED_TEST(unknown_comp_mask_bits_never_reach_the_device),
         RECORDED_TEST(a_provider_with_no_extensions_still_makes_plain_objects),
         RECORDED_TEST(soft0_is_listed_when_libibverbs_cannot_list),

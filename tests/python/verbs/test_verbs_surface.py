@@ -22,7 +22,7 @@ UNUSED = {
         cq_user_context qp_user_context srq_user_context wq_user_context cm_id_user_context
         cm_id_set_user_context""",
     "a call that does all that it does is used": """
-        query_device next_poll create_ah_from_wc wr_set_inline_data_list cm_create_qp
+        query_device create_ah_from_wc wr_set_inline_data_list cm_create_qp
         cm_join_multicast cm_get_src_port cm_get_dst_port""",
     "an id with no channel blocks with no timeout; Id.resolve and get_request take one": """
         cm_getaddrinfo cm_freeaddrinfo cm_create_ep cm_destroy_ep cm_get_request cm_id_event""",

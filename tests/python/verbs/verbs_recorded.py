@@ -269,6 +269,16 @@ def case_timestamps_and_parent_domains(pd, _):
     )
 
 
+def case_only_soft_roce_is_polled_one_completion_at_a_time(pd, cq):
+    for vendor, batches in ((0x2C9, 1), (0xFFFFFF, 5)):
+        os.environ["RECORDING_CONFIG"] = f"device rec0 vendor={vendor}"
+        cq, before = verbs.ExtendedCQ(pd.context, 8), len(calls("end_poll"))
+        qp = QP(pd, cq)
+        qp.post_send(*(Send(wr_id=index) for index in range(5)))
+        assert [wc.wr_id for wc in cq.poll()] == list(range(5))
+        assert len(calls("end_poll")) - before == batches
+
+
 def case_an_immediate_goes_in_network_order(pd, cq):
     qp = QP(pd, cq, send_ops=SendOps.RDMA_WRITE_WITH_IMM)
     on_the_wire = int.from_bytes(bytes.fromhex("89ABCDEF"), sys.byteorder)
@@ -370,7 +380,8 @@ def case_the_locked_memory_limit_is_explained_for_queues_too(pd, cq):
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
     os.environ["RECORDING_CONFIG"] = "fail create_cq 12; fail create_qp 12"
     for create in (lambda: verbs.CQ(pd.context, 4), lambda: QP(pd, cq)):
-        with raises(fv.OutOfMemory, "64 KiB; raise it with `ulimit -l`"):
+        # What follows differs for root, whom the limit does not bind.
+        with raises(fv.OutOfMemory, "the locked-memory limit is 64 KiB"):
             create()
 
 
