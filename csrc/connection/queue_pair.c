@@ -5,6 +5,7 @@
 #include "connection/phase.h"
 #include "endpoint/formats.h"
 #include "progress/member.h"
+#include "select/partition.h"
 
 /* As often as NCCL does. */
 #define MOST_UNRESOLVED 35
@@ -125,6 +126,9 @@ static int move_to_init(fv_connection *connection, bool allows_access, fvi_error
     const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
     fv_qp_attr attr = {.qp_state = FV_QPS_INIT, .port_num = fvi_device_of(connection)->port.number};
 
+    if (fvi_error_keep(error,
+                       fvi_partition_index(&fvi_device_of(connection)->port, &attr.pkey_index)))
+        return error->code;
     attr.qp_access_flags = allows_access || connection->mailbox ? full_access(connection) : 0;
     return fvi_error_keep(error, fv_modify_qp(connection->qp, &attr, mask));
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/descriptor.h"
+#include "select/partition.h"
 #include "select/unlisted.h"
 
 static int out_of_memory(void)
@@ -80,6 +81,8 @@ static void examine(fvi_candidate *candidate, const fvi_gid_filter *filter)
         rule_out(candidate, -ENETDOWN, "", fvi_port_down_text(port, port->attr.state).text);
     else if (result < 0 && (port->transport == FV_TRANSPORT_IB || filter->kind != FVI_GID_BEST))
         rule_out(candidate, result, "", fv_last_error());
+    if (!candidate->error && (result = fvi_partition_find(port)) < 0)
+        rule_out(candidate, result, "", fv_last_error());
 }
 
 static int open_device(fv_verbs_device *device, fvi_port *port)
@@ -118,6 +121,7 @@ static int add_device(fvi_inventory *inventory, fv_verbs_device *device, bool wa
         .transport = fv_verbs_device_transport_type(device),
         .traffic_class = inventory->settings.traffic_class,
         .service_level = inventory->settings.service_level,
+        .pkey = inventory->settings.pkey,
     };
 
     snprintf(port.name, sizeof(port.name), "%s", fv_get_device_name(device));

@@ -26,6 +26,7 @@ typedef struct fvi_port {
     char netdev[16]; /* the GID's network device, or empty */
     uint8_t traffic_class;
     uint8_t service_level;
+    uint16_t pkey; /* as it was asked for; 0 for the first in the table */
 } fvi_port;
 
 /* Chooses and opens a port as fv_device_open() describes. `options` is whole and never NULL. */

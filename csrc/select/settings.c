@@ -62,9 +62,25 @@ static bool take_mark(fvi_span *text, char mark)
 
 /* ---- Devices ---- */
 
+/* Any field after the name may be empty or -1, which both mean none in particular. */
+static bool is_unset(fvi_span field)
+{
+    return !field.length || (field.length == 2 && !memcmp(field.start, "-1", 2));
+}
+
+/* RAIL[:PLANE] tells NCCL which cards share switches. One port has no use for them. */
+static bool is_rail_and_plane(fvi_span rail)
+{
+    fvi_span plane = split(&rail, ':');
+    uint64_t number;
+
+    return (is_unset(rail) || read_number(rail, INT32_MAX, &number)) &&
+           (is_unset(plane) || read_number(plane, INT32_MAX, &number));
+}
+
 static int add_name(fvi_device_filter *filter, fvi_span entry, bool exact)
 {
-    fvi_span name = entry, port = split(&name, ':');
+    fvi_span name = entry, port = split(&name, ':'), rest = split(&port, ':');
     uint64_t number = 0;
 
     if (filter->count == FVI_NAMES_MAX)
@@ -73,12 +89,14 @@ static int add_name(fvi_device_filter *filter, fvi_span entry, bool exact)
     struct fvi_listed_name *out = &filter->names[filter->count++];
 
     if (!copy_span(name, out->name, sizeof(out->name)) || strpbrk(out->name, "^=;" FVI_PADDING) ||
-        (port.start && (!read_number(port, UINT8_MAX, &number) || !number)))
-        return fvi_fail(EINVAL,
-                        "%s has the entry %s, which is not NAME or NAME:PORT, with a port from 1 "
-                        "to 255; write a list such as \"mlx5_0:1,mlx5_1\", with one ^ before it "
-                        "to exclude those",
-                        filter->source.text, fvi_quoted(entry.start, entry.length).text);
+        (!is_unset(port) && (!read_number(port, UINT8_MAX, &number) || !number)) ||
+        !is_rail_and_plane(rest))
+        return fvi_fail(
+            EINVAL,
+            "%s has the entry %s, which is not NAME[:PORT[:RAIL[:PLANE]]], with a port from 1 "
+            "to 255; write a list such as \"mlx5_0:1,mlx5_1\", with one ^ before it "
+            "to exclude those",
+            filter->source.text, fvi_quoted(entry.start, entry.length).text);
     out->port = (uint8_t)number;
     out->exact = exact;
     return 0;
@@ -177,7 +195,7 @@ static int read_gid(const char *argument, fvi_gid_filter *filter)
     uint64_t index;
 
     /* -1 is how NCCL and ibv_rc_pingpong say "none in particular". */
-    if (!text.length || (text.length == 2 && !memcmp(text.start, "-1", 2))) {
+    if (is_unset(text)) {
         filter->kind = FVI_GID_BEST;
     } else if (read_number(text, UINT8_MAX, &index)) {
         filter->kind = FVI_GID_INDEX;
@@ -214,6 +232,27 @@ static int read_byte(uint32_t argument, const char *label, const char *variable,
     return 0;
 }
 
+/* ---- The partition ---- */
+
+static int read_pkey(uint32_t argument, uint16_t *pkey)
+{
+    char given[16] = "";
+    fvi_text source;
+    uint64_t number = 0;
+
+    if (argument)
+        snprintf(given, sizeof(given), "%#x", argument == FV_OPTION_ZERO ? 0 : argument);
+    fvi_span text = setting(given, "pkey", "FLATVERBS_PKEY", &source);
+
+    if (text.length && (!read_number(text, UINT16_MAX, &number) || !(number & 0x7fff)))
+        return fvi_fail(EINVAL,
+                        "%s is not a partition's key, from 0x0001 to 0x7fff or from 0x8001 to "
+                        "0xffff; unlike NCCL_IB_PKEY, it is not an index",
+                        source.text);
+    *pkey = (uint16_t)number;
+    return 0;
+}
+
 int fvi_port_settings_read(const char *name, const fv_device_options *options,
                            fvi_port_settings *settings)
 {
@@ -228,5 +267,9 @@ int fvi_port_settings_read(const char *name, const fv_device_options *options,
     if (result == 0)
         result = read_byte(options->service_level, "service_level", "FLATVERBS_SERVICE_LEVEL", 15,
                            &settings->service_level);
+    if (result == 0)
+        result = read_pkey(options->pkey, &settings->pkey);
+    if (result == 0 && options->reserved)
+        result = fvi_fail(EINVAL, "fv_device_options.reserved is not zero");
     return result < 0 ? fvi_fail(EINVAL, "cannot choose a device: %s", fv_last_error()) : 0;
 }

@@ -10,7 +10,7 @@
 
 #define FVI_NAMES_MAX 128
 
-/* A list of devices, as NCCL_IB_HCA has it: "mlx5_0:1,mlx5_1", "^mlx5_2", "=mlx5_1". */
+/* A list of devices, as NCCL_IB_HCA has it: "mlx5_0:1,mlx5_1", "^mlx5_2", "=mlx5_1::0:1". */
 typedef struct fvi_device_filter {
     fvi_text source; /* for messages: FLATVERBS_DEVICE="mlx5_0" */
     bool excludes;
@@ -36,6 +36,7 @@ typedef struct fvi_port_settings {
     fvi_gid_filter gid;
     uint8_t traffic_class;
     uint8_t service_level;
+    uint16_t pkey; /* 0 for none in particular */
 } fvi_port_settings;
 
 /* Fails with -EINVAL, naming the argument or variable that makes no sense. */

@@ -1,40 +1,17 @@
 #include "select/unlisted.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <flatverbs/survey.h>
 
-#include "base/descriptor.h"
 #include "base/error.h"
+#include "select/sysfs.h"
 
 #define PROVIDERS "ibverbs-providers on Debian and Ubuntu, libibverbs on Red Hat"
-
-typedef struct path {
-    char text[PATH_MAX];
-} path;
-
-/* Under the same root as libibverbs uses. */
-static path in_sysfs(const char *folder, const char *entry, const char *file)
-{
-    const char *root = secure_getenv("SYSFS_PATH");
-    path out;
-
-    snprintf(out.text, sizeof(out.text), "%s/%s/%s%s", root ? root : "/sys", folder, entry, file);
-    return out;
-}
-
-/* After a failure to open: a part of sysfs that is missing or hidden shows no hardware, but a
- * shortage shows nothing. */
-static int nothing_unless_short(void)
-{
-    return fvi_is_shortage(errno) ? fvi_descriptor_failure("look for RDMA hardware in sysfs") : 0;
-}
 
 static bool is_listed(fv_verbs_device **list, const char *name)
 {
@@ -44,16 +21,43 @@ static bool is_listed(fv_verbs_device **list, const char *name)
     return false;
 }
 
-static void explain_kernel_device(char *reason)
+/* Finds the name that a device has in /dev/infiniband, if ib_uverbs has given it one. */
+static bool find_node(const char *device, fvi_path *node)
 {
+    DIR *folder = opendir(fvi_sysfs_path("class", "infiniband_verbs", "").text);
+    bool is_found = false;
+
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; !is_found && (entry = readdir(folder));) {
+        char name[FV_NAME_MAX];
+
+        fvi_sysfs_read(fvi_sysfs_path("class/infiniband_verbs", entry->d_name, "/ibdev").text, name,
+                       sizeof(name));
+        is_found = !strcmp(name, device);
+        snprintf(node->text, sizeof(node->text), "/dev/infiniband/%s", entry->d_name);
+    }
+    closedir(folder);
+    return is_found;
+}
+
+static void explain_kernel_device(const char *device, char *reason)
+{
+    fvi_path node;
+
     if (fv_load_libibverbs(NULL) < 0)
         snprintf(reason, FV_REASON_MAX, "needs libibverbs and its provider (" PROVIDERS "): %.350s",
                  fv_last_error());
+    else if (find_node(device, &node) && access(node.text, F_OK))
+        snprintf(reason, FV_REASON_MAX,
+                 "is known to the kernel, but its node %.64s is missing here; pass it to the "
+                 "container (Docker: --device /dev/infiniband)",
+                 node.text);
     else
         snprintf(reason, FV_REASON_MAX,
                  "is known to the kernel, and libibverbs does not list it; install its provider "
                  "(" PROVIDERS ")%s%s",
-                 access(in_sysfs("class", "infiniband_verbs", "").text, F_OK)
+                 access(fvi_sysfs_path("class", "infiniband_verbs", "").text, F_OK)
                      ? ", and run `modprobe ib_uverbs`"
                      : "",
                  access("/dev/infiniband", F_OK)
@@ -64,11 +68,11 @@ static void explain_kernel_device(char *reason)
 /* Returns how many devices the kernel has. */
 static int find_kernel_devices(fv_verbs_device **list, fvi_unlisted_found *found, void *state)
 {
-    DIR *folder = opendir(in_sysfs("class", "infiniband", "").text);
+    DIR *folder = opendir(fvi_sysfs_path("class", "infiniband", "").text);
     int count = 0, result = 0;
 
     if (!folder)
-        return nothing_unless_short();
+        return fvi_sysfs_missing();
     for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
         char reason[FV_REASON_MAX];
 
@@ -77,7 +81,7 @@ static int find_kernel_devices(fv_verbs_device **list, fvi_unlisted_found *found
         count++;
         if (is_listed(list, entry->d_name))
             continue;
-        explain_kernel_device(reason);
+        explain_kernel_device(entry->d_name, reason);
         result = found(state, entry->d_name, reason);
     }
     closedir(folder);
@@ -87,24 +91,20 @@ static int find_kernel_devices(fv_verbs_device **list, fvi_unlisted_found *found
 /* Returns 1, 0 or a failure. */
 static int is_infiniband_card(const char *address)
 {
-    FILE *file = fopen(in_sysfs("bus/pci/devices", address, "/class").text, "re");
-    char class[sizeof("0x0207")] = "";
+    char class[sizeof("0x0207")];
+    int result = fvi_sysfs_read(fvi_sysfs_path("bus/pci/devices", address, "/class").text, class,
+                                sizeof(class));
 
-    if (!file)
-        return nothing_unless_short();
-    bool known = fgets(class, sizeof(class), file);
-
-    fclose(file);
-    return known && (!strcmp(class, "0x0207") || !strcmp(class, "0x0c06"));
+    return result < 0 ? result : !strcmp(class, "0x0207") || !strcmp(class, "0x0c06");
 }
 
 static int find_cards_without_driver(fvi_unlisted_found *found, void *state)
 {
-    DIR *folder = opendir(in_sysfs("bus/pci", "devices", "").text);
+    DIR *folder = opendir(fvi_sysfs_path("bus/pci", "devices", "").text);
     int result = 0;
 
     if (!folder)
-        return nothing_unless_short();
+        return fvi_sysfs_missing();
     for (const struct dirent *entry; result == 0 && (entry = readdir(folder));)
         if ((result = is_infiniband_card(entry->d_name)) > 0)
             result = found(state, entry->d_name,

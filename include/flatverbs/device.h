@@ -37,6 +37,8 @@ typedef struct fv_device_options {
     const char *gid;        /* an index, network device or subnet; default FLATVERBS_GID, or best */
     uint32_t traffic_class; /* default FLATVERBS_TRAFFIC_CLASS, or 0 */
     uint32_t service_level; /* default FLATVERBS_SERVICE_LEVEL, or 0 */
+    uint32_t pkey;          /* a partition's key; default FLATVERBS_PKEY, or the port's first */
+    uint32_t reserved;      /* zero */
 } fv_device_options;
 
 /* fv_device_info.features */

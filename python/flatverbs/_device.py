@@ -21,6 +21,7 @@ from ._memory import Pin, pin_memory, words_of
 from ._native import ffi, lib
 from ._options import ConnectionOptions, Settings
 from ._region import Region, RegionSlice, make_region, unpin_all
+from ._survey import device_options
 from ._waiting import Deadline, call_aside, is_numeric, unresolved
 
 if TYPE_CHECKING:
@@ -67,19 +68,17 @@ def open(
     gid: int | str | None = None,
     traffic_class: int | None = None,
     service_level: int | None = None,
+    pkey: int | None = None,
 ) -> Device:
     """Opens the best active port among those that `name` lists, as in `"mlx5_0:1,mlx5_1"`.
 
     With no name it takes `FLATVERBS_DEVICE`, else any hardware port, else `soft0` if the machine
-    has no RDMA hardware at all. `gid` is an index, a network device or a subnet.
+    has no RDMA hardware at all. `gid` is an index, a network device or a subnet. `pkey` is the key
+    of an InfiniBand partition.
     """
-    options = sized("fv_device_options")
-    options.gid = gid_text = c_string("gid", None if gid is None else str(gid))
-    for field, value in (("traffic_class", traffic_class), ("service_level", service_level)):
-        if value is not None:
-            setattr(options, field, unsigned(field, value, 8) or lib.FV_OPTION_ZERO)
+    options, texts = device_options(gid, pkey, traffic_class, service_level)
     create = partial(lib.fv_device_open, c_string("name", name), options)
-    claim = Claim("fv_device", lib.fv_device_release, gid_text)
+    claim = Claim("fv_device", lib.fv_device_release, texts)
     handle = claim.acquire(lambda out: check(create(out)))
     devices[int(ffi.cast("uintptr_t", handle))] = handle
     watch_child_exit()

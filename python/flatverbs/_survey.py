@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from ._arguments import c_string, sized
+from ._arguments import c_string, sized, unsigned
 from ._endpoint import Gid, gid_of
 from ._enums import Link
 from ._errors import check, text_of
@@ -104,16 +104,37 @@ def _port(survey: Any, place: int) -> Port:
     )
 
 
-def devices(name: str | None = None, *, gid: int | str | None = None) -> list[Port]:
+def device_options(
+    gid: int | str | None,
+    pkey: int | None,
+    traffic_class: int | None = None,
+    service_level: int | None = None,
+) -> tuple[Any, object]:
+    """Returns an `fv_device_options`, and what must live while C reads it."""
+    options = sized("fv_device_options")
+    options.gid = texts = c_string("gid", None if gid is None else str(gid))
+    for field, value, bits in (
+        ("pkey", pkey, 16),
+        ("traffic_class", traffic_class, 8),
+        ("service_level", service_level, 8),
+    ):
+        if value is not None:
+            setattr(options, field, unsigned(field, value, bits) or lib.FV_OPTION_ZERO)
+    return options, texts
+
+
+def devices(
+    name: str | None = None, *, gid: int | str | None = None, pkey: int | None = None
+) -> list[Port]:
     """Lists every port, `soft0`'s last, and marks what `open` would choose with these arguments.
 
     If `open` would fail, none is marked, and each `reason` says what stands in the way.
     """
-    options, out = sized("fv_device_options"), ffi.new("fv_survey **")
-    options.gid = gid_text = c_string("gid", None if gid is None else str(gid))
+    options, texts = device_options(gid, pkey)
+    out = ffi.new("fv_survey **")
     try:
         count = check(lib.fv_survey_create(c_string("name", name), options, out))
-        del gid_text  # C has read it
+        del texts  # C has read them
         return [_port(out[0], place) for place in range(count)]
     finally:
         lib.fv_survey_release(out[0])

@@ -3332,10 +3332,12 @@ pub struct fv_device_options {
     pub gid: *const ::core::ffi::c_char,
     pub traffic_class: u32,
     pub service_level: u32,
+    pub pkey: u32,
+    pub reserved: u32,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of fv_device_options"][::core::mem::size_of::<fv_device_options>() - 24usize];
+    ["Size of fv_device_options"][::core::mem::size_of::<fv_device_options>() - 32usize];
     ["Alignment of fv_device_options"][::core::mem::align_of::<fv_device_options>() - 8usize];
     ["Offset of field: fv_device_options::size"]
         [::core::mem::offset_of!(fv_device_options, size) - 0usize];
@@ -3345,6 +3347,10 @@ const _: () = {
         [::core::mem::offset_of!(fv_device_options, traffic_class) - 16usize];
     ["Offset of field: fv_device_options::service_level"]
         [::core::mem::offset_of!(fv_device_options, service_level) - 20usize];
+    ["Offset of field: fv_device_options::pkey"]
+        [::core::mem::offset_of!(fv_device_options, pkey) - 24usize];
+    ["Offset of field: fv_device_options::reserved"]
+        [::core::mem::offset_of!(fv_device_options, reserved) - 28usize];
 };
 impl Default for fv_device_options {
     fn default() -> Self {

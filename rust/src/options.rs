@@ -45,6 +45,7 @@ pub struct DeviceOptions {
 struct DeviceNumbers {
     traffic_class: u32,
     service_level: u32,
+    pkey: u32,
 }
 
 impl DeviceOptions {
@@ -64,6 +65,8 @@ impl DeviceOptions {
         traffic_class(u8) => traffic_class = number;
         /// The packets' service level. Default: `FLATVERBS_SERVICE_LEVEL`, or 0.
         service_level(u8) => service_level = number;
+        /// The key of an InfiniBand partition. Default: `FLATVERBS_PKEY`, or the port's first.
+        pkey(u16) => pkey = number;
     }
 
     /// Calls a function of the library's that takes a device's name and its options.
@@ -83,6 +86,8 @@ impl DeviceOptions {
             gid: gid.as_ref().map_or(ptr::null(), |gid| gid.as_ptr()),
             traffic_class: self.raw.traffic_class,
             service_level: self.raw.service_level,
+            pkey: self.raw.pkey,
+            reserved: 0,
         };
         call(name.as_ptr(), &options)
     }

@@ -225,4 +225,7 @@ fn the_safe_crate_passes_on_its_device_options() {
         .unwrap();
     connection.connect(&connection.endpoint().unwrap()).unwrap();
     recorded("modify_qp ah_attr.grh.sgid_index=0 ah_attr.grh.traffic_class=106 ah_attr.sl=3");
+
+    let error = Device::open_with("rec0", &options.pkey(0x8042)).unwrap_err();
+    assert!(error.to_string().contains("not in the partition 0x8042"));
 }

@@ -1,5 +1,5 @@
 include(../recording/use.cmake)
-foreach(name port_choice port_path)
+foreach(name port_choice port_path port_partition)
     fv_add_test(${name} host test_${name}.c machine.c)
     fv_use_recording(${name})
 endforeach()

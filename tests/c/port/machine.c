@@ -24,7 +24,8 @@ char *if_indextoname(unsigned index, char name[IF_NAMESIZE])
 int machine_setup(void **state)
 {
     static const char *const variables[] = {"FLATVERBS_DEVICE", "FLATVERBS_GID",
-                                            "FLATVERBS_TRAFFIC_CLASS", "FLATVERBS_SERVICE_LEVEL"};
+                                            "FLATVERBS_TRAFFIC_CLASS", "FLATVERBS_SERVICE_LEVEL",
+                                            "FLATVERBS_PKEY"};
     const char *temporary = getenv("TMPDIR");
 
     (void)state;

@@ -42,8 +42,8 @@ static void assert_refuses(const char *name, const char *gid, int errnum, const 
     fvi_port port;
 
     assert_fails(machine_open(name, gid, &port), errnum, words);
-    int result =
-        fv_survey_create(name, &(fv_device_options){sizeof(fv_device_options), gid, 0, 0}, &survey);
+    int result = fv_survey_create(
+        name, &(fv_device_options){.size = sizeof(fv_device_options), .gid = gid}, &survey);
 
     assert_fails(result < 0 ? result : fv_survey_choice(survey), errnum, words);
     fv_survey_release(survey);
@@ -137,7 +137,8 @@ static void settings_that_make_no_sense_are_refused_by_name(void **state)
                                        "::1/",
                                        "eth0,eth1",
                                        "a_name_longer_than_any_netdev"};
-    static const char *const names[] = {"r:0", "r:256", "r:x", "r:", ":1", "r,^s", "r s", "^", ","};
+    static const char *const names[] = {"r:0", "r:256", "r:x", "r:1:x", "r:1:0:x", "r:1:0:0:0",
+                                        ":1",  "r,^s",  "r s", "^",     ","};
 
     (void)state;
     machine_has("device r;" ROCE);
@@ -158,6 +159,12 @@ static void device_lists_are_read_as_nccl_users_write_them(void **state)
         {"mlx5_9,mlx5_10:1,", "mlx5_10:1"},
         {"mlx5", "mlx5_0:1"},
         {"=mlx5_2", "mlx5_2:1"},
+        {"mlx5_2:", "mlx5_2:1"},
+        {"mlx5_0:2:0", "mlx5_0:2"},
+        {"=mlx5_0:2:0:1,mlx5_2:1:1:1", "mlx5_0:2"},
+        {"=mlx5_10::0:0,mlx5_2::0:1", "mlx5_10:1"},
+        {"mlx5_2:-1:-1:3", "mlx5_2:1"},
+        {"^mlx5_0::1", "mlx5_2:1"},
         {"^mlx5_0", "mlx5_2:1"},
         {"^mlx5_0:1", "mlx5_0:2"},
         {"^=mlx5_0,mlx5_2", "mlx5_10:1"},
@@ -264,6 +271,10 @@ static void hardware_that_libibverbs_does_not_list_is_an_error(void **state)
     machine_sysfs_has("class/infiniband/mlx5_0/node_type", "1: CA\n");
     assert_refuses(NULL, NULL, ENODEV, "mlx5_0 is known to the kernel");
     assert_refuses("mlx5_0:1", NULL, ENODEV, "ibverbs-providers");
+    machine_sysfs_has("class/infiniband_verbs/uverbs998/ibdev", "mlx5_01\n");
+    machine_sysfs_has("class/infiniband_verbs/uverbs999/ibdev", "mlx5_0\n");
+    assert_refuses("mlx5_0", NULL, ENODEV, "its node /dev/infiniband/uverbs999 is missing");
+    assert_null(strstr(fv_last_error(), "provider"));
     machine_has("device r;" ROCE);
     assert_chooses(NULL, "r:1");
 }

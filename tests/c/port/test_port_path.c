@@ -118,7 +118,8 @@ static void traffic_class_and_service_level_reach_the_path(void **state)
     assert_int_equal(path.grh.traffic_class, 106);
     assert_int_equal(path.sl, 3);
 
-    assert_ok(fvi_port_open(NULL, &(fv_device_options){0, NULL, FV_OPTION_ZERO, 15}, &port));
+    assert_ok(fvi_port_open(
+        NULL, &(fv_device_options){.traffic_class = FV_OPTION_ZERO, .service_level = 15}, &port));
     fvi_port_close(&port);
     assert_int_equal(port.traffic_class, 0);
     assert_int_equal(port.service_level, 15);

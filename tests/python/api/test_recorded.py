@@ -116,3 +116,14 @@ def test_a_transfer_one_byte_over_the_ports_limit_is_split(record):
     output, calls = record(source, config)
     starts = [int(call["wr.rdma.remote_addr"]) - int(output) for call in calls("post_send")]
     assert starts == [0, 65536]
+
+
+def test_a_partitions_key_reaches_the_queue_pair(record):
+    source = """
+        fv.open("rec0", pkey=0x42).connection()
+        print([port.usable for port in fv.devices(pkey=0x8042)])
+    """
+    config = "port link=infiniband lid=7; gid 0 fe80::7 ib; pkeys 0x7fff 0x8042"
+    output, calls = record(source, config)
+    assert [call["pkey_index"] for call in calls("modify_qp")][:1] == ["1"]
+    assert output.strip() == "[True, False]"
