@@ -45,7 +45,7 @@ class Resource(ABC):
         )
 
 
-def is_ordinary_end(kind: type[BaseException] | None) -> bool:
+def _is_ordinary_end(kind: type[BaseException] | None) -> bool:
     """Tells whether code that ended with this exception, if any, has done what it meant to."""
     return kind is None or issubclass(kind, SystemExit)
 
@@ -88,13 +88,13 @@ class Draining(Resource):
             self.abort()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if is_ordinary_end(kind):
+        if _is_ordinary_end(kind):
             self.close()
         else:
             self.abort()
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if is_ordinary_end(kind):
+        if _is_ordinary_end(kind):
             await self.close_async()
         else:
             self.abort()

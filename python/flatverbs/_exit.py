@@ -2,7 +2,7 @@
 
 Exiting takes two steps. The first waits for posted work and refuses nothing, because daemon threads
 and other `atexit` functions still run. The second shuts the devices down, which tells the peers
-that this side has ended in order. It is left out after an uncaught exception.
+that this side has ended in order. It is left out if the process has failed.
 """
 
 from __future__ import annotations
@@ -15,10 +15,11 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from types import FrameType
 from typing import Any
 
 from ._arguments import nanoseconds
-from ._closing import CLOSE_TIMEOUT, is_ordinary_end
+from ._closing import CLOSE_TIMEOUT
 from ._enums import ConnectionState
 from ._errors import Closed, Error, WrongProcess, check, failure
 from ._fast import roots, shut_down_last
@@ -32,10 +33,18 @@ class _Process:
     """What a forked child starts afresh."""
 
     def __init__(self) -> None:
-        self.has_failed = False
+        self.raised = False
         self.has_exit_hook = False
+        self.bootstrap: FrameType | None = None
+        """In a child of `multiprocessing`, the frame that catches what the target raises."""
         self.closers: set[_thread.LockType] = set()
         """A lock for each dropped owner of unfinished work, which is held until that is closed."""
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is ending by an uncaught exception or, as a child, with a status above 0."""
+        # In Python 3.13, a child's exception is gone before any hook runs.
+        return self.raised or bool(self.bootstrap and self.bootstrap.f_locals.get("exitcode"))
 
 
 _process = _Process()
@@ -75,9 +84,10 @@ class WorkClaim(Claim):
         raise NotImplementedError
 
     def _drop(self) -> None:
-        if _process.has_failed:
-            return
         if self._closer is None:
+            if _process.has_failed:  # so the work is left to the exit, which says no goodbye
+                roots.add(self.watch(self.out[0]))
+                return
             result = self.shutdown(self.out[0], 0)
             if result < 0:
                 self._drop_unfinished(result)
@@ -140,7 +150,7 @@ def _finish_work(deadline: Deadline) -> None:
 
 @atexit.register
 def _on_exit() -> None:
-    _process.has_failed |= hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    _process.raised |= hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     deadline = Deadline(CLOSE_TIMEOUT)
     _finish_work(deadline)
     if not _process.has_failed and (handles := devices.values()):
@@ -161,7 +171,8 @@ def _on_child_exit() -> None:
             for device in devices.values():
                 _finish(partial(lib.fv_device_shutdown, device), deadline.left(), "at exit")
 
-    _process.has_failed |= not is_ordinary_end(sys.exc_info()[0])
+    error = sys.exc_info()[1]
+    _process.raised |= bool(error.code) if isinstance(error, SystemExit) else error is not None
     ending = threading.current_thread(), threading.main_thread()
     others = [each for each in threading.enumerate() if not each.daemon and each not in ending]
     if others:  # they may still post, and the child waits for them only after this returns
@@ -174,7 +185,12 @@ def watch_child_exit() -> None:
     """Covers a child of `multiprocessing`, which leaves by `os._exit` and so skips `atexit`."""
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process() and not _process.has_exit_hook:
+        import threading
         from multiprocessing.util import Finalize
 
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        while frame and frame.f_code.co_name != "_bootstrap":
+            frame = frame.f_back
+        _process.bootstrap = frame
         Finalize(None, _on_child_exit, exitpriority=-100)
         _process.has_exit_hook = True

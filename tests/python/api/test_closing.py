@@ -58,6 +58,7 @@ ORDINARY_ENDS = {
 CRASHES = {
     "program": "conn = post(); raise KeyError",
     "child": "def main(): conn = post(); raise KeyError\nin_child(main)",
+    "child's status": "def main(): conn = post(); sys.exit('KeyError')\nin_child(main)",
 }
 
 
@@ -96,7 +97,7 @@ def test_an_ordinary_end_finishes_the_work_and_is_clean(dev, end):
 
 @pytest.mark.host
 @pytest.mark.parametrize("end", CRASHES)
-def test_an_uncaught_exception_finishes_the_work_but_is_not_clean(dev, end):
+def test_a_process_that_fails_finishes_the_work_but_is_not_clean(dev, end):
     assert run_sender(dev, CRASHES[end], receiver_of_all(clean=False)).endswith("KeyError\n")
 
 
