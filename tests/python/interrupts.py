@@ -1,5 +1,6 @@
 """Raises KeyboardInterrupt at each place in the package where a signal's handler can."""
 
+import gc
 import itertools
 import sys
 
@@ -16,6 +17,7 @@ def _is_interrupted(step, action):
             raise KeyboardInterrupt
 
     before = sys.getprofile()
+    gc.disable()  # other packages' finalizers and callbacks would swallow the exception
     try:
         sys.setprofile(profile)
         action()
@@ -24,6 +26,7 @@ def _is_interrupted(step, action):
         caught.append(True)
     finally:
         sys.setprofile(before)
+        gc.enable()
     assert bool(raised) == bool(caught), f"Ctrl-C was swallowed in {raised}"
     return raised[0] if raised else None
 
