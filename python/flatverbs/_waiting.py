@@ -180,7 +180,7 @@ def _give_way() -> Generator[None, None, None]:
 class Descriptor:
     """The descriptor of a connection, group or listener, and the event loops that watch it."""
 
-    __slots__ = ("_arm", "_changed", "_fileno", "_handle", "rank", "watchers")
+    __slots__ = ("_arm", "_changed", "_fileno", "_giving_way", "_handle", "rank", "watchers")
 
     def __init__(
         self,
@@ -193,6 +193,7 @@ class Descriptor:
         self._fileno = fileno
         self._arm = arm
         self._changed = changed
+        self._giving_way = 0
         self.rank: int | None = None
         """The member of a group whose changes end the waits that go through this; else any do."""
         self.watchers: dict[object, Watcher] = {}
@@ -226,9 +227,14 @@ class Descriptor:
         Waits in one `line` can only end in order of `place`, and then of arrival.
         """
         limit = None if timeout is None else nanoseconds("timeout", timeout) / 1e9
-        # Before the attempt, so that a task which is cancelled here has taken nothing.
-        if not next(_awaits):
-            await _give_way()
+        # Before the attempt, so that a task which is cancelled here has taken nothing. Those who
+        # come meanwhile give way too, and so keep their order.
+        if not next(_awaits) or self._giving_way:
+            self._giving_way += 1
+            try:
+                await _give_way()
+            finally:
+                self._giving_way -= 1
         if (result := attempt(0)) not in UNFINISHED:
             return result
         from ._aio import wait

@@ -257,6 +257,20 @@ async def test_awaits_that_are_ready_at_once_give_other_tasks_turns(dev, wait):
     assert max(b - a for a, b in itertools.pairwise([*turns, done])) <= AWAITS_PER_TURN
 
 
+@pytest.mark.parametrize("waiting", [False, True])
+@on_a_loop
+async def test_giving_other_tasks_a_turn_keeps_the_order_of_receives(dev, waiting):
+    left, right = connected_pair(dev)
+    numbers = range(3 * AWAITS_PER_TURN)
+    receives = asyncio.gather(*(right.recv_async() for _ in numbers))
+    if not waiting:
+        await asleep(receives)
+    for number in numbers:
+        left.send(b"", imm=number)
+    left.drain(PATIENCE)
+    assert [message.imm for message in await receives] == list(numbers)
+
+
 @pytest.mark.host
 @pytest.mark.parametrize("size", [10, 1000])
 @on_a_loop
