@@ -1,6 +1,6 @@
 /* Times soft0 between two pinned processes, through level 2 with its default options.
  *
- *   bench_soft latency|rate|bandwidth SIZE COUNT CPU CPU
+ *   bench_soft latency|rate|bandwidth|messenger SIZE COUNT CPU CPU
  *
  * It prints nanoseconds for one operation, the mean of COUNT after a tenth as many to warm up. All
  * data is in memory from malloc(), and the receiver checks what came. */
@@ -28,6 +28,7 @@ enum {
 
 typedef struct side {
     fv_connection *connection;
+    fv_messenger *messenger; /* made at its first use */
     fv_region *source;
     fv_remote_region target; /* the peer's `in` */
     unsigned char *out, *in;
@@ -125,6 +126,37 @@ static void be_written_to(side *self, uint64_t count)
     (void)self, (void)count;
 }
 
+static fv_messenger *messenger_of(side *self)
+{
+    if (!self->messenger)
+        check(fv_messenger_create(self->connection, NULL, &self->messenger));
+    return self->messenger;
+}
+
+static void take_from(fv_messenger *messenger, side *self)
+{
+    size_t length;
+
+    check(fv_messenger_recv_into(messenger, self->in, self->size, &length, PATIENCE));
+    require(length == self->size, "a message was cut short");
+}
+
+static void ping_by_messenger(side *self, uint64_t count)
+{
+    for (fv_messenger *messenger = messenger_of(self); count--;) {
+        check(fv_messenger_send(messenger, self->out, self->size, PATIENCE));
+        take_from(messenger, self);
+    }
+}
+
+static void pong_by_messenger(side *self, uint64_t count)
+{
+    for (fv_messenger *messenger = messenger_of(self); count--;) {
+        take_from(messenger, self);
+        check(fv_messenger_send(messenger, self->out, self->size, PATIENCE));
+    }
+}
+
 static const struct kind {
     const char *name;
     void (*lead)(side *self, uint64_t count), (*follow)(side *self, uint64_t count);
@@ -133,6 +165,7 @@ static const struct kind {
     {"latency", ping, pong, 2},
     {"rate", send_stream, receive_stream, 1},
     {"bandwidth", write_stream, be_written_to, 1},
+    {"messenger", ping_by_messenger, pong_by_messenger, 2},
 };
 
 static void exchange(int socket, void *data, size_t size)
@@ -204,7 +237,7 @@ static double lead(const struct kind *kind, int socket, size_t size, uint64_t co
     return taken / (double)count / kind->legs;
 }
 
-static const char usage[] = "usage: bench_soft latency|rate|bandwidth SIZE COUNT CPU CPU";
+static const char usage[] = "usage: bench_soft latency|rate|bandwidth|messenger SIZE COUNT CPU CPU";
 
 static uint64_t number(const char *text, uint64_t least, uint64_t most)
 {

@@ -13,10 +13,11 @@
 /* What peers exchange. */
 #include <flatverbs/endpoint.h>
 
-/* Level 2: devices, regions, connections and groups. */
+/* Level 2: devices, regions, connections, groups and messengers. */
 #include <flatverbs/connection.h>
 #include <flatverbs/device.h>
 #include <flatverbs/group.h>
+#include <flatverbs/messenger.h>
 #include <flatverbs/survey.h>
 
 /* Controls of the embedded device, for tests. */

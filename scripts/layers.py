@@ -17,6 +17,7 @@ from pathlib import Path
 
 # From the top. A folder may use itself and those after it.
 LAYERS = [
+    "messenger",
     "group",
     "setup",
     "connection",

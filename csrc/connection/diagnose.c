@@ -146,10 +146,12 @@ static const char *cause_of_incoming(uint32_t status)
 
 int fvi_describe_too_long(const fv_connection *connection, uint64_t length, fvi_error *error)
 {
-    return fvi_error_set(error, EMSGSIZE,
-                         "cannot send %" PRIu64 " bytes to %s: the message is too long for "
-                         "max_message, %u; raise that on both sides, or write the data instead",
-                         length, connection->peer.name, connection->max_message);
+    return fvi_error_set(
+        error, EMSGSIZE,
+        "cannot send %" PRIu64 " bytes to %s: the message is too long for "
+        "max_message, %u; raise that on both sides, write the data instead, or use "
+        "a messenger (Messenger, fv_messenger_create), which takes any size",
+        length, connection->peer.name, connection->max_message);
 }
 
 int fvi_describe_lost_peer(const fv_connection *connection, uint64_t confirmed, fvi_error *error)

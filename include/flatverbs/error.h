@@ -13,8 +13,8 @@
  *   EBADF       the object is closed              ECHILD      the object is the parent process's
  *   ENOTCONN    not connected yet                 EISCONN     connected already
  *   ECONNRESET  the peer closed or died           EIO         the device failed a request
- *   ENETUNREACH this port cannot reach that peer  EPROTO      the peer broke the set-up protocol
- *   ENOBUFS     the backlog is at its hard limit
+ *   ENETUNREACH this port cannot reach that peer  EPROTO      the peer broke the protocol
+ *   ENOBUFS     the backlog is at its hard limit  ECANCELED   the work was cancelled
  *
  * Setting up a connection can also fail with the errno of a socket call, such as ECONNREFUSED. */
 #ifndef FLATVERBS_ERROR_H

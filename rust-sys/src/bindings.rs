@@ -510,6 +510,8 @@ pub const FV_PEER_MAX: u32 = 128;
 pub const FV_GROUP_ADDRESS_SIZE: u32 = 64;
 pub const FV_GROUP_SIZE_MAX: u32 = 1048576;
 pub const FV_GROUP_PRIVATE_RECVS: u32 = 1;
+pub const FV_PARTS_MAX: u32 = 1048576;
+pub const FV_RECV_MULTIPART: u32 = 1;
 pub const FV_REASON_MAX: u32 = 512;
 pub const FV_NETDEV_MAX: u32 = 16;
 #[repr(C)]
@@ -3686,6 +3688,77 @@ const _: () = {
 };
 #[repr(C)]
 #[derive(Debug)]
+pub struct fv_messenger {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Debug)]
+pub struct fv_transfer {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone, Debug)]
+pub struct fv_messenger_options {
+    pub size: usize,
+    pub max_size: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_messenger_options"][::core::mem::size_of::<fv_messenger_options>() - 16usize];
+    ["Alignment of fv_messenger_options"][::core::mem::align_of::<fv_messenger_options>() - 8usize];
+    ["Offset of field: fv_messenger_options::size"]
+        [::core::mem::offset_of!(fv_messenger_options, size) - 0usize];
+    ["Offset of field: fv_messenger_options::max_size"]
+        [::core::mem::offset_of!(fv_messenger_options, max_size) - 8usize];
+};
+#[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_part {
+    pub data: *mut ::core::ffi::c_void,
+    pub length: usize,
+    pub region: *mut fv_region,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_part"][::core::mem::size_of::<fv_part>() - 24usize];
+    ["Alignment of fv_part"][::core::mem::align_of::<fv_part>() - 8usize];
+    ["Offset of field: fv_part::data"][::core::mem::offset_of!(fv_part, data) - 0usize];
+    ["Offset of field: fv_part::length"][::core::mem::offset_of!(fv_part, length) - 8usize];
+    ["Offset of field: fv_part::region"][::core::mem::offset_of!(fv_part, region) - 16usize];
+};
+impl Default for fv_part {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_multipart {
+    pub count: usize,
+    pub parts: *mut fv_part,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_multipart"][::core::mem::size_of::<fv_multipart>() - 16usize];
+    ["Alignment of fv_multipart"][::core::mem::align_of::<fv_multipart>() - 8usize];
+    ["Offset of field: fv_multipart::count"][::core::mem::offset_of!(fv_multipart, count) - 0usize];
+    ["Offset of field: fv_multipart::parts"][::core::mem::offset_of!(fv_multipart, parts) - 8usize];
+};
+impl Default for fv_multipart {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug)]
 pub struct fv_survey {
     _unused: [u8; 0],
 }
@@ -4826,6 +4899,66 @@ unsafe extern "C" {
     pub fn fv_group_close(group: *mut fv_group, timeout_ns: i64) -> ::core::ffi::c_int;
     pub fn fv_group_abort(group: *mut fv_group);
     pub fn fv_group_release(group: *mut fv_group);
+    pub fn fv_multipart_free(message: *mut fv_multipart);
+    pub fn fv_messenger_create(
+        connection: *mut fv_connection,
+        options: *const fv_messenger_options,
+        messenger: *mut *mut fv_messenger,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_send(
+        messenger: *mut fv_messenger,
+        data: *const ::core::ffi::c_void,
+        length: usize,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_send_multipart(
+        messenger: *mut fv_messenger,
+        parts: *const fv_part,
+        count: usize,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_recv_into(
+        messenger: *mut fv_messenger,
+        data: *mut ::core::ffi::c_void,
+        capacity: usize,
+        length: *mut usize,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_recv(
+        messenger: *mut fv_messenger,
+        flags: u32,
+        message: *mut *mut fv_multipart,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_start_send(
+        messenger: *mut fv_messenger,
+        parts: *const fv_part,
+        count: usize,
+        transfer: *mut *mut fv_transfer,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_start_recv_into(
+        messenger: *mut fv_messenger,
+        data: *mut ::core::ffi::c_void,
+        capacity: usize,
+        transfer: *mut *mut fv_transfer,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_start_recv(
+        messenger: *mut fv_messenger,
+        flags: u32,
+        transfer: *mut *mut fv_transfer,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_transfer_wait(transfer: *mut fv_transfer, timeout_ns: i64) -> ::core::ffi::c_int;
+    pub fn fv_transfer_length(transfer: *const fv_transfer) -> usize;
+    pub fn fv_transfer_message(transfer: *const fv_transfer) -> *const fv_multipart;
+    pub fn fv_transfer_cancel(transfer: *mut fv_transfer);
+    pub fn fv_transfer_finish(transfer: *mut fv_transfer) -> *mut fv_multipart;
+    pub fn fv_messenger_peer_end(messenger: *mut fv_messenger) -> u32;
+    pub fn fv_messenger_shutdown(
+        messenger: *mut fv_messenger,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_messenger_abort(messenger: *mut fv_messenger);
+    pub fn fv_messenger_release(messenger: *mut fv_messenger);
     pub fn fv_survey_create(
         name: *const ::core::ffi::c_char,
         options: *const fv_device_options,

@@ -85,9 +85,29 @@ def texts():
     yield from ("mlx5_0:1,mlx5_1", "^=mlx5_2", "0x3", "-1", "bond0", "192.0.2.0/24", "fe80::/64")
 
 
+def messenger_frames():
+    def framed(kind, layout="", *fields):
+        payload = struct.pack(f">BBH{layout}", kind, 0, 0, *fields)
+        return bytes([len(payload)]) + payload
+
+    hello = b"\x10FVM\x01" + struct.pack(">IQ", 16, 1 << 32)
+    table = struct.pack(">QQ", 3, 1) + b"abc".ljust(16, b"\0") + b"d"
+    conversations = [
+        [framed(1, "5s", b"hello"), framed(7, "Q", 0), framed(8)],
+        [framed(2, "IQ2s", 1, 4, b"ab"), framed(3, "2s", b"cd"), framed(2, "IQ", 1, 9), framed(6)],
+        [framed(2, "IQ33s", 2, 33, table)],
+        [framed(2, "IQ", 1, 300_000), framed(3, "64s", b""), framed(5, "I", 299_936)],
+        [framed(2, "IQ", 1, 5 << 20), *[framed(5, "I", 1 << 20)] * 5],
+        [framed(4, "IIIQ", 1, 100, 0, 0), framed(4, "IIIQ", 1, 70_000, 7, 4096)],
+    ]
+    for frames in conversations:
+        yield from (bytes([role, 2]) + hello + b"".join(frames) for role in range(4))
+
+
 SEEDS = {
     "frames": frames(),
     "handshake": handshakes(),
+    "messenger": messenger_frames(),
     "soft_notes": soft_notes(),
     "soft_replies": soft_replies(),
     "soft_requests": soft_requests(),

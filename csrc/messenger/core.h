@@ -1,0 +1,32 @@
+/* What a messenger needs of its connection beyond the public API. None of these needs a lock. */
+#ifndef FVI_MESSENGER_CORE_H
+#define FVI_MESSENGER_CORE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include <flatverbs/connection.h>
+
+#include "base/error.h"
+
+/* What wakes a messenger's waiters, beside frames. They read it without the messenger's lock. */
+typedef struct fvi_wakeups {
+    _Atomic uint64_t ticket; /* when it finishes; or 0 */
+    atomic_uint changes;     /* counts fvi_core_announce() */
+} fvi_wakeups;
+
+fv_device *fvi_core_device(const fv_connection *connection);
+
+/* Waits for the ticket, for `changes` to differ from `seen`, or, with `reads`, until a receive
+ * would not block. Returns how many receives would not; or -EINTR, or -ETIMEDOUT with no message.
+ */
+int fvi_core_wait(fv_connection *connection, const fvi_wakeups *wakeups, unsigned seen, bool reads,
+                  int64_t timeout_ns);
+
+/* Wakes the threads, event loops and poller that wait on the connection. */
+void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups);
+
+/* Ends the connection with `error`. On return the device is done with all memory. */
+void fvi_core_fail(fv_connection *connection, const fvi_error *error);
+
+#endif
