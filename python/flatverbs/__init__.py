@@ -41,6 +41,7 @@ from ._group import Group
 from ._info import ConnectionInfo, DeviceInfo, GroupInfo
 from ._listener import Listener
 from ._message import Message
+from ._messenger import Messenger
 from ._operation import Operation
 from ._options import ConnectionOptions
 from ._paths import get_include, get_library_dir
@@ -77,6 +78,7 @@ __all__ = [
     "Message",
     "MessageKind",
     "MessageTooLong",
+    "Messenger",
     "NoDevice",
     "NotConnected",
     "Operation",

@@ -46,7 +46,10 @@ class AccessDenied(Error, PermissionError):
 
 
 class MessageTooLong(Error, ValueError):
-    """A message is longer than the connection carries, or than its buffer holds."""
+    """A message is longer than the connection carries, or than its buffer holds.
+
+    A `Messenger` carries messages of any size.
+    """
 
     errno = codes.EMSGSIZE
 
@@ -157,7 +160,7 @@ class Unreachable(Error, ConnectionError):
 
 
 class ProtocolError(Error, ConnectionError):
-    """The peer broke the set-up protocol."""
+    """The peer broke the set-up protocol, or a messenger's."""
 
     errno = codes.EPROTO
 

@@ -113,6 +113,35 @@ def _pin_dlpack(source: Any) -> Pin:
     return Pin(address, length, read_only, None, view.toreadonly() if read_only else view)
 
 
+def view_tensor(source: Any) -> memoryview:
+    """Returns the bytes of a tensor in the processor's memory, in the order of its rows.
+
+    Unlike pinning, it leaves the tensor as it was.
+    """
+    on_gpu = BadMemory("the processor cannot view a GPU's memory; register it, and write it")
+    if not hasattr(source, "__dlpack__"):
+        raise on_gpu
+    capsule = _export(detached(source) if is_torch_tensor(source) else source)
+    tensor, flags = _open(capsule)
+    if tensor.device_type not in _HOST_DEVICES:
+        raise on_gpu
+    shape = tensor.shape[: tensor.ndim] if tensor.ndim else []
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else None
+    count = _count_dense(shape, strides, 1)
+    if count and strides:
+        steps = [stride for stride, extent in zip(strides, shape, strict=True) if extent > 1]
+        if steps != sorted(steps, reverse=True):
+            raise BadMemory(
+                f"the tensor is transposed: it has shape {tuple(shape)} and strides "
+                f"{tuple(strides)}; use .contiguous()"
+            )
+    if count and not tensor.data:
+        raise BadMemory(f"the {type(source).__name__} has no memory of its own")
+    start = tie(ffi.cast("char *", tensor.data + tensor.byte_offset), capsule)
+    view = memoryview(ffi.buffer(start, (count * tensor.bits * tensor.lanes + 7) // 8))
+    return view.toreadonly() if flags & _READ_ONLY else view
+
+
 def _pin_cuda(source: Any) -> Pin:
     interface = source.__cuda_array_interface__
     if interface.get("mask") is not None:

@@ -10,6 +10,7 @@ from api_support import PATIENCE, pattern
 from child_python import run_python
 
 import flatverbs as fv
+from flatverbs.testing import connected_pair
 
 
 def wrapper():
@@ -151,3 +152,16 @@ def test_without_numpy_a_tensor_that_could_be_resized_is_refused():
             print(error)
     """
     assert "takes NumPy" in run_python(program)
+
+
+def test_a_messenger_moves_tensors_and_leaves_them_as_they_were(dev):
+    a, b = map(fv.Messenger, connected_pair(dev))
+    source = torch.arange(6, dtype=torch.bfloat16).requires_grad_()
+    target = torch.zeros(2, 3, dtype=torch.bfloat16)
+    a.send(source)
+    assert b.recv_into(target, 60) == 12
+    assert torch.equal(target.flatten(), source)
+    assert source.untyped_storage().resizable()
+    assert target.untyped_storage().resizable()
+    with pytest.raises(fv.BadMemory, match="transposed"):
+        a.send(target.T)
