@@ -43,6 +43,7 @@ struct fv_transfer {
 
 typedef struct fvi_stream {
     bool is_greeted, peer_left; /* its hello, and its goodbye */
+    bool is_being_read;         /* by a thread without the lock, which has `in` */
     uint32_t frame_max;
     uint16_t window, peers_window; /* frames that may be unread */
     uint16_t sent, acknowledged;   /* these four count frames, and wrap */

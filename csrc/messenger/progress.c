@@ -8,6 +8,9 @@
 /* A wait whose time is up still takes what is there, but a busy peer must not keep it. */
 #define LATE_ROUNDS 8
 
+/* How long one thread may keep the others from reading frames. */
+#define REPLY_NS (20 * FVI_MICROSECOND)
+
 static int read_goodbye(fv_messenger *self)
 {
     fvi_stream *stream = &self->stream;
@@ -22,10 +25,28 @@ static int read_goodbye(fv_messenger *self)
     return 0;
 }
 
-static int dispatch(fv_messenger *self, uint8_t kind, const uint8_t *payload, size_t size)
+static FVI_INLINE int read_header(fv_messenger *self, size_t size)
 {
-    if (FVI_LIKELY(kind == FVI_FRAME_WHOLE))
-        return fvi_receiver_read_whole(self, payload, size);
+    fvi_stream *stream = &self->stream;
+
+    if (FVI_UNLIKELY(size < FVI_HEADER_SIZE || stream->in[1]))
+        return fvi_stream_fail(self, EPROTO,
+                               "sent %s, which is no messenger's frame; once a connection has a "
+                               "messenger, send through that alone",
+                               fvi_quoted((char *)stream->in, FVI_MIN(size, 32)).text);
+
+    uint16_t read = (uint16_t)(stream->in[2] << 8 | stream->in[3]);
+
+    if (FVI_UNLIKELY((uint16_t)(stream->sent - read) >
+                     (uint16_t)(stream->sent - stream->acknowledged)))
+        return fvi_stream_fail(self, EPROTO, "claims to have read frames that were never sent");
+    stream->acknowledged = read;
+    return 0;
+}
+
+static FVI_NOINLINE int dispatch(fv_messenger *self, uint8_t kind, const uint8_t *payload,
+                                 size_t size)
+{
     if (kind == FVI_FRAME_DATA)
         return fvi_receiver_read_data(self, payload, size);
     if (kind == FVI_FRAME_BEGIN && size >= FVI_BEGIN_SIZE)
@@ -50,7 +71,7 @@ static FVI_COLD void note_no_frame(fv_messenger *self, int code)
 {
     fvi_stream *stream = &self->stream;
 
-    if (code == -ETIMEDOUT) /* another thread took it */
+    if (code == -ETIMEDOUT) /* another thread may have taken it */
         return;
     if (code == -EMSGSIZE || !code) {
         fvi_stream_end(self, EPROTO,
@@ -64,38 +85,64 @@ static FVI_COLD void note_no_frame(fv_messenger *self, int code)
         stream->send_error = stream->recv_error;
 }
 
-/* False if there will be no more for now. */
-static FVI_INLINE bool read_frame(fv_messenger *self)
+/* Takes in the result of a receive. False if there will be no more frames for now. */
+static FVI_INLINE bool take_frame(fv_messenger *self, int code, const fv_message *frame)
 {
     fvi_stream *stream = &self->stream;
-    fv_message frame;
-    int code = fv_connection_recv(self->connection, &frame, stream->in, stream->in_size, 0);
 
-    if (FVI_UNLIKELY(code || frame.has_imm)) {
+    if (FVI_UNLIKELY(code || frame->has_imm)) {
         note_no_frame(self, code);
         return false;
     }
     stream->read++;
     if (FVI_UNLIKELY(!stream->is_greeted))
-        return !fvi_stream_read_hello(self, frame.length);
-    return !fvi_stream_read_header(self, frame.length) &&
-           !dispatch(self, stream->in[0], stream->in + FVI_HEADER_SIZE,
-                     frame.length - FVI_HEADER_SIZE);
+        return !fvi_stream_read_hello(self, frame->length);
+    if (FVI_UNLIKELY(read_header(self, frame->length)))
+        return false;
+
+    const uint8_t *payload = stream->in + FVI_HEADER_SIZE;
+    size_t size = frame->length - FVI_HEADER_SIZE;
+
+    if (FVI_LIKELY(stream->in[0] == FVI_FRAME_WHOLE))
+        return !fvi_receiver_read_whole(self, payload, size);
+    return !dispatch(self, stream->in[0], payload, size);
 }
 
-void fvi_messenger_give_credit(fv_messenger *self)
+static bool read_frame(fv_messenger *self)
 {
     fvi_stream *stream = &self->stream;
-    fvi_receiver *receiver = &self->receiver;
-    bool owes_frames = (uint16_t)(stream->read - stream->read_reported) >= stream->window / 2;
-    bool owes_bytes = receiver->cost_freed - receiver->cost_reported >= FVI_UNREAD_MAX / 2;
+    fv_message frame;
 
-    /* The last frame must free some of the peer's, or both sides could be left with none. */
-    if (FVI_LIKELY(owes_frames ? fvi_frames_left(stream) <= 0
-                               : !owes_bytes || !fvi_can_post(stream)))
-        return;
-    receiver->cost_reported = receiver->cost_freed;
-    fvi_put_be(fvi_payload(stream), FVI_CREDIT_SIZE, receiver->cost_reported);
+    return !stream->is_being_read && !stream->recv_error.code &&
+           take_frame(self,
+                      fv_connection_recv(self->connection, &frame, stream->in, stream->in_size, 0),
+                      &frame);
+}
+
+int fvi_messenger_await_reply(fv_messenger *self, int64_t timeout_ns)
+{
+    const fv_transfer *caller = self->caller;
+    fvi_stream *stream = &self->stream;
+    fv_message frame;
+
+    stream->is_being_read = true;
+    fvi_messenger_unlock(self);
+    int code = fv_connection_recv(self->connection, &frame, stream->in, stream->in_size,
+                                  (int64_t)FVI_MIN((uint64_t)timeout_ns, (uint64_t)REPLY_NS));
+    fvi_messenger_lock(self, caller);
+
+    stream->is_being_read = false;
+    if (FVI_UNLIKELY(code == -EINTR))
+        return code;
+    if (FVI_LIKELY(!stream->recv_error.code))
+        take_frame(self, code, &frame);
+    return 0;
+}
+
+void fvi_messenger_post_credit(fv_messenger *self)
+{
+    self->receiver.cost_reported = self->receiver.cost_freed;
+    fvi_put_be(fvi_payload(&self->stream), FVI_CREDIT_SIZE, self->receiver.cost_reported);
     fvi_post_frame(self, FVI_FRAME_CREDIT, FVI_CREDIT_SIZE);
 }
 
@@ -131,7 +178,7 @@ static int await_frames(fv_messenger *self, fvi_condition *condition, int64_t ti
     int count = fvi_core_wait(self->connection, &self->wakeups, seen, reads, timeout_ns);
     fvi_messenger_lock(self, caller);
 
-    for (int left = count; left > 0 && !self->stream.recv_error.code; left--)
+    for (int left = count; left > 0; left--)
         if (!read_frame(self) || holds(self, condition))
             break;
     return FVI_MIN(count, 0);

@@ -51,7 +51,8 @@ static bool refuses(fv_transfer *receive, size_t parts, uint64_t length)
 }
 
 /* The receive to whose buffer an arriving message can go straight, or NULL. */
-static fv_transfer *find_target(const fvi_receiver *receiver, size_t parts, uint64_t length)
+static FVI_INLINE fv_transfer *find_target(const fvi_receiver *receiver, size_t parts,
+                                           uint64_t length)
 {
     fv_transfer *receive = next_receive(receiver);
 
@@ -60,12 +61,6 @@ static fv_transfer *find_target(const fvi_receiver *receiver, size_t parts, uint
         return NULL;
     receive->length = length;
     return receive;
-}
-
-static void free_credit(fvi_receiver *receiver, uint64_t length)
-{
-    receiver->cost_freed += fvi_message_cost(length);
-    receiver->long_count -= length > FVI_EAGER_MAX;
 }
 
 static fvi_stored *first_unread(const fvi_receiver *receiver)
@@ -80,7 +75,7 @@ void fvi_receiver_drop_unread(fv_messenger *self)
     FVI_LIST_FOR_EACH (node, &self->receiver.unread) {
         fvi_stored *stored = FVI_CONTAINER_OF(node, fvi_stored, node);
 
-        free_credit(&self->receiver, stored->length);
+        fvi_free_credit(&self->receiver, stored->length);
         fvi_stored_free(stored);
     }
     fvi_list_init(&self->receiver.unread);
@@ -112,17 +107,6 @@ static void serve_line(fv_messenger *self)
             return;
         }
     }
-}
-
-fv_multipart *fvi_receiver_consume(fv_transfer *receive)
-{
-    fvi_list_remove(&receive->node);
-    free_credit(&receive->messenger->receiver, receive->length);
-    if (!receive->has_buffer)
-        return &receive->stored->message;
-    if (receive->stored)
-        fvi_stored_free(receive->stored);
-    return NULL;
 }
 
 /* ---- The message that is arriving ---- */

@@ -21,8 +21,23 @@ void fvi_receiver_drop_unread(fv_messenger *self);
 /* Ends a receive as soon as the peer cannot write to its buffer, and keeps its message. */
 void fvi_receiver_cancel(fv_transfer *receive, fvi_refusal refusal);
 
+static inline void fvi_free_credit(fvi_receiver *receiver, uint64_t length)
+{
+    receiver->cost_freed += fvi_message_cost(length);
+    receiver->long_count -= length > FVI_EAGER_MAX;
+}
+
 /* Takes a receive that holds a message out of the line. Returns the message, if it has no buffer.
  */
-fv_multipart *fvi_receiver_consume(fv_transfer *receive);
+static inline fv_multipart *fvi_receiver_consume(fv_transfer *receive)
+{
+    fvi_list_remove(&receive->node);
+    fvi_free_credit(&receive->messenger->receiver, receive->length);
+    if (!receive->has_buffer)
+        return &receive->stored->message;
+    if (receive->stored)
+        fvi_stored_free(receive->stored);
+    return NULL;
+}
 
 #endif

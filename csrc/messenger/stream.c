@@ -93,22 +93,3 @@ int fvi_stream_read_hello(fv_messenger *self, size_t size)
     self->sender.peers_max_size = fvi_get_be(stream->in + 8, 8);
     return 0;
 }
-
-int fvi_stream_read_header(fv_messenger *self, size_t size)
-{
-    fvi_stream *stream = &self->stream;
-
-    if (FVI_UNLIKELY(size < FVI_HEADER_SIZE || stream->in[1]))
-        return fvi_stream_fail(self, EPROTO,
-                               "sent %s, which is no messenger's frame; once a connection has a "
-                               "messenger, send through that alone",
-                               fvi_quoted((char *)stream->in, FVI_MIN(size, 32)).text);
-
-    uint16_t read = (uint16_t)(stream->in[2] << 8 | stream->in[3]);
-
-    if (FVI_UNLIKELY((uint16_t)(stream->sent - read) >
-                     (uint16_t)(stream->sent - stream->acknowledged)))
-        return fvi_stream_fail(self, EPROTO, "claims to have read frames that were never sent");
-    stream->acknowledged = read;
-    return 0;
-}

@@ -3,6 +3,9 @@
 #ifndef FVI_MESSENGER_STREAM_H
 #define FVI_MESSENGER_STREAM_H
 
+#include <endian.h>
+#include <string.h>
+
 #include "messenger/messenger.h"
 
 /* Kept for the frames that must not wait: a credit, and a withdrawal or goodbye. */
@@ -11,9 +14,8 @@
 /* Allocates, and sends the hello. Reports through fv_last_error(). */
 int fvi_stream_open(fv_messenger *self);
 
-/* These two return 0, or fail the stream. */
+/* Returns 0, or fails the stream. */
 int fvi_stream_read_hello(fv_messenger *self, size_t size);
-int fvi_stream_read_header(fv_messenger *self, size_t size);
 
 FVI_COLD FVI_PRINTF(3, 4) void fvi_stream_end(fv_messenger *self, int errnum, const char *format,
                                               ...);
@@ -59,11 +61,9 @@ static inline bool fvi_stream_note(fvi_stream *stream, int64_t ticket)
 static inline bool fvi_post_frame(fv_messenger *self, enum fvi_frame_kind kind, size_t size)
 {
     fvi_stream *stream = &self->stream;
+    uint32_t header = htobe32((uint32_t)kind << 24 | stream->read);
 
-    stream->out[0] = kind;
-    stream->out[1] = 0;
-    stream->out[2] = (uint8_t)(stream->read >> 8);
-    stream->out[3] = (uint8_t)stream->read;
+    memcpy(stream->out, &header, sizeof(header));
     stream->read_reported = stream->read;
     stream->sent++;
     return !stream->send_error.code &&

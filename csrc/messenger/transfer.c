@@ -95,14 +95,13 @@ static FVI_INLINE fv_multipart *leave(fv_transfer *transfer)
     fv_messenger *messenger = transfer->messenger;
     fv_multipart *message = NULL;
 
-    if (!transfer->is_send && !transfer->refusal) {
+    if (!transfer->is_send && !transfer->refusal)
         message = fvi_receiver_consume(transfer);
-        if (FVI_UNLIKELY(!fvi_list_is_empty(&messenger->receiver.line) ||
-                         messenger->receiver.now.has_begun))
-            fvi_messenger_advance(messenger);
-        else
-            fvi_messenger_give_credit(messenger);
-    }
+    if (FVI_LIKELY(fvi_list_is_empty(&messenger->receiver.line) &&
+                   fvi_list_is_empty(&messenger->sender.line)))
+        fvi_messenger_give_credit(messenger);
+    else
+        fvi_messenger_advance(messenger);
     fvi_messenger_unlock(messenger);
     return message;
 }
@@ -118,13 +117,26 @@ static FVI_COLD int give_up(fv_transfer *transfer, int code)
     return transfer->refusal == FVI_WAS_CANCELLED ? fvi_error_report(&why) : 0;
 }
 
+static FVI_INLINE bool is_alone(const fv_transfer *transfer)
+{
+    const fv_messenger *messenger = transfer->messenger;
+    const fvi_receiver *receiver = &messenger->receiver;
+
+    return fvi_first_in(&receiver->line) == transfer && fvi_list_is_empty(&receiver->unread) &&
+           !receiver->now.has_begun && fvi_list_is_empty(&messenger->sender.line) &&
+           !messenger->stream.recv_error.code && !messenger->stream.is_being_read;
+}
+
 static FVI_INLINE int run(fv_transfer *transfer, fv_multipart **message, int64_t timeout_ns)
 {
     int code = enter(transfer);
 
     if (code)
         return code;
-    code = fvi_messenger_wait(transfer->messenger, NULL, timeout_ns);
+    if (is_alone(transfer))
+        code = fvi_messenger_await_reply(transfer->messenger, timeout_ns);
+    if (!code && !transfer->has_ended)
+        code = fvi_messenger_wait(transfer->messenger, NULL, timeout_ns);
     if (code)
         code = give_up(transfer, code);
     if (!code && transfer->refusal)
