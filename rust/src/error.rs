@@ -39,7 +39,7 @@ kinds! {
     OutOfBounds = ERANGE,
     /// A region or the user lacks the permission.
     PermissionDenied = EACCES | EPERM,
-    /// A message is too long for its buffer.
+    /// A message is too long for its buffer. A [`Messenger`](crate::Messenger) takes any size.
     MessageTooLong = EMSGSIZE,
     /// The memory cannot be registered.
     BadMemory = EFAULT,
@@ -79,7 +79,7 @@ kinds! {
     RequestFailed = EIO,
     /// This port cannot reach that peer, or the peer does not answer.
     Unreachable = ENETUNREACH | EHOSTUNREACH,
-    /// The peer broke the set-up protocol.
+    /// The peer broke the set-up protocol, or a messenger's.
     Protocol = EPROTO,
 }
 
@@ -117,6 +117,12 @@ impl Error {
                 _ => None,
             };
         }
+        self
+    }
+
+    /// For a peer that has said goodbye in a way that its connection does not know of.
+    pub(crate) fn ended_cleanly(mut self) -> Self {
+        self.0.clean = Some(true);
         self
     }
 

@@ -154,7 +154,7 @@ impl Connection {
         finished
     }
 
-    fn change(&self) -> Event {
+    pub(crate) fn change(&self) -> Event {
         Event {
             rank: self.rank,
             ticket: None,

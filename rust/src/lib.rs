@@ -66,6 +66,7 @@ mod group;
 mod info;
 mod listener;
 mod message;
+mod messenger;
 mod operation;
 mod options;
 mod pool;
@@ -77,6 +78,7 @@ mod registration;
 mod request;
 mod shared;
 mod survey;
+mod transfer;
 pub mod work;
 
 pub use buffer::{Buffer, Destination, Slice, Source};
@@ -91,6 +93,7 @@ pub use group::Group;
 pub use info::{ConnectionInfo, ConnectionState, DeviceInfo, Features, GroupInfo, Link, Pending};
 pub use listener::Listener;
 pub use message::{Message, MessageKind};
+pub use messenger::Messenger;
 pub use operation::{Operation, Outcome, WaitError};
 pub use options::{ConnectionOptions, DeviceOptions, GroupOptions, Setup};
 pub use pool::{Piece, Pool};
@@ -98,6 +101,7 @@ pub use region::{ReadOnlyRegion, Region};
 pub use registration::Access;
 pub use request::Request;
 pub use survey::{GidEntry, GidType, Port, Survey};
+pub use transfer::{Multipart, Payload};
 pub use work::Batch;
 
 /// The version of the C library underneath, as "MAJOR.MINOR.PATCH".

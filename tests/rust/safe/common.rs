@@ -29,6 +29,12 @@ impl Watch {
     }
 }
 
+impl AsRef<[u8]> for Watched {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 impl AsMut<[u8]> for Watched {
     fn as_mut(&mut self) -> &mut [u8] {
         &mut self.0

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::common::*;
 use crate::groups::joined;
 
-async fn soon<F: IntoFuture>(future: F) -> F::Output {
+pub async fn soon<F: IntoFuture>(future: F) -> F::Output {
     // The timer's own wake-up would poll the future again, and so hide one that was lost.
     tokio::select! {
         biased;

@@ -5,6 +5,7 @@ mod common;
 mod connections;
 mod futures;
 mod groups;
+mod messengers;
 mod ownership;
 mod pools;
 mod processes;
