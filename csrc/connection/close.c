@@ -10,6 +10,15 @@
 #include "progress/post.h"
 #include "progress/wait.h"
 
+static bool has_users_work(const fv_connection *connection)
+{
+    const fvi_send_queue *queue = &connection->member.sends;
+
+    if (queue->last == connection->expendable.through)
+        return queue->succeeded < connection->expendable.after;
+    return !fvi_send_queue_is_idle(queue);
+}
+
 /* After a goodbye through the mailbox, that counts as work too: the close that follows would cut it
  * off. */
 static bool has_no_work(const void *subject)
@@ -17,7 +26,7 @@ static bool has_no_work(const void *subject)
     const fv_connection *connection = subject;
     const fvi_send_queue *queue = &connection->member.sends;
 
-    return (fvi_send_queue_is_idle(queue) &&
+    return (!has_users_work(connection) &&
             !(connection->said_goodbye && fvi_send_queue_must_post(queue) &&
               !connection->peer.end)) ||
            fvi_has_ended(connection);
@@ -65,7 +74,7 @@ int fvi_connection_finish(fv_connection *connection, int64_t timeout_ns)
 int fvi_connection_report_loss(fv_connection *connection)
 {
     bool hides_loss = connection->phase == FVI_FAILED && !connection->ending.reported &&
-                      !fvi_send_queue_is_idle(&connection->member.sends);
+                      has_users_work(connection);
 
     return hides_loss ? fvi_connection_report(connection) : 0;
 }

@@ -99,6 +99,9 @@ struct fv_connection {
     bool was_open;
     bool shuts_down;
     bool said_goodbye;
+    struct {
+        uint64_t after, through;
+    } expendable; /* tickets of a messenger's own frames, which closing may lose */
     fvi_peer peer;
 
     /* Held over each verb that makes, changes or destroys the queue pair. Those take milliseconds,

@@ -58,6 +58,14 @@ void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups)
     fvi_engine_unlock(fvi_engine_of(connection));
 }
 
+void fvi_core_mark_expendable(fv_connection *connection, uint64_t after, uint64_t through)
+{
+    fvi_engine_lock(fvi_engine_of(connection));
+    connection->expendable.after = after;
+    connection->expendable.through = through;
+    fvi_engine_unlock(fvi_engine_of(connection));
+}
+
 void fvi_core_fail(fv_connection *connection, const fvi_error *error)
 {
     fvi_engine_lock(fvi_engine_of(connection));

@@ -26,6 +26,9 @@ int fvi_core_wait(fv_connection *connection, const fvi_wakeups *wakeups, unsigne
 /* Wakes the threads, event loops and poller that wait on the connection. */
 void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups);
 
+/* Closing the connection need not wait for these tickets, nor report their loss. */
+void fvi_core_mark_expendable(fv_connection *connection, uint64_t after, uint64_t through);
+
 /* Ends the connection with `error`. On return the device is done with all memory. */
 void fvi_core_fail(fv_connection *connection, const fvi_error *error);
 

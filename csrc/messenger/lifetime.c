@@ -90,7 +90,7 @@ static int say_goodbye(fv_messenger *messenger, int64_t deadline)
         fv_connection_query(messenger->connection, &info, sizeof(info));
         if (info.last_ticket > stream->last_ticket)
             stream->needed_ticket = info.last_ticket;
-        fvi_post_frame(messenger, FVI_FRAME_GOODBYE, 0);
+        fvi_post_control(messenger, FVI_FRAME_GOODBYE, 0);
         if (!stream->send_error.code)
             fvi_error_set(&stream->send_error, EBADF, "the messenger is closed");
     }

@@ -143,7 +143,7 @@ void fvi_messenger_post_credit(fv_messenger *self)
 {
     self->receiver.cost_reported = self->receiver.cost_freed;
     fvi_put_be(fvi_payload(&self->stream), FVI_CREDIT_SIZE, self->receiver.cost_reported);
-    fvi_post_frame(self, FVI_FRAME_CREDIT, FVI_CREDIT_SIZE);
+    fvi_post_control(self, FVI_FRAME_CREDIT, FVI_CREDIT_SIZE);
 }
 
 void fvi_messenger_advance(fv_messenger *self)

@@ -286,7 +286,7 @@ static bool post_ask(fv_messenger *self)
     fvi_put_be(payload + 4, 4, size);
     fvi_put_be(payload + 8, 4, remote.rkey);
     fvi_put_be(payload + 12, 8, remote.address);
-    return fvi_post_frame(self, FVI_FRAME_ASK, FVI_ASK_SIZE);
+    return fvi_post_control(self, FVI_FRAME_ASK, FVI_ASK_SIZE);
 }
 
 static void ask(fv_messenger *self, bool reads_ahead)

@@ -215,7 +215,7 @@ static void withdraw(fv_messenger *self, fv_transfer *send, fvi_refusal refusal)
     if (now->has_left)
         return;
     if (now->has_begun)
-        fvi_post_frame(self, FVI_FRAME_WITHDRAW, 0);
+        fvi_post_control(self, FVI_FRAME_WITHDRAW, 0);
     now->has_left = true;
     send->refusal = refusal;
 }

@@ -39,6 +39,20 @@ void fvi_stream_end(fv_messenger *self, int errnum, const char *format, ...)
     fvi_core_fail(self->connection, &stream->recv_error);
 }
 
+static void mark_expendable(fv_messenger *self)
+{
+    fvi_core_mark_expendable(self->connection, self->stream.needed_ticket,
+                             self->stream.last_ticket);
+}
+
+bool fvi_post_control(fv_messenger *self, enum fvi_frame_kind kind, size_t size)
+{
+    if (!fvi_post_frame(self, kind, size))
+        return false;
+    mark_expendable(self);
+    return true;
+}
+
 int fvi_stream_open(fv_messenger *self)
 {
     fvi_stream *stream = &self->stream;
@@ -66,6 +80,7 @@ int fvi_stream_open(fv_messenger *self)
     stream->sent = 1;
     fvi_stream_note(stream, fv_connection_send_bytes(self->connection, stream->out, FVI_HELLO_SIZE,
                                                      FV_POST_OVERFLOW, 0));
+    mark_expendable(self);
     /* A peer that has ended already may have left messages. */
     code = stream->send_error.code;
     return code == -ENOTCONN || code == -EBADF ? code : 0;

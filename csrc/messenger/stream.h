@@ -25,6 +25,9 @@ FVI_COLD FVI_PRINTF(3, 4) void fvi_stream_end(fv_messenger *self, int errnum, co
 #define fvi_stream_fail(self, errnum, ...)                                                         \
     (fvi_stream_end(self, errnum, __VA_ARGS__), fvi_code(errnum))
 
+/* As fvi_post_frame(), for a frame that carries nothing of the user's. */
+bool fvi_post_control(fv_messenger *self, enum fvi_frame_kind kind, size_t size);
+
 /* The peer's name. Needs no lock. */
 FVI_COLD fvi_text fvi_peer_name(const fv_messenger *self);
 

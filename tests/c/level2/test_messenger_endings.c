@@ -204,6 +204,26 @@ TEST(shutting_down_waits_for_queued_sends)
     messengers_release(&both);
 }
 
+/* The peer is never connected, so the hello stays unfinished. */
+TEST(closing_a_connection_waits_for_messages_but_not_for_frames_of_its_own)
+{
+    for (int sends = 0; sends < 2; sends++) {
+        messengers both = {.ends = pair_open()};
+        end *a = &both.ends.a, *b = &both.ends.b;
+        fv_endpoint endpoint;
+
+        assert_ok(fv_connection_create(a->device, NULL, &a->connection));
+        assert_ok(fv_connection_create(b->device, NULL, &b->connection));
+        assert_ok(fv_connection_endpoint(b->connection, &endpoint));
+        assert_ok(fv_connection_connect(a->connection, &endpoint));
+        assert_ok(fv_messenger_create(a->connection, NULL, &both.a));
+        if (sends)
+            assert_ok(send_message(both.a, "mine"));
+        assert_int_equal(fv_connection_shutdown(a->connection, 0), sends ? -ETIMEDOUT : 0);
+        messengers_release(&both);
+    }
+}
+
 TEST(an_abort_is_no_clean_end)
 {
     messengers both = messengers_open(NULL);
@@ -286,6 +306,7 @@ int main(void)
         cmocka_unit_test(a_timeout_needs_nothing_of_an_idle_peer),
         cmocka_unit_test(the_peer_reads_all_and_then_a_clean_end),
         cmocka_unit_test(shutting_down_waits_for_queued_sends),
+        cmocka_unit_test(closing_a_connection_waits_for_messages_but_not_for_frames_of_its_own),
         cmocka_unit_test(an_abort_is_no_clean_end),
         cmocka_unit_test(a_lie_fails_the_connection_by_name),
         cmocka_unit_test(a_connection_that_cannot_carry_frames_is_refused),
