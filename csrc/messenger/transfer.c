@@ -61,8 +61,10 @@ static FVI_INLINE int enter(fv_transfer *transfer)
 {
     fv_messenger *messenger = transfer->messenger;
 
-    if (fvi_messenger_is_inherited(messenger))
-        return fvi_device_refuse_child(messenger->device);
+    if (fvi_messenger_is_inherited(messenger)) {
+        fvi_device_refuse_child(messenger->device);
+        return -ECHILD;
+    }
     fvi_messenger_lock(messenger, transfer);
     /* The hello tells what the peer takes. */
     if (FVI_UNLIKELY(!messenger->stream.is_greeted))
