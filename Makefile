@@ -86,7 +86,7 @@ test-compatibility: build-c build-python build-release ## only the tests against
 test-device: build-c build-python build-rust build-peers build-release ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
 
-.PHONY: test-cards test-iwarp test-long
+.PHONY: test-cards test-iwarp test-ray test-long
 
 test-cards: build-c build-python build-rust rdma-core ## not in `make test`: the vendors' providers, and level 2 on mlx5's
 	$(stage) scripts/suite cards $(or $(MLX5_RUNS),roce:old roce:new ib:old ib:new)
@@ -94,9 +94,12 @@ test-cards: build-c build-python build-rust rdma-core ## not in `make test`: the
 test-iwarp: build-c build-python build-rust ## not in `make test`: level 2 on Soft-iWARP, in QEMU
 	$(stage) env SOFTROCE_PAIR=1 tests/testbed/softroce tests/testbed/with-siw scripts/suite level2
 
-test-long: ## what is too slow for `make test`: more runs of mlx5, test-tsan-all and test-install-all
+test-ray: build-python ## not in `make test`: the example of tensors between Ray's actors
+	$(stage) scripts/ray-example
+
+test-long: ## what is too slow for `make test`: more runs of mlx5, test-ray, test-tsan-all and test-install-all
 	@$(MAKE) --no-print-directory --keep-going MLX5_RUNS='roce:system ib:system' \
-		test-cards test-tsan-all test-install-all
+		test-cards test-ray test-tsan-all test-install-all
 
 coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/
 	$(stage) python tests/coverage/report.py build/coverage
