@@ -14,6 +14,7 @@
 #include <flatverbs/endpoint.h>
 
 /* Level 2: devices, regions, connections, groups and messengers. */
+#include <flatverbs/blocks.h>
 #include <flatverbs/connection.h>
 #include <flatverbs/device.h>
 #include <flatverbs/group.h>

@@ -2,11 +2,19 @@
 #ifndef FVI_CONNECTION_CHECKS_H
 #define FVI_CONNECTION_CHECKS_H
 
+#include <inttypes.h>
+
 #include "connection/diagnose.h"
 
 static inline bool fvi_fits(uint64_t offset, uint64_t length, uint64_t size)
 {
     return offset <= size && length <= size - offset;
+}
+
+static inline int fvi_refuse_ticket(const fvi_send_queue *queue, uint64_t ticket)
+{
+    return fvi_fail(EINVAL, "ticket %" PRIu64 " was never given; the last was %" PRIu64, ticket,
+                    queue->last);
 }
 
 static inline int fvi_check_flags(const fv_connection *connection, uint8_t kind, uint32_t flags)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "queue/block_batch.h"
 #include "queue/chain.h"
 
 #define TOO_LONG                                                                                   \
@@ -72,8 +73,7 @@ int fvi_explain_remote(const fv_connection *connection, uint8_t kind,
 
 /* As much of an operation as an error tells. */
 typedef struct summary {
-    uint8_t kind;
-    bool is_batch;
+    uint8_t kind, source;
     uint64_t size; /* bytes, or transfers */
     uint64_t remote;
 } summary;
@@ -81,11 +81,11 @@ typedef struct summary {
 static summary summarise(const fv_connection *connection, uint64_t ticket)
 {
     const fvi_op *op = fvi_op_at(&connection->member.sends, ticket);
-    bool is_batch = op->source == FVI_FROM_BATCH;
+    bool is_batch = op->source == FVI_FROM_BATCH || op->source == FVI_FROM_BLOCKS;
 
     if (op->kind >= FVI_OP_GRANT)
         return (summary){.kind = op->kind};
-    return (summary){op->kind, is_batch, is_batch ? op->pieces->count : op->piece.length,
+    return (summary){op->kind, op->source, is_batch ? fvi_transfers_of(op) : op->piece.length,
                      op->piece.remote};
 }
 
@@ -94,7 +94,9 @@ static fvi_text describe(summary op)
     const char *name = fvi_kind_name(op.kind);
     fvi_text out;
 
-    if (op.is_batch)
+    if (op.source == FVI_FROM_BLOCKS)
+        snprintf(out.text, sizeof(out.text), "%s of %" PRIu64 " blocks", name, op.size);
+    else if (op.source == FVI_FROM_BATCH)
         snprintf(out.text, sizeof(out.text), "%s_many of %" PRIu64 " transfers", name, op.size);
     else if (op.kind == FVI_OP_SEND)
         snprintf(out.text, sizeof(out.text), "send of %.32s", fvi_size_text(op.size).text);

@@ -4,6 +4,7 @@
 #include "base/sized.h"
 #include "connection/drain.h"
 #include "progress/poll.h"
+#include "queue/block_batch.h"
 
 int fv_connection_endpoint(fv_connection *connection, fv_endpoint *endpoint)
 {
@@ -24,7 +25,7 @@ static void count_pending(const fvi_send_queue *queue, fv_connection_info *info)
 {
     for (uint64_t ticket = info->finished_ticket; ticket < info->last_ticket;) {
         const fvi_op *op = fvi_op_at(queue, ++ticket);
-        uint64_t count = op->source == FVI_FROM_BATCH ? op->pieces->count : 1;
+        uint64_t count = fvi_transfers_of(op);
 
         info->pending_send += op->kind == FVI_OP_SEND;
         info->pending_write += op->kind == FVI_OP_WRITE ? count : 0;

@@ -3,48 +3,65 @@
 
 #include <inttypes.h>
 
-#include "connection/diagnose.h"
+#include "connection/checks.h"
 #include "connection/drain.h"
 #include "connection/outcome.h"
 #include "progress/poll.h"
+#include "queue/retire.h"
 
 typedef struct ticket_of {
     const fv_connection *connection;
     uint64_t ticket;
+    bool is_alone; /* the wait is for that operation, and not for all up to it */
 } ticket_of;
+
+/* Whether it was cancelled, and no more of it can land. */
+static bool is_withdrawn(const fvi_send_queue *queue, uint64_t ticket)
+{
+    return FVI_UNLIKELY(ticket <= queue->last_cancelled) && fvi_was_cancelled(queue, ticket) &&
+           (ticket <= atomic_load(&queue->finished) || fvi_is_void(fvi_op_at(queue, ticket)));
+}
 
 static bool has_finished(const void *subject)
 {
     const ticket_of *what = subject;
+    const fvi_send_queue *queue = &what->connection->member.sends;
 
-    return what->connection->member.sends.succeeded >= what->ticket ||
-           fvi_has_ended(what->connection);
+    return queue->succeeded >= what->ticket || fvi_has_ended(what->connection) ||
+           (what->is_alone && is_withdrawn(queue, what->ticket));
 }
 
-static int wait_long(fv_connection *connection, uint64_t ticket, int64_t timeout_ns)
+static int wait_long(fv_connection *connection, uint64_t ticket, bool is_alone, int64_t timeout_ns)
 {
-    const ticket_of what = {connection, ticket};
+    const fvi_send_queue *queue = &connection->member.sends;
+    const ticket_of what = {connection, ticket, is_alone};
     const fvi_awaited awaited = {has_finished, &what, &connection->member.sleepers, FVI_OUTGOING};
     int code = fvi_engine_wait(fvi_engine_of(connection), &awaited, timeout_ns);
 
     if (code)
         return code == -ETIMEDOUT ? fvi_explain_stall(connection, "a ticket") : code;
     /* Draining may yet find that it has succeeded. */
-    if (connection->member.sends.succeeded < ticket)
+    if (queue->succeeded < ticket)
         fvi_connection_await_end(connection);
-    return connection->member.sends.succeeded >= ticket ? 0 : fvi_connection_report(connection);
+    if (is_alone && is_withdrawn(queue, ticket))
+        return fvi_fail(ECANCELED,
+                        "ticket %" PRIu64 " for %s was cancelled; any part of it may have landed",
+                        ticket, connection->peer.name);
+    return queue->succeeded >= ticket ? 0 : fvi_connection_report(connection);
 }
 
-static FVI_INLINE int wait_for(fv_connection *connection, uint64_t ticket, int64_t timeout_ns)
+static FVI_INLINE int wait_for(fv_connection *connection, uint64_t ticket, bool is_alone,
+                               int64_t timeout_ns)
 {
     const fvi_send_queue *queue = &connection->member.sends;
 
     if (FVI_UNLIKELY(ticket > queue->last))
-        return fvi_fail(EINVAL, "ticket %" PRIu64 " was never given; the last was %" PRIu64, ticket,
-                        queue->last);
+        return fvi_refuse_ticket(queue, ticket);
     if (queue->succeeded < ticket)
         fvi_engine_progress(fvi_engine_of(connection), FVI_OUTGOING);
-    return FVI_LIKELY(queue->succeeded >= ticket) ? 0 : wait_long(connection, ticket, timeout_ns);
+    if (FVI_LIKELY(queue->succeeded >= ticket && ticket > queue->last_cancelled))
+        return 0;
+    return wait_long(connection, ticket, is_alone, timeout_ns);
 }
 
 int fv_connection_wait(fv_connection *connection, uint64_t ticket, int64_t timeout_ns)
@@ -53,7 +70,7 @@ int fv_connection_wait(fv_connection *connection, uint64_t ticket, int64_t timeo
 
     if (code)
         return code;
-    code = wait_for(connection, ticket, timeout_ns);
+    code = wait_for(connection, ticket, true, timeout_ns);
     fvi_engine_unlock(fvi_engine_of(connection));
     return code;
 }
@@ -64,7 +81,7 @@ int fv_connection_drain(fv_connection *connection, int64_t timeout_ns)
 
     if (code)
         return code;
-    code = wait_for(connection, connection->member.sends.last, timeout_ns);
+    code = wait_for(connection, connection->member.sends.last, false, timeout_ns);
     fvi_engine_unlock(fvi_engine_of(connection));
     return code;
 }

@@ -10,15 +10,20 @@
 #define MAGIC_SIZE    3
 #define CHECKSUM_SIZE 4
 
-/* zlib's CRC-32, a bit at a time: frames are too short to repay a table. */
+/* zlib's CRC-32, four bits at a time. */
 static uint32_t checksum(const uint8_t *bytes, size_t length)
 {
+    static const uint32_t table[16] = {
+        0x00000000, 0x1db71064, 0x3b6e20c8, 0x26d930ac, 0x76dc4190, 0x6b6b51f4,
+        0x4db26158, 0x5005713c, 0xedb88320, 0xf00f9344, 0xd6d6a3e8, 0xcb61b38c,
+        0x9b64c2b0, 0x86d3d2d4, 0xa00ae278, 0xbdbdf21c,
+    };
     uint32_t crc = UINT32_MAX;
 
     for (size_t i = 0; i < length; i++) {
         crc ^= bytes[i];
-        for (int bit = 0; bit < 8; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+        crc = crc >> 4 ^ table[crc & 15];
+        crc = crc >> 4 ^ table[crc & 15];
     }
     return ~crc;
 }
@@ -39,6 +44,8 @@ static int refuse_magic(const fvi_frame *frame, const char *bytes, size_t length
     } mistakes[] = {
         {"FVE", "an endpoint"},
         {"FVR", "a remote region"},
+        {"FVK", "remote blocks"},
+        {"FVT", "remote tensors"},
         {"fve", "an endpoint's text, which is to be parsed"},
         {"fvr", "a remote region's text, which is to be parsed"},
     };

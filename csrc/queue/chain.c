@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "queue/block_batch.h"
 #include "queue/request.h"
+#include "queue/retire.h"
 
 /* The chain being built. Each add_ function fills requests from `next` on, up to `limit`, and says
  * whether the operation's bytes are now all posted. */
@@ -210,6 +212,9 @@ static bool add_data(fvi_send_queue *queue, chain *to, fvi_op *op)
         add_buffer(queue, to, op, op->buffer, (uint32_t)op->piece.length);
         op->buffer = NULL;
         return true;
+    case FVI_FROM_BLOCKS:
+        to->next = fvi_add_blocks(queue, op, to->next, to->limit);
+        return op->blocks->next_pool == op->blocks->pool_count;
     case FVI_NO_BYTES:
         return fvi_is_atomic(op->kind) ? add_atomic(queue, to, op) : add_window(queue, to, op);
     default:
@@ -297,6 +302,8 @@ static uint32_t build_chain(fvi_send_queue *queue)
         fvi_end_op(queue, op, to.next - 1);
         if (FVI_UNLIKELY(queue->mailbox) && fvi_op_cost(op))
             queue->mailbox->messages_sent++;
+        if (FVI_UNLIKELY(queue->last_cancelled > queue->posted))
+            fvi_pass_cancelled(queue);
     }
     return (uint32_t)(to.next - start);
 }

@@ -25,9 +25,13 @@ enum fvi_op_source {
     FVI_NO_BYTES,
     FVI_FROM_REGION,
     FVI_FROM_BATCH,
+    FVI_FROM_BLOCKS,
     FVI_FROM_BYTES,  /* unregistered ones: the caller's while it is posting, else a copy */
     FVI_FROM_BUFFER, /* a long send that has been copied into a send buffer already */
 };
+
+/* In fvi_op.flags, beside the FV_POST_ ones. */
+#define FVI_CANCELLED 0x40
 
 /* One transfer, with both addresses as the devices know them. */
 typedef struct fvi_piece {
@@ -68,11 +72,12 @@ typedef struct fvi_op {
     uint32_t retries;
     fvi_region_use *use; /* of a region or a batch */
     fvi_piece piece;     /* of a batch: what offsets count from. Of bytes: `local` points to them */
-    uint64_t index;      /* the piece of a batch that is next */
+    uint64_t index;      /* the piece of a batch, or the run of a pool, that is next */
     uint64_t offset;     /* how much of the next piece is posted */
     uint64_t end;        /* its latest request, or 0 */
     union {
         fvi_pieces *pieces;
+        struct fvi_block_batch *blocks;
         void *copy;              /* of bytes that could not be posted at once; or NULL */
         fvi_send_buffer *buffer; /* until it is posted */
         fvi_window *window;
@@ -89,6 +94,12 @@ static inline bool fvi_is_atomic(uint8_t kind)
 static inline bool fvi_is_one_sided(uint8_t kind)
 {
     return kind >= FVI_OP_WRITE && kind <= FVI_OP_MASKED_COMPARE_SWAP;
+}
+
+/* Whether it was cancelled before any of it was posted. It then holds nothing. */
+static inline bool fvi_is_void(const fvi_op *op)
+{
+    return op->flags & FVI_CANCELLED && !op->end;
 }
 
 /* The FV_REMOTE_ permission that a write, read or atomic needs. */

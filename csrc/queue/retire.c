@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "queue/block_batch.h"
+
 static uint64_t result_of(const fvi_op *op)
 {
     uint64_t word;
@@ -22,6 +24,9 @@ static FVI_INLINE void release(fvi_send_queue *queue, const fvi_op *op)
         queue->copied_bytes -= fvi_pieces_size(op->pieces);
         fvi_pieces_return(queue->pool, op->pieces);
         fvi_region_end_use(op->use);
+    } else if (op->source == FVI_FROM_BLOCKS) {
+        queue->copied_bytes -= op->blocks->size;
+        fvi_block_batch_free(op->blocks);
     } else if (op->source == FVI_FROM_BUFFER && op->buffer) {
         fvi_send_queue_return_buffer(queue, op->buffer);
     }
@@ -48,6 +53,7 @@ static bool judge_masked_attempt(fvi_send_queue *queue, fvi_op *op)
     queue->awaits_masked = false;
     if (seen == op->atomic.guess || fvi_masked_apply(op, seen) == seen) {
         queue->posted++;
+        fvi_pass_cancelled(queue);
         return true;
     }
     op->atomic.guess = seen;
@@ -69,19 +75,26 @@ static FVI_INLINE void free_up_to(fvi_send_queue *queue, uint64_t request)
     }
 }
 
-bool fvi_retire(fvi_send_queue *queue, uint64_t request)
+/* Finishes the tickets whose requests, up to `proven`, have reached the peer. */
+static FVI_INLINE void finish_up_to(fvi_send_queue *queue, uint64_t proven)
 {
     uint64_t ticket = queue->succeeded;
+
+    while (ticket < queue->posted && fvi_op_at(queue, ticket + 1)->end <= proven)
+        succeed(queue, fvi_op_at(queue, ++ticket));
+    queue->succeeded = ticket;
+    atomic_store_explicit(&queue->finished, ticket, memory_order_release);
+}
+
+bool fvi_retire(fvi_send_queue *queue, uint64_t request)
+{
     uint64_t proven =
         FVI_UNLIKELY(queue->mailbox) ? fvi_mailbox_complete(queue->mailbox, request) : request;
     bool goes_on = true;
 
     if (FVI_UNLIKELY(queue->awaits_masked) && request == queue->requests_posted)
         goes_on = judge_masked_attempt(queue, fvi_op_at(queue, queue->posted + 1));
-    while (ticket < queue->posted && fvi_op_at(queue, ticket + 1)->end <= proven)
-        succeed(queue, fvi_op_at(queue, ++ticket));
-    queue->succeeded = ticket;
-    atomic_store_explicit(&queue->finished, ticket, memory_order_release);
+    finish_up_to(queue, proven);
     free_up_to(queue, request);
     if (FVI_UNLIKELY(queue->ops_mask / 2 >= queue->limits.backlog))
         fvi_send_queue_shrink(queue);
@@ -101,7 +114,7 @@ uint64_t fvi_confirmed_by(const fvi_send_queue *queue, uint64_t cost_arrived)
         cost += fvi_op_cost(op);
         if (op->kind > FVI_OP_WRITE || cost > cost_arrived)
             break;
-        if (fvi_op_cost(op))
+        if (fvi_op_cost(op) || (fvi_is_void(op) && confirmed == ticket - 1))
             confirmed = ticket;
     }
     return confirmed;
@@ -111,9 +124,52 @@ void fvi_retire_all(fvi_send_queue *queue, uint64_t confirmed)
 {
     for (uint64_t ticket = queue->succeeded + 1; ticket <= queue->last; ticket++)
         release(queue, fvi_op_at(queue, ticket));
+    for (uint64_t ticket = queue->posted + 1; ticket <= queue->last_cancelled; ticket++)
+        if (fvi_op_at(queue, ticket)->flags & FVI_CANCELLED)
+            fvi_cancelled_add(queue->cancelled, ticket);
     free_up_to(queue, queue->requests_posted);
     queue->succeeded = FVI_MAX(queue->succeeded, confirmed);
     queue->posted = queue->last;
     atomic_store_explicit(&queue->finished, queue->last, memory_order_release);
     fvi_send_queue_shrink(queue);
+}
+
+/* ---- Cancelling ---- */
+
+bool fvi_can_cancel(const fvi_send_queue *queue, uint64_t ticket)
+{
+    const fvi_op *op = fvi_op_at(queue, ticket);
+
+    return ticket > queue->posted && (op->kind == FVI_OP_WRITE || op->kind == FVI_OP_READ);
+}
+
+bool fvi_was_cancelled(const fvi_send_queue *queue, uint64_t ticket)
+{
+    if (ticket > atomic_load(&queue->finished))
+        return fvi_op_at(queue, ticket)->flags & FVI_CANCELLED;
+    return queue->cancelled && fvi_cancelled_has(queue->cancelled, ticket);
+}
+
+void fvi_pass_cancelled(fvi_send_queue *queue)
+{
+    while (queue->posted < queue->last_cancelled &&
+           fvi_op_at(queue, queue->posted + 1)->flags & FVI_CANCELLED)
+        fvi_cancelled_add(queue->cancelled, ++queue->posted);
+}
+
+/* One that has begun ends with its latest request, which ended a chain and so is signalled. Its
+ * immediate has cost nothing yet. */
+void fvi_cancel(fvi_send_queue *queue, uint64_t ticket)
+{
+    fvi_op *op = fvi_op_at(queue, ticket);
+
+    op->flags = (op->flags & ~FV_POST_IMM) | FVI_CANCELLED;
+    if (fvi_is_void(op)) {
+        release(queue, op);
+        op->kind = FVI_OP_WRITE; /* which awaits no reply */
+        op->source = FVI_NO_BYTES;
+    }
+    queue->last_cancelled = FVI_MAX(queue->last_cancelled, ticket);
+    fvi_pass_cancelled(queue);
+    finish_up_to(queue, queue->mailbox ? queue->mailbox->proven : queue->requests_done);
 }

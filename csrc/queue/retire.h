@@ -16,4 +16,15 @@ uint64_t fvi_confirmed_by(const fvi_send_queue *queue, uint64_t cost_arrived);
  * have succeeded. */
 void fvi_retire_all(fvi_send_queue *queue, uint64_t confirmed);
 
+/* ---- Cancelling. Each takes a ticket that has been given ---- */
+
+bool fvi_can_cancel(const fvi_send_queue *queue, uint64_t ticket);
+bool fvi_was_cancelled(const fvi_send_queue *queue, uint64_t ticket);
+
+/* Needs `queue->cancelled`. Tickets may finish by it, and the backlog may be able to go on. */
+void fvi_cancel(fvi_send_queue *queue, uint64_t ticket);
+
+/* Counts the cancelled operations at the start of the backlog as posted. */
+FVI_COLD void fvi_pass_cancelled(fvi_send_queue *queue);
+
 #endif

@@ -22,6 +22,7 @@ bool fvi_send_queue_init(fvi_send_queue *queue, fvi_send_pool *pool, const fvi_s
 void fvi_send_queue_free(fvi_send_queue *queue)
 {
     free(queue->ops);
+    free(queue->cancelled);
 }
 
 bool fvi_send_queue_can_overflow(const fvi_send_queue *queue, uint64_t copied_bytes)

@@ -7,6 +7,7 @@
 #ifndef FVI_QUEUE_SEND_QUEUE_H
 #define FVI_QUEUE_SEND_QUEUE_H
 
+#include "queue/cancelled.h"
 #include "queue/mailbox.h"
 #include "queue/op.h"
 
@@ -57,6 +58,9 @@ typedef struct fvi_send_queue {
     uint32_t held_count;
     fvi_buffers *own; /* one buffer, once stalled peers have kept the pool from it; or NULL */
     bool own_is_free;
+
+    uint64_t last_cancelled;  /* ticket; the backlog never starts with a cancelled operation */
+    fvi_cancelled *cancelled; /* NULL until one is */
 
     fvi_list revoked; /* windows that are no longer needed */
 } fvi_send_queue;

@@ -192,10 +192,22 @@ int64_t fv_connection_grant(fv_connection *connection, fv_region *region, uint64
 int64_t fv_connection_revoke(fv_connection *connection, const fv_remote_region *granted,
                              uint32_t flags);
 
+/* Withdraws what the card has not been given of a write, a read or a batch of either. Never blocks.
+ * Returns 0, and changes nothing, if the card has all of it or it is another kind of operation.
+ * Returns 1 if it is cancelled: any part may have landed, and no immediate is delivered. The
+ * connection goes on, and whatever waits for later work passes over it. */
+int fv_connection_cancel(fv_connection *connection, uint64_t ticket);
+
+/* A connection remembers at least its last so many cancelled tickets. */
+#define FV_CANCELS_KEPT 4096
+
 /* ---- Waiting ---- */
 
 /* Waits until `ticket` and all before it have finished. Returns 0 if they succeeded, even when the
- * connection has ended since; else -ETIMEDOUT, -EINTR, or what ended the connection. */
+ * connection has ended since; else -ETIMEDOUT, -EINTR, or what ended the connection.
+ *
+ * A cancelled ticket gives -ECANCELED once the card is done with its memory. If none of it had
+ * reached the card that is at once, and says nothing of earlier tickets. */
 int fv_connection_wait(fv_connection *connection, uint64_t ticket, int64_t timeout_ns);
 
 /* Waits for everything that has been posted so far. Keepalive probes have no ticket. */

@@ -494,6 +494,7 @@ pub const FV_POST_IMM: u32 = 1;
 pub const FV_POST_NO_FENCE: u32 = 2;
 pub const FV_POST_NO_WAIT: u32 = 4;
 pub const FV_POST_OVERFLOW: u32 = 8;
+pub const FV_CANCELS_KEPT: u32 = 4096;
 pub const FV_MESSAGE_SEND: u32 = 1;
 pub const FV_MESSAGE_WRITE: u32 = 2;
 pub const FV_MESSAGE_ENDED: u32 = 3;
@@ -507,6 +508,9 @@ pub const FV_PEER_END_CLEAN: u32 = 1;
 pub const FV_PEER_END_ABRUPT: u32 = 2;
 pub const FV_PEER_END_UNKNOWN: u32 = 3;
 pub const FV_PEER_MAX: u32 = 128;
+pub const FV_POOLS_MAX: u32 = 1048576;
+pub const FV_TENSOR_TEXT_MAX: u32 = 1024;
+pub const FV_TENSOR_NDIM_MAX: u32 = 64;
 pub const FV_GROUP_ADDRESS_SIZE: u32 = 64;
 pub const FV_GROUP_SIZE_MAX: u32 = 1048576;
 pub const FV_GROUP_PRIVATE_RECVS: u32 = 1;
@@ -3621,6 +3625,115 @@ impl Default for fv_connection_info {
     }
 }
 #[repr(C)]
+#[derive(Default, Copy, Clone, Debug)]
+pub struct fv_pool {
+    pub region: u32,
+    pub more_regions: u32,
+    pub offset: u64,
+    pub block_size: u64,
+    pub stride: u64,
+    pub count: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_pool"][::core::mem::size_of::<fv_pool>() - 40usize];
+    ["Alignment of fv_pool"][::core::mem::align_of::<fv_pool>() - 8usize];
+    ["Offset of field: fv_pool::region"][::core::mem::offset_of!(fv_pool, region) - 0usize];
+    ["Offset of field: fv_pool::more_regions"]
+        [::core::mem::offset_of!(fv_pool, more_regions) - 4usize];
+    ["Offset of field: fv_pool::offset"][::core::mem::offset_of!(fv_pool, offset) - 8usize];
+    ["Offset of field: fv_pool::block_size"]
+        [::core::mem::offset_of!(fv_pool, block_size) - 16usize];
+    ["Offset of field: fv_pool::stride"][::core::mem::offset_of!(fv_pool, stride) - 24usize];
+    ["Offset of field: fv_pool::count"][::core::mem::offset_of!(fv_pool, count) - 32usize];
+};
+#[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_blocks {
+    pub regions: *const *mut fv_region,
+    pub region_count: u64,
+    pub pools: *const fv_pool,
+    pub pool_count: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_blocks"][::core::mem::size_of::<fv_blocks>() - 32usize];
+    ["Alignment of fv_blocks"][::core::mem::align_of::<fv_blocks>() - 8usize];
+    ["Offset of field: fv_blocks::regions"][::core::mem::offset_of!(fv_blocks, regions) - 0usize];
+    ["Offset of field: fv_blocks::region_count"]
+        [::core::mem::offset_of!(fv_blocks, region_count) - 8usize];
+    ["Offset of field: fv_blocks::pools"][::core::mem::offset_of!(fv_blocks, pools) - 16usize];
+    ["Offset of field: fv_blocks::pool_count"]
+        [::core::mem::offset_of!(fv_blocks, pool_count) - 24usize];
+};
+impl Default for fv_blocks {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_remote_blocks {
+    pub regions: *const fv_remote_region,
+    pub region_count: u64,
+    pub pools: *const fv_pool,
+    pub pool_count: u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_remote_blocks"][::core::mem::size_of::<fv_remote_blocks>() - 32usize];
+    ["Alignment of fv_remote_blocks"][::core::mem::align_of::<fv_remote_blocks>() - 8usize];
+    ["Offset of field: fv_remote_blocks::regions"]
+        [::core::mem::offset_of!(fv_remote_blocks, regions) - 0usize];
+    ["Offset of field: fv_remote_blocks::region_count"]
+        [::core::mem::offset_of!(fv_remote_blocks, region_count) - 8usize];
+    ["Offset of field: fv_remote_blocks::pools"]
+        [::core::mem::offset_of!(fv_remote_blocks, pools) - 16usize];
+    ["Offset of field: fv_remote_blocks::pool_count"]
+        [::core::mem::offset_of!(fv_remote_blocks, pool_count) - 24usize];
+};
+impl Default for fv_remote_blocks {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_tensor {
+    pub name: *const ::core::ffi::c_char,
+    pub dtype: *const ::core::ffi::c_char,
+    pub ndim: u64,
+    pub shape: *const u64,
+    pub strides: *const u64,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_tensor"][::core::mem::size_of::<fv_tensor>() - 40usize];
+    ["Alignment of fv_tensor"][::core::mem::align_of::<fv_tensor>() - 8usize];
+    ["Offset of field: fv_tensor::name"][::core::mem::offset_of!(fv_tensor, name) - 0usize];
+    ["Offset of field: fv_tensor::dtype"][::core::mem::offset_of!(fv_tensor, dtype) - 8usize];
+    ["Offset of field: fv_tensor::ndim"][::core::mem::offset_of!(fv_tensor, ndim) - 16usize];
+    ["Offset of field: fv_tensor::shape"][::core::mem::offset_of!(fv_tensor, shape) - 24usize];
+    ["Offset of field: fv_tensor::strides"][::core::mem::offset_of!(fv_tensor, strides) - 32usize];
+};
+impl Default for fv_tensor {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
 #[derive(Debug)]
 pub struct fv_group {
     _unused: [u8; 0],
@@ -4819,6 +4932,7 @@ unsafe extern "C" {
         granted: *const fv_remote_region,
         flags: u32,
     ) -> i64;
+    pub fn fv_connection_cancel(connection: *mut fv_connection, ticket: u64) -> ::core::ffi::c_int;
     pub fn fv_connection_wait(
         connection: *mut fv_connection,
         ticket: u64,
@@ -4853,6 +4967,55 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn fv_connection_abort(connection: *mut fv_connection);
     pub fn fv_connection_release(connection: *mut fv_connection);
+    pub fn fv_connection_write_blocks(
+        connection: *mut fv_connection,
+        local: *const fv_blocks,
+        ids: *const u64,
+        remote: *const fv_remote_blocks,
+        remote_ids: *const u64,
+        count: u64,
+        flags: u32,
+        imm: u32,
+    ) -> i64;
+    pub fn fv_connection_read_blocks(
+        connection: *mut fv_connection,
+        local: *const fv_blocks,
+        ids: *const u64,
+        remote: *const fv_remote_blocks,
+        remote_ids: *const u64,
+        count: u64,
+        flags: u32,
+    ) -> i64;
+    pub fn fv_pools_part(
+        pools: *const fv_pool,
+        count: u64,
+        offset: u64,
+        length: u64,
+        parts: *mut fv_pool,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_remote_blocks_to_bytes(
+        blocks: *const fv_remote_blocks,
+        bytes: *mut ::core::ffi::c_void,
+        capacity: usize,
+    ) -> i64;
+    pub fn fv_remote_blocks_from_bytes(
+        bytes: *const ::core::ffi::c_void,
+        length: usize,
+        blocks: *mut *mut fv_remote_blocks,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_remote_blocks_free(blocks: *mut fv_remote_blocks);
+    pub fn fv_remote_tensors_to_bytes(
+        blocks: *const fv_remote_blocks,
+        tensors: *const fv_tensor,
+        bytes: *mut ::core::ffi::c_void,
+        capacity: usize,
+    ) -> i64;
+    pub fn fv_remote_tensors_from_bytes(
+        bytes: *const ::core::ffi::c_void,
+        length: usize,
+        blocks: *mut *mut fv_remote_blocks,
+        tensors: *mut *const fv_tensor,
+    ) -> ::core::ffi::c_int;
     pub fn fv_group_create(
         device: *mut fv_device,
         rank: u32,

@@ -75,6 +75,7 @@ def frames():
         yield frame(b"FVG", struct.pack(">3I16s16sH10x", 1, 4, 4096, TOKEN, host, 7471))
     for region in WIRE["regions"]:
         yield from (bytes.fromhex(region["native"]), region["native"], region["text"])
+    yield from (bytes.fromhex(WIRE[name]) for name in ("blocks", "tensors"))
 
 
 def texts():

@@ -30,6 +30,15 @@ GREETINGS = {
     "alone": (0, bytes(16).hex(), "roce"),
     "bytes_differ": (0x01020304, TOKEN.hex(), "bytes_differ"),
 }
+POOL_REGIONS = [
+    (0x0102030405060708, 0x1112131415, 0x21222324, 3),
+    (0x7F2E5F64B000, 65536, 0x2440, 2),
+]
+POOLS = [(0, 1, 0x313233, 4096, 8192, 0x4142), (1, 0, 64, 256, 256, 16)]
+TENSORS = {
+    (0, 0, 8, 24, 24, 1): ("h.0.w\u00e9ight", "float32", [(2, 1), (3, 2)]),
+    (1, 0, 0, 2, 2, 1): ("step", "bfloat16", []),
+}
 
 
 def framed(magic, fields):
@@ -87,12 +96,24 @@ def greeting(name, values):
     }
 
 
+def pools(magic, entries, labels=()):
+    body = b"".join(struct.pack(">QQIB3x", *each) for each in POOL_REGIONS)
+    body += b"".join(struct.pack(">IIQQQQ", *each) for each in entries)
+    for name, dtype, dimensions in labels:
+        body += f"{name}\0{dtype}\0".encode() + bytes([len(dimensions)])
+        body += b"".join(struct.pack(">QQ", *each) for each in dimensions)
+    counts = struct.pack(">QII", 24 + len(body), len(POOL_REGIONS), len(entries))
+    return framed(magic, counts + body)["native"]
+
+
 if __name__ == "__main__":
     vectors = {
         "endpoints": [endpoint(*item) for item in ENDPOINTS.items()],
         "regions": [region(*item) for item in REGIONS.items()],
         "group_addresses": [group_address(*item) for item in GROUP_ADDRESSES.items()],
         "greetings": [greeting(*item) for item in GREETINGS.items()],
+        "blocks": pools(b"FVK", POOLS),
+        "tensors": pools(b"FVT", TENSORS, TENSORS.values()),
         "ready": b"R".hex(),
         "refusal": {"reason": "no room", "native": b"FVNno room".hex()},
     }

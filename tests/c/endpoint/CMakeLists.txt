@@ -1,5 +1,5 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-foreach(name endpoint_bytes endpoint_text setup_bytes)
+foreach(name blocks_bytes endpoint_bytes endpoint_text setup_bytes)
     fv_add_test(${name} host test_${name}.c)
     target_link_libraries(test_${name} PRIVATE PkgConfig::jansson)
     target_compile_definitions(test_${name} PRIVATE VECTORS="${PROJECT_SOURCE_DIR}/tests/vectors")

@@ -8,7 +8,7 @@
 #include "check.h"
 
 typedef struct blob {
-    uint8_t bytes[128];
+    uint8_t bytes[256];
     size_t length;
 } blob;
 

@@ -8,6 +8,7 @@
 void fuzz_endpoint_bytes(const uint8_t *data, size_t size);
 void fuzz_greeting(const uint8_t *data, size_t size);
 void fuzz_group_address(const uint8_t *data, size_t size);
+void fuzz_remote_blocks(const uint8_t *data, size_t size);
 void fuzz_remote_region(const uint8_t *data, size_t size);
 void fuzz_trailer(const uint8_t *data, size_t size);
 
