@@ -25,6 +25,7 @@ LAYERS = [
     "queue",
     "device",
     "select",
+    "gpu",
     "cm",
     "verbs",
     "soft/cm",

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "device/address.h"
+
 uint32_t fvi_remote_verbs_access(uint32_t access)
 {
     return (access & FV_REMOTE_READ ? FV_ACCESS_REMOTE_READ : 0) |
@@ -40,7 +42,7 @@ int fv_region_remote(const fv_region *region, fv_remote_region *remote)
 int fvi_region_prepare_reads(fv_region *region)
 {
     fvi_regions *regions = &region->device->regions;
-    void *start = region->data ? region->data : (void *)(uintptr_t)region->address;
+    const uint32_t access = FV_ACCESS_LOCAL_WRITE | FV_ACCESS_REMOTE_WRITE;
     fv_mr *mr;
 
     if (region->access & FV_REGION_READ_ONLY)
@@ -53,8 +55,10 @@ int fvi_region_prepare_reads(fv_region *region)
     if (region->state != FVI_REGION_OPEN)
         return fvi_fail(EBADF, "nothing was posted: the region is closed");
 
-    int code = fv_reg_mr_iova(region->device->pd, start, region->length, region->address,
-                              FV_ACCESS_LOCAL_WRITE | FV_ACCESS_REMOTE_WRITE, &mr);
+    int code = region->data ? fv_reg_mr_iova(region->device->pd, region->data, region->length,
+                                             region->address, access, &mr)
+                            : fvi_address_register(region->device, region->address, region->length,
+                                                   access, &mr);
 
     if (code)
         return code;

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "device/address.h"
 #include "device/region.h"
+#include "gpu/gpu.h"
 
 #define REGION_FLAGS                                                                               \
     (FV_REGION_READ_ONLY | FV_REGION_GRANTABLE | FV_REGION_RELAXED_ORDERING |                      \
@@ -54,6 +56,8 @@ static int register_mr(fv_device *device, const source *from, uint32_t access, f
     if (from->is_dmabuf)
         return fv_reg_dmabuf_mr(device->pd, from->start, from->length, from->address, from->fd,
                                 access, mr);
+    if (!from->data)
+        return fvi_address_register(device, from->address, from->length, access, mr);
     if (from->address != from->start)
         return fv_reg_mr_iova(device->pd, start, from->length, from->address, access, mr);
     return fv_reg_mr(device->pd, start, from->length, access, mr);
@@ -133,6 +137,24 @@ int fv_region_register_dmabuf(fv_device *device, int fd, uint64_t offset, size_t
     source from = {.start = offset, .address = iova, .length = length, .is_dmabuf = true, .fd = fd};
 
     return make_region(device, &from, access, region);
+}
+
+int fv_region_flush(fv_region *region)
+{
+    fvi_gpu_memory memory;
+
+    if (fvi_device_is_inherited(region->device))
+        return fvi_device_refuse_child(region->device);
+    if (atomic_load(&region->state) != FVI_REGION_OPEN)
+        return fvi_fail(EBADF, "the region is closed");
+    if (region->data || !region->length || region->device->port.link == FV_ENDPOINT_SOFT)
+        return 0;
+    if (!fvi_gpu_find(region->address, &memory))
+        return fvi_fail(EOPNOTSUPP,
+                        "cannot flush: unsupported for the address %#" PRIx64
+                        ", where CUDA has no GPU memory; use the call of the memory's own driver",
+                        region->address);
+    return fvi_gpu_flush(&memory);
 }
 
 static int map(size_t length, int protection, int flags, source *from)

@@ -1,6 +1,7 @@
 #include "device/trial.h"
 
 #include "base/descriptor.h"
+#include "select/partition.h"
 
 #define DEPTH 16 /* more than the sizes that are tried */
 
@@ -62,6 +63,8 @@ static bool move_to_init(fvi_card *card, const fvi_port *port, fv_qp *qp)
     const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
     fv_qp_attr attr = {.qp_state = FV_QPS_INIT, .port_num = port->number};
 
+    if (fvi_partition_index(port, &attr.pkey_index))
+        return false;
     if (card->features & FV_FEATURE_ATOMICS) {
         attr.qp_access_flags = FV_ACCESS_REMOTE_ATOMIC;
 

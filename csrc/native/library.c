@@ -43,7 +43,7 @@ static void *open_whole(const char *file)
 static void *find(void *handle, const fvi_library_spec *spec, const fvi_symbol *symbol)
 {
 #ifdef __GLIBC__
-    if (dlvsym(handle, spec->symbols[0].name, spec->symbols[0].version))
+    if (symbol->version && dlvsym(handle, spec->symbols[0].name, spec->symbols[0].version))
         return dlvsym(handle, symbol->name, symbol->version);
 #else
     (void)spec;

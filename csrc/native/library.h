@@ -10,8 +10,8 @@
 
 typedef struct fvi_symbol {
     const char *name;
-    const char *version;
-    size_t offset; /* of its entry in the table */
+    const char *version; /* NULL in a library that has none */
+    size_t offset;       /* of its entry in the table */
     bool is_required;
 } fvi_symbol;
 

@@ -30,9 +30,19 @@ static int64_t by_gid(const fvi_candidate *candidate)
     return candidate->gid ? fvi_gid_row_rank(candidate->gid) : 0;
 }
 
+static int64_t by_closeness(const fvi_candidate *candidate)
+{
+    return candidate->closeness;
+}
+
 static int64_t by_rate(const fvi_candidate *candidate)
 {
     return fvi_port_mbps(&candidate->port);
+}
+
+static int64_t by_load(const fvi_candidate *candidate)
+{
+    return -candidate->load;
 }
 
 static int64_t by_list(const fvi_candidate *candidate)
@@ -49,7 +59,9 @@ static const struct criterion {
     {by_transport, "can make more kinds of connection"},
     {by_offload, "does RDMA in hardware"},
     {by_gid, "has a GID that peers are likelier to reach"},
+    {by_closeness, "is nearer"},
     {by_rate, "is faster"},
+    {by_load, "is as near, and is left to fewer of the other GPUs"},
     {by_list, "comes earlier in the list"},
 };
 
@@ -98,6 +110,28 @@ int fvi_choice_best(const fvi_inventory *inventory)
             best = (int)i;
     }
     return best;
+}
+
+static bool ties_with(const fvi_candidate *a, const fvi_candidate *b)
+{
+    for (size_t i = 0; criteria[i].score != by_load; i++)
+        if (criteria[i].score(a) != criteria[i].score(b))
+            return false;
+    return true;
+}
+
+size_t fvi_choice_count_ties(const fvi_inventory *inventory)
+{
+    int best = fvi_choice_best(inventory);
+    size_t count = 0;
+
+    for (size_t i = 0; best >= 0 && i < inventory->count; i++) {
+        const fvi_candidate *candidate = inventory->candidates[i];
+
+        count += is_wanted(inventory, candidate) && !candidate->error &&
+                 ties_with(candidate, inventory->candidates[best]);
+    }
+    return count;
 }
 
 /* ---- Reasons ---- */
@@ -176,6 +210,22 @@ static const char *why_best(const fvi_inventory *inventory, const fvi_candidate 
     return rivals > 1 ? "it is the best usable port" : "it is the only usable port";
 }
 
+static void add_closeness(const fvi_near_filter *near, const fvi_candidate *best, char *reason)
+{
+    static const char *const words[] = {
+        [FVI_OTHER_NODE] = "it is on another NUMA node",
+        [FVI_CLOSENESS_UNKNOWN] = "its distance is unknown",
+        [FVI_SAME_NODE] = "it is on the same NUMA node",
+        [FVI_SAME_ROOT] = "it is on the same PCI root complex",
+        [FVI_SAME_SWITCH] = "it is on the same PCI switch",
+    };
+    size_t used = strlen(reason);
+
+    if (near->kind != FVI_NEAR_NOTHING)
+        snprintf(reason + used, FV_REASON_MAX - used, "; for %s, %s", near->source.text,
+                 words[FVI_MIN(best->closeness, FVI_SAME_SWITCH)]);
+}
+
 void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reason)
 {
     const fvi_device_filter *filter = &inventory->settings.devices;
@@ -206,21 +256,6 @@ void fvi_choice_explain(const fvi_inventory *inventory, size_t place, char *reas
     } else {
         snprintf(reason, FV_REASON_MAX, "%s", why_best(inventory, candidate));
     }
-}
-
-int fvi_port_open(const char *name, const fv_device_options *options, fvi_port *port)
-{
-    fvi_inventory *inventory;
-    int result = fvi_inventory_take(name, options, false, &inventory);
-
-    if (result < 0)
-        return result;
-    int best = fvi_choice_best(inventory);
-
-    if (best >= 0)
-        *port = inventory->candidates[best]->port;
-    fvi_inventory_close(inventory, best >= 0 ? port->context : NULL);
-    result = best >= 0 ? 0 : fvi_choice_refuse(inventory);
-    fvi_inventory_free(inventory);
-    return result;
+    if (best >= 0 && (size_t)best == place)
+        add_closeness(&inventory->settings.near, candidate, reason);
 }

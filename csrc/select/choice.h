@@ -7,6 +7,9 @@
 /* The place of the best port, or -1 if there is none or it cannot be told. */
 int fvi_choice_best(const fvi_inventory *inventory);
 
+/* How many ports are as good as the best, leaving aside their load and their place in the list. */
+size_t fvi_choice_count_ties(const fvi_inventory *inventory);
+
 /* Fails with why none is chosen. */
 int fvi_choice_refuse(const fvi_inventory *inventory);
 

@@ -3,6 +3,7 @@
 #define FVI_SELECT_INVENTORY_H
 
 #include "select/gid_table.h"
+#include "select/pci.h"
 #include "select/port.h"
 #include "select/settings.h"
 
@@ -13,6 +14,11 @@ typedef struct fvi_candidate {
     char problem[FV_REASON_MAX]; /* why not, to follow its name */
     fvi_gid_table gids;
     const fvi_gid_row *gid; /* the one it would use, or NULL */
+
+    /* near.c fills these in. */
+    fvi_location location;
+    int closeness; /* as fvi_closeness() gives it */
+    int64_t load;  /* from the other GPUs that it and its card are left to */
 } fvi_candidate;
 
 typedef struct fvi_inventory {

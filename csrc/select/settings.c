@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/environment.h"
 #include "endpoint/ascii.h"
+#include "select/pci.h"
 
 /* The argument if there is one, else the variable. */
 static fvi_span setting(const char *argument, const char *label, const char *variable,
@@ -213,6 +215,40 @@ static int read_gid(const char *argument, fvi_gid_filter *filter)
     return 0;
 }
 
+/* ---- What to be near ---- */
+
+static bool is_word(fvi_span text, const char *word)
+{
+    return text.length == strlen(word) && !strncasecmp(text.start, word, text.length);
+}
+
+static int read_near(const char *argument, fvi_near_filter *filter)
+{
+    fvi_span text = setting(argument, "near", "FLATVERBS_NEAR", &filter->source);
+    fvi_span word = text, rest = split(&word, ':');
+    bool has_number = rest.length && read_number(rest, INT32_MAX, &filter->number);
+
+    if (!text.length || is_word(text, "cpu"))
+        filter->kind = FVI_NEAR_NOTHING;
+    else if (is_word(text, "cuda"))
+        filter->kind = FVI_NEAR_CURRENT_GPU;
+    else if (is_word(word, "cuda") && has_number)
+        filter->kind = FVI_NEAR_GPU;
+    else if (is_word(word, "numa") && has_number)
+        filter->kind = FVI_NEAR_NODE;
+    else if (text.length > 2 && fvi_after(text.start, "0x") &&
+             read_number(text, UINT64_MAX, &filter->number))
+        filter->kind = FVI_NEAR_MEMORY;
+    else if (fvi_pci_address_read(text, filter->pci))
+        filter->kind = FVI_NEAR_PCI;
+    else
+        return fvi_fail(EINVAL,
+                        "%s is not a GPU such as \"cuda:3\", a PCI address such as "
+                        "\"0000:3b:00.0\", or a NUMA node such as \"numa:1\"",
+                        filter->source.text);
+    return 0;
+}
+
 /* ---- Quality of service ---- */
 
 static int read_byte(uint32_t argument, const char *label, const char *variable, unsigned limit,
@@ -269,6 +305,8 @@ int fvi_port_settings_read(const char *name, const fv_device_options *options,
                            &settings->service_level);
     if (result == 0)
         result = read_pkey(options->pkey, &settings->pkey);
+    if (result == 0)
+        result = read_near(options->near, &settings->near);
     if (result == 0 && options->reserved)
         result = fvi_fail(EINVAL, "fv_device_options.reserved is not zero");
     return result < 0 ? fvi_fail(EINVAL, "cannot choose a device: %s", fv_last_error()) : 0;

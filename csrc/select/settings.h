@@ -31,9 +31,24 @@ typedef struct fvi_gid_filter {
     uint32_t prefix_bits;
 } fvi_gid_filter;
 
+typedef struct fvi_near_filter {
+    fvi_text source;
+    enum {
+        FVI_NEAR_NOTHING,
+        FVI_NEAR_NODE,
+        FVI_NEAR_GPU,
+        FVI_NEAR_CURRENT_GPU,
+        FVI_NEAR_MEMORY,
+        FVI_NEAR_PCI,
+    } kind;
+    uint64_t number; /* the node's, the GPU's, or the memory's address */
+    char pci[FV_PCI_MAX];
+} fvi_near_filter;
+
 typedef struct fvi_port_settings {
     fvi_device_filter devices;
     fvi_gid_filter gid;
+    fvi_near_filter near;
     uint8_t traffic_class;
     uint8_t service_level;
     uint16_t pkey; /* 0 for none in particular */

@@ -7,6 +7,7 @@
 #include "base/sized.h"
 #include "endpoint/formats.h"
 #include "select/choice.h"
+#include "select/near.h"
 
 static const fvi_inventory *inventory_of(const fv_survey *survey)
 {
@@ -25,6 +26,13 @@ int fv_survey_create(const char *name, const fv_device_options *options, fv_surv
     if (result != 0)
         return result;
     fvi_inventory_close(inventory, NULL);
+    result = fvi_near_locate_ports(inventory);
+    if (result == 0)
+        result = fvi_near_rank(inventory);
+    if (result != 0) {
+        fvi_inventory_free(inventory);
+        return result;
+    }
     *survey = (fv_survey *)inventory;
     return (int)inventory->count;
 }
@@ -63,8 +71,10 @@ int fv_survey_port(const fv_survey *survey, size_t place, fv_port_report *report
         .lid = port->attr.lid,
         .mbps = port->link == FV_ENDPOINT_SOFT ? 0 : fvi_port_mbps(port),
         .gid_count = (uint32_t)candidate->gids.count,
+        .numa_node = candidate->location.numa_node,
     };
 
+    memcpy(ours.pci, candidate->location.address, sizeof(ours.pci));
     memcpy(ours.name, port->name, sizeof(ours.name));
     fvi_choice_explain(inventory, place, ours.reason);
     fvi_sized_write(report, size, &ours, sizeof(ours));

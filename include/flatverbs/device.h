@@ -39,6 +39,9 @@ typedef struct fv_device_options {
     uint32_t service_level; /* default FLATVERBS_SERVICE_LEVEL, or 0 */
     uint32_t pkey;          /* a partition's key; default FLATVERBS_PKEY, or the port's first */
     uint32_t reserved;      /* zero */
+    /* Prefers the port that is closest to "cuda:3", "cuda" (the current GPU), GPU memory at
+     * "0x7f2a00000000", a PCI address, or "numa:1". "cpu" prefers none. Default FLATVERBS_NEAR. */
+    const char *near;
 } fv_device_options;
 
 /* fv_device_info.features */
@@ -97,9 +100,14 @@ int fv_region_register(fv_device *device, void *data, size_t length, uint32_t ac
                        fv_region **region);
 
 /* Registers memory that the processor may be unable to touch, such as a GPU's. The library never
- * reads or writes it. */
+ * reads or writes it. CUDA's memory is tried as a dma-buf, and then as peer memory. */
 int fv_region_register_address(fv_device *device, uint64_t address, size_t length, uint32_t access,
                                fv_region **region);
+
+/* Blocks until a CUDA stream of the GPU that has `address` has finished its work, which a card does
+ * not wait for. `stream` is a CUstream; 1 is the legacy default stream, and 2 the thread's own.
+ * Does nothing for memory that is not CUDA's. */
+int fv_gpu_synchronize(uint64_t address, uint64_t stream);
 
 /* Registers `length` bytes of a dma-buf from `offset` on, which peers address from `iova`. The two
  * must be equal within a page. The descriptor stays the caller's. */
@@ -124,6 +132,11 @@ uint64_t fv_region_length(const fv_region *region);
 
 /* Describes the whole region to a peer. Fails with -EACCES if it allows peers nothing. */
 int fv_region_remote(const fv_region *region, fv_remote_region *remote);
+
+/* Blocks until the finished writes into the region are visible to kernels that are running on its
+ * GPU. Those launched later need no flush, nor does ordinary memory. Fails with -EOPNOTSUPP if the
+ * GPU cannot, or for an address or dma-buf that is not CUDA's. */
+int fv_region_flush(fv_region *region);
 
 /* Deregisters the memory; from then on a peer's access fails that peer's connection. Fails with
  * -EBUSY, and changes nothing, while unfinished local work or a grant uses the region. */

@@ -16,23 +16,26 @@ extern "C" {
 
 typedef struct fv_survey fv_survey;
 
-/* The sizes of a reason and of a network device's name, with their NULs. */
+/* The sizes of a reason, a network device's name and a PCI address, with their NULs. */
 #define FV_REASON_MAX 512
 #define FV_NETDEV_MAX 16
+#define FV_PCI_MAX    20
 
 typedef struct fv_port_report {
     char name[FV_NAME_MAX];     /* of its device */
     char reason[FV_REASON_MAX]; /* why it is chosen, or why not */
-    uint32_t port;      /* 0 if the device cannot be opened, and then only its name is known */
-    uint32_t chosen;    /* 1 or 0 */
-    int32_t error;      /* 0, or the negative errno of opening this port by name */
-    int32_t transport;  /* FV_TRANSPORT_* */
-    uint32_t link;      /* FV_ENDPOINT_INFINIBAND, FV_ENDPOINT_ETHERNET or FV_ENDPOINT_SOFT */
-    uint32_t state;     /* FV_PORT_DOWN, FV_PORT_ACTIVE, ... */
-    uint32_t mtu;       /* in bytes */
-    uint32_t lid;       /* 0 on Ethernet */
-    uint32_t mbps;      /* the link's nominal rate, or 0 if unknown */
-    uint32_t gid_count; /* entries of its table that are in use */
+    uint32_t port;        /* 0 if the device cannot be opened, and then only its name is known */
+    uint32_t chosen;      /* 1 or 0 */
+    int32_t error;        /* 0, or the negative errno of opening this port by name */
+    int32_t transport;    /* FV_TRANSPORT_* */
+    uint32_t link;        /* FV_ENDPOINT_INFINIBAND, FV_ENDPOINT_ETHERNET or FV_ENDPOINT_SOFT */
+    uint32_t state;       /* FV_PORT_DOWN, FV_PORT_ACTIVE, ... */
+    uint32_t mtu;         /* in bytes */
+    uint32_t lid;         /* 0 on Ethernet */
+    uint32_t mbps;        /* the link's nominal rate, or 0 if unknown */
+    uint32_t gid_count;   /* entries of its table that are in use */
+    char pci[FV_PCI_MAX]; /* as "0000:3b:00.0", or empty if unknown */
+    int32_t numa_node;    /* or -1 if unknown */
 } fv_port_report;
 
 typedef struct fv_gid_report {

@@ -69,14 +69,16 @@ def open(
     traffic_class: int | None = None,
     service_level: int | None = None,
     pkey: int | None = None,
+    near: object = None,
 ) -> Device:
     """Opens the best active port among those that `name` lists, as in `"mlx5_0:1,mlx5_1"`.
 
     With no name it takes `FLATVERBS_DEVICE`, else any hardware port, else `soft0` if the machine
     has no RDMA hardware at all. `gid` is an index, a network device or a subnet. `pkey` is the key
-    of an InfiniBand partition.
+    of an InfiniBand partition. `near` prefers the card that is closest to a tensor, a GPU such as
+    `"cuda:3"`, a PCI address, or `"numa:1"`.
     """
-    options, texts = device_options(gid, pkey, traffic_class, service_level)
+    options, texts = device_options(gid, pkey, near, traffic_class, service_level)
     create = partial(lib.fv_device_open, c_string("name", name), options)
     claim = Claim("fv_device", lib.fv_device_release, texts)
     handle = claim.acquire(lambda out: check(create(out)))
@@ -141,7 +143,8 @@ class Device(Draining):
 
         `remote` is what peers may do: any of `"r"` (read), `"w"` (write) and `"a"` (atomics). The
         region keeps the memory alive, and stops it from being resized. Call a torch tensor's
-        `share_memory_` before registering it.
+        `share_memory_` before registering it. For a CUDA array, this waits for the
+        work that is filling it.
         """
         return self._register_pin(_pin(memory), remote, options)
 

@@ -126,7 +126,9 @@ def resize_guards(source: Any) -> list[object]:
             continue
         try:
             view = _view_of(source)
-        except TypeError:
+        except BadMemory:
+            raise
+        except (TypeError, BufferError):
             if is_torch_tensor(source):
                 from ._torch import hold_storage
 
@@ -148,8 +150,14 @@ def pin_memory(source: object) -> Pin:
     """Pins a buffer, a DLPack tensor or a CUDA array."""
     try:
         return _pin_buffer(source)
+    except BadMemory:
+        raise
     except TypeError:
         pass
+    except BufferError as error:
+        # JAX's arrays have the buffer protocol, and refuse it on a GPU.
+        if not hasattr(source, "__dlpack__") and not hasattr(source, "__cuda_array_interface__"):
+            raise BadMemory(f"the {type(source).__name__} gives no memory: {error}") from None
     from ._tensors import pin_tensor
 
     return pin_tensor(source)

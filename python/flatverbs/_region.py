@@ -113,6 +113,13 @@ class RegionSlice(Span):
         """The bytes themselves, as for `numpy.frombuffer`. The view keeps them alive."""
         return self._owner.memory()[self._offset : self._offset + self._length]
 
+    def flush(self) -> None:
+        """Makes the finished writes into a GPU's memory visible to kernels that are running.
+
+        Kernels that are launched later need no flush, nor does the host's memory.
+        """
+        check(lib.fv_region_flush(self._owner.handle))
+
     def __bytes__(self) -> bytes:
         return self.memory.tobytes()
 

@@ -64,6 +64,10 @@ class Port(SimpleNamespace):
     lid: int
     mbps: int
     """The link's nominal rate, or 0 if unknown."""
+    pci: str | None
+    """The card's PCI address, such as `"0000:3b:00.0"`, if it is known."""
+    numa_node: int | None
+    """The card's NUMA node, if it is known."""
     gids: tuple[GidEntry, ...]
     """The entries that are in use."""
 
@@ -100,6 +104,8 @@ def _port(survey: Any, place: int) -> Port:
         mtu=report.mtu,
         lid=report.lid,
         mbps=report.mbps,
+        pci=text_of(report.pci) or None,
+        numa_node=report.numa_node if report.numa_node >= 0 else None,
         gids=tuple(_gid_entry(survey, place, i) for i in range(report.gid_count)),
     )
 
@@ -107,12 +113,18 @@ def _port(survey: Any, place: int) -> Port:
 def device_options(
     gid: int | str | None,
     pkey: int | None,
+    near: object,
     traffic_class: int | None = None,
     service_level: int | None = None,
 ) -> tuple[Any, object]:
     """Returns an `fv_device_options`, and what must live while C reads it."""
     options = sized("fv_device_options")
-    options.gid = texts = c_string("gid", None if gid is None else str(gid))
+    if near is not None and not isinstance(near, str):
+        from ._tensors import place_of
+
+        near = place_of(near)
+    texts = c_string("gid", None if gid is None else str(gid)), c_string("near", near)
+    options.gid, options.near = texts
     for field, value, bits in (
         ("pkey", pkey, 16),
         ("traffic_class", traffic_class, 8),
@@ -124,13 +136,17 @@ def device_options(
 
 
 def devices(
-    name: str | None = None, *, gid: int | str | None = None, pkey: int | None = None
+    name: str | None = None,
+    *,
+    gid: int | str | None = None,
+    pkey: int | None = None,
+    near: object = None,
 ) -> list[Port]:
     """Lists every port, `soft0`'s last, and marks what `open` would choose with these arguments.
 
     If `open` would fail, none is marked, and each `reason` says what stands in the way.
     """
-    options, texts = device_options(gid, pkey)
+    options, texts = device_options(gid, pkey, near)
     out = ffi.new("fv_survey **")
     try:
         count = check(lib.fv_survey_create(c_string("name", name), options, out))

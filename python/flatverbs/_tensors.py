@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import math
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from ._errors import BadMemory, Unsupported
+from ._errors import BadMemory, Unsupported, check
 from ._lifetime import tie
 from ._memory import Pin, is_torch_tensor, resize_guards, scattered
-from ._native import ffi
+from ._native import ffi, lib
 from ._torch import detached
 
 _HOST_DEVICES = {1, 3, 11}  # DLDeviceType: the processor's, also when pinned by CUDA or ROCm
 _GPU_DEVICES = {2, 10, 13, 14}  # CUDA, ROCm, CUDA's managed memory, oneAPI
+_CUDA_DEVICES = {2, 13}
+_LEGACY_STREAM = 1  # CUDA's default, as both protocols and the driver number it
 _READ_ONLY = 0x1
 _COPIED = 0x2
 
@@ -68,14 +72,27 @@ def _count_dense(shape: Sequence[int], strides: Sequence[int] | None, unit: int)
     return count
 
 
+def _call_dlpack(source: Any) -> object:
+    # The producer makes this stream wait for the work that fills the tensor.
+    on_cuda = (
+        hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] in _CUDA_DEVICES
+    )
+    stream = {"stream": _LEGACY_STREAM} if on_cuda else {}
+    # Older producers know fewer keywords.
+    for keywords in ({**stream, "max_version": (1, 0), "copy": False}, stream):
+        with suppress(TypeError):
+            return source.__dlpack__(**keywords)
+    return source.__dlpack__()
+
+
 def _export(source: Any) -> object:
     """Returns a DLPack capsule. It is never marked as used, so it frees the tensor when it dies."""
     try:
-        try:
-            return source.__dlpack__(max_version=(1, 0), copy=False)
-        except TypeError:
-            return source.__dlpack__()
-    except BufferError as error:
+        if is_torch_tensor(source) and source.is_cuda:
+            with sys.modules["torch"].cuda.device(source.device):  # it exports only from there
+                return _call_dlpack(source)
+        return _call_dlpack(source)
+    except (BufferError, RuntimeError, ValueError) as error:
         raise BadMemory(f"{type(source).__name__} does not share its memory: {error}") from error
 
 
@@ -94,19 +111,22 @@ def _open(capsule: object) -> tuple[_Tensor, int]:
     return managed.tensor, managed.flags
 
 
-def _pin_dlpack(source: Any) -> Pin:
-    capsule = _export(detached(source) if is_torch_tensor(source) else source)
+def _pin_dlpack(source: Any, capsule: object) -> Pin:
     tensor, flags = _open(capsule)
     strides = tensor.strides[: tensor.ndim] if tensor.strides else None
     count = _count_dense(tensor.shape[: tensor.ndim] if tensor.ndim else (), strides, 1)
     length = (count * tensor.bits * tensor.lanes + 7) // 8
     address = tensor.data + tensor.byte_offset
-    read_only = bool(flags & _READ_ONLY)
+    # JAX's arrays never change, and its capsules do not say so.
+    is_jax = isinstance(source, getattr(sys.modules.get("jax"), "Array", ()))
+    read_only = bool(flags & _READ_ONLY) or is_jax
     if tensor.device_type not in _HOST_DEVICES | _GPU_DEVICES:
         raise Unsupported(f"memory of DLPack's device type {tensor.device_type} has no address")
     if length and not tensor.data:
         raise BadMemory(f"the {type(source).__name__} has no memory of its own")
     kept = capsule, resize_guards(source)
+    if tensor.device_type in _CUDA_DEVICES and length:
+        check(lib.fv_gpu_synchronize(address, _LEGACY_STREAM))
     if tensor.device_type in _GPU_DEVICES:
         return Pin(address, length, read_only, kept, None)
     view = memoryview(ffi.buffer(tie(ffi.cast("char *", address), kept), length))
@@ -142,23 +162,50 @@ def view_tensor(source: Any) -> memoryview:
     return view.toreadonly() if flags & _READ_ONLY else view
 
 
-def _pin_cuda(source: Any) -> Pin:
-    interface = source.__cuda_array_interface__
+def _pin_cuda(source: Any, interface: dict[str, Any]) -> Pin:
     if interface.get("mask") is not None:
         raise BadMemory(f"the {type(source).__name__} has a mask; use a plain array")
     address, read_only = interface["data"]
     item_size = int(interface["typestr"][2:].partition("[")[0])
     count = _count_dense(interface["shape"], interface.get("strides"), item_size)
+    if interface.get("stream") is not None and count:
+        check(lib.fv_gpu_synchronize(address, interface["stream"]))
     return Pin(address, count * item_size, bool(read_only), source, None)
 
 
 def pin_tensor(source: Any) -> Pin:
-    """Pins an object that is not a buffer."""
+    """Pins an object that is not a buffer, by the first protocol that works."""
+    if is_torch_tensor(source):
+        return _pin_dlpack(source, _export(detached(source)))
     if hasattr(source, "__dlpack__"):
-        return _pin_dlpack(source)
-    if hasattr(source, "__cuda_array_interface__"):
-        return _pin_cuda(source)
+        try:
+            capsule = _export(source)
+        except BadMemory as refusal:
+            try:
+                interface = source.__cuda_array_interface__
+            except Exception:  # it has none, or refuses that too in its own way
+                raise refusal from refusal.__cause__
+            return _pin_cuda(source, interface)
+        return _pin_dlpack(source, capsule)
+    if (interface := getattr(source, "__cuda_array_interface__", None)) is not None:
+        return _pin_cuda(source, interface)
     raise TypeError(
         f"cannot register a {type(source).__name__}: it must be a buffer (such as a NumPy array, "
         "bytearray or mmap), or have __dlpack__ or __cuda_array_interface__"
+    )
+
+
+def place_of(source: Any) -> str:
+    """Says where a tensor or a `torch.device` is, as `fv_device_options.near` does."""
+    if isinstance(source, getattr(sys.modules.get("torch"), "device", ())):
+        return "cpu" if str(source).startswith("cpu") else str(source)
+    if hasattr(source, "__dlpack_device__"):
+        kind, number = source.__dlpack_device__()
+        if kind not in _HOST_DEVICES | _CUDA_DEVICES:
+            raise Unsupported("near knows only CUDA's GPUs by number; give this one's PCI address")
+        return f"cuda:{number}" if kind in _CUDA_DEVICES else "cpu"
+    if hasattr(source, "__cuda_array_interface__"):
+        return hex(source.__cuda_array_interface__["data"][0])
+    raise TypeError(
+        f'near is a tensor, or text such as "cuda:3", "0000:3b:00.0" or "numa:1", not {source!r}'
     )

@@ -518,6 +518,7 @@ pub const FV_PARTS_MAX: u32 = 1048576;
 pub const FV_RECV_MULTIPART: u32 = 1;
 pub const FV_REASON_MAX: u32 = 512;
 pub const FV_NETDEV_MAX: u32 = 16;
+pub const FV_PCI_MAX: u32 = 20;
 #[repr(C)]
 #[derive(Debug)]
 pub struct fv_verbs_device {
@@ -3340,10 +3341,11 @@ pub struct fv_device_options {
     pub service_level: u32,
     pub pkey: u32,
     pub reserved: u32,
+    pub near: *const ::core::ffi::c_char,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of fv_device_options"][::core::mem::size_of::<fv_device_options>() - 32usize];
+    ["Size of fv_device_options"][::core::mem::size_of::<fv_device_options>() - 40usize];
     ["Alignment of fv_device_options"][::core::mem::align_of::<fv_device_options>() - 8usize];
     ["Offset of field: fv_device_options::size"]
         [::core::mem::offset_of!(fv_device_options, size) - 0usize];
@@ -3357,6 +3359,8 @@ const _: () = {
         [::core::mem::offset_of!(fv_device_options, pkey) - 24usize];
     ["Offset of field: fv_device_options::reserved"]
         [::core::mem::offset_of!(fv_device_options, reserved) - 28usize];
+    ["Offset of field: fv_device_options::near"]
+        [::core::mem::offset_of!(fv_device_options, near) - 32usize];
 };
 impl Default for fv_device_options {
     fn default() -> Self {
@@ -3890,10 +3894,12 @@ pub struct fv_port_report {
     pub lid: u32,
     pub mbps: u32,
     pub gid_count: u32,
+    pub pci: [::core::ffi::c_char; 20usize],
+    pub numa_node: i32,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of fv_port_report"][::core::mem::size_of::<fv_port_report>() - 616usize];
+    ["Size of fv_port_report"][::core::mem::size_of::<fv_port_report>() - 640usize];
     ["Alignment of fv_port_report"][::core::mem::align_of::<fv_port_report>() - 4usize];
     ["Offset of field: fv_port_report::name"]
         [::core::mem::offset_of!(fv_port_report, name) - 0usize];
@@ -3919,6 +3925,10 @@ const _: () = {
         [::core::mem::offset_of!(fv_port_report, mbps) - 608usize];
     ["Offset of field: fv_port_report::gid_count"]
         [::core::mem::offset_of!(fv_port_report, gid_count) - 612usize];
+    ["Offset of field: fv_port_report::pci"]
+        [::core::mem::offset_of!(fv_port_report, pci) - 616usize];
+    ["Offset of field: fv_port_report::numa_node"]
+        [::core::mem::offset_of!(fv_port_report, numa_node) - 636usize];
 };
 impl Default for fv_port_report {
     fn default() -> Self {
@@ -4738,6 +4748,7 @@ unsafe extern "C" {
         access: u32,
         region: *mut *mut fv_region,
     ) -> ::core::ffi::c_int;
+    pub fn fv_gpu_synchronize(address: u64, stream: u64) -> ::core::ffi::c_int;
     pub fn fv_region_register_dmabuf(
         device: *mut fv_device,
         fd: ::core::ffi::c_int,
@@ -4769,6 +4780,7 @@ unsafe extern "C" {
         region: *const fv_region,
         remote: *mut fv_remote_region,
     ) -> ::core::ffi::c_int;
+    pub fn fv_region_flush(region: *mut fv_region) -> ::core::ffi::c_int;
     pub fn fv_region_close(region: *mut fv_region) -> ::core::ffi::c_int;
     pub fn fv_region_close_later(region: *mut fv_region) -> ::core::ffi::c_int;
     pub fn fv_device_next_closed(device: *mut fv_device) -> *mut fv_region;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::buffer::Span;
+use crate::call::check;
 use crate::registration::Registration;
 use crate::{Access, Device, Failure, RemoteRegion, Result, sys};
 
@@ -97,6 +98,7 @@ impl Device {
     }
 
     /// Registers memory by its address, such as a GPU's. The library never reads or writes it.
+    /// CUDA's memory is tried as a dma-buf, and then as peer memory.
     ///
     /// # Safety
     ///
@@ -180,6 +182,15 @@ macro_rules! open_to_peers {
 
 open_to_peers!(ExposedRegion);
 open_to_peers!(OpaqueRegion);
+
+impl OpaqueRegion {
+    /// Blocks until the finished writes into a GPU's memory are visible to kernels that are
+    /// running. Those launched later need no flush. Only CUDA's memory can be flushed.
+    pub fn flush(&self) -> Result<()> {
+        // SAFETY: the region is alive.
+        check(unsafe { sys::fv_region_flush(self.0.raw()) })
+    }
+}
 
 impl ExposedRegion {
     /// Copies `bytes` into the region at `offset`.

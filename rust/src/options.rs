@@ -38,6 +38,7 @@ macro_rules! setters {
 #[must_use]
 pub struct DeviceOptions {
     gid: Option<String>,
+    near: Option<String>,
     raw: DeviceNumbers,
 }
 
@@ -57,6 +58,13 @@ impl DeviceOptions {
     /// Chooses the GID by index, network device or subnet. Default: `FLATVERBS_GID`, or the best.
     pub fn gid(mut self, choice: impl Into<String>) -> Self {
         self.gid = Some(choice.into());
+        self
+    }
+
+    /// Prefers the card that is closest to a GPU such as `"cuda:3"`, a PCI address, or `"numa:1"`.
+    /// Default: `FLATVERBS_NEAR`.
+    pub fn near(mut self, place: impl Into<String>) -> Self {
+        self.near = Some(place.into());
         self
     }
 
@@ -81,6 +89,11 @@ impl DeviceOptions {
             .as_ref()
             .map(|gid| c_string("choice of GID", gid))
             .transpose()?;
+        let near = self
+            .near
+            .as_ref()
+            .map(|near| c_string("place to be near", near))
+            .transpose()?;
         let options = sys::fv_device_options {
             size: size_of::<sys::fv_device_options>(),
             gid: gid.as_ref().map_or(ptr::null(), |gid| gid.as_ptr()),
@@ -88,6 +101,7 @@ impl DeviceOptions {
             service_level: self.raw.service_level,
             pkey: self.raw.pkey,
             reserved: 0,
+            near: near.as_ref().map_or(ptr::null(), |near| near.as_ptr()),
         };
         call(name.as_ptr(), &options)
     }

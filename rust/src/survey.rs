@@ -48,6 +48,10 @@ pub struct Port {
     pub lid: u16,
     /// The link's nominal rate in Mbit/s, or 0 if unknown.
     pub mbps: u32,
+    /// The card's PCI address, such as `"0000:3b:00.0"`, if it is known.
+    pub pci: Option<String>,
+    /// The card's NUMA node, if it is known.
+    pub numa_node: Option<u32>,
     /// The entries of its GID table that are in use.
     pub gids: Vec<GidEntry>,
 }
@@ -127,6 +131,8 @@ impl Raw {
             mtu: raw.mtu,
             lid: raw.lid as u16,
             mbps: raw.mbps,
+            pci: Some(from_c_array(&raw.pci)).filter(|address| !address.is_empty()),
+            numa_node: raw.numa_node.try_into().ok(),
             gids: (0..raw.gid_count as usize)
                 .map(|gid| self.gid(place, gid))
                 .collect::<Result<_>>()?,

@@ -229,3 +229,21 @@ fn the_safe_crate_passes_on_its_device_options() {
     let error = Device::open_with("rec0", &options.pkey(0x8042)).unwrap_err();
     assert!(error.to_string().contains("not in the partition 0x8042"));
 }
+
+#[test]
+fn the_safe_crate_passes_on_near_and_flush() {
+    LazyLock::force(&LOG);
+    let error = Device::open_with("rec0", &DeviceOptions::new().near("gpu0")).unwrap_err();
+    assert!(error.to_string().contains("near=\"gpu0\" is not a GPU"));
+
+    let survey = flatverbs::Survey::with("rec0", &DeviceOptions::new().near("numa:0")).unwrap();
+    let port = &survey.ports[survey.choice.unwrap()];
+    assert_eq!((&port.pci, port.numa_node), (&None, None));
+    assert!(port.reason.contains("its distance is unknown"));
+
+    let device = Device::open_with("rec0", &DeviceOptions::new()).unwrap();
+    // SAFETY: the recording library never touches registered memory.
+    let region = unsafe { device.register_address(4096, 8, Access::REMOTE_WRITE) }.unwrap();
+    let error = region.flush().unwrap_err();
+    assert!(error.to_string().contains("CUDA has no GPU memory"));
+}

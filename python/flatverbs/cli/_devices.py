@@ -30,6 +30,10 @@ def facts_of(port: Port) -> str:
         facts.append(f"{port.mbps / 1000:g} Gbit/s")
     if port.link is Link.INFINIBAND:
         facts.append(f"LID {port.lid}")
+    if port.pci:
+        facts.append(f"PCI {port.pci}")
+    if port.numa_node is not None:
+        facts.append(f"NUMA node {port.numa_node}")
     return ", ".join(facts)
 
 

@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static char sysfs[PATH_MAX / 2];
 
@@ -23,9 +24,9 @@ char *if_indextoname(unsigned index, char name[IF_NAMESIZE])
 
 int machine_setup(void **state)
 {
-    static const char *const variables[] = {"FLATVERBS_DEVICE", "FLATVERBS_GID",
+    static const char *const variables[] = {"FLATVERBS_DEVICE",        "FLATVERBS_GID",
                                             "FLATVERBS_TRAFFIC_CLASS", "FLATVERBS_SERVICE_LEVEL",
-                                            "FLATVERBS_PKEY"};
+                                            "FLATVERBS_PKEY",          "FLATVERBS_NEAR"};
     const char *temporary = getenv("TMPDIR");
 
     (void)state;
@@ -60,16 +61,30 @@ void machine_has(const char *statements)
     setenv("RECORDING_CONFIG", statements, 1);
 }
 
-void machine_sysfs_has(const char *path, const char *text)
+static void make_folders_for(const char *path, char *whole)
 {
-    char whole[PATH_MAX];
-
-    snprintf(whole, sizeof(whole), "%s/%s", sysfs, path);
+    snprintf(whole, PATH_MAX, "%s/%s", sysfs, path);
     for (char *slash = whole + strlen(sysfs); (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         mkdir(whole, 0700);
         *slash = '/';
     }
+}
+
+void machine_sysfs_links(const char *path, const char *target)
+{
+    char whole[PATH_MAX], to[PATH_MAX];
+
+    make_folders_for(path, whole);
+    make_folders_for(target, to);
+    assert_int_equal(symlink(to, whole), 0);
+}
+
+void machine_sysfs_has(const char *path, const char *text)
+{
+    char whole[PATH_MAX];
+
+    make_folders_for(path, whole);
     FILE *file = fopen(whole, "w");
 
     if (!file)

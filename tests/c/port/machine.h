@@ -31,6 +31,9 @@ void machine_has(const char *statements);
 /* Makes a file in sysfs, with its folders. */
 void machine_sysfs_has(const char *path, const char *text);
 
+/* Makes a link in sysfs to another place there. A target that ends in "/" is made, as a folder. */
+void machine_sysfs_links(const char *path, const char *target);
+
 /* A path for RECORDING_LOG, which goes when the test ends. */
 const char *machine_log(void);
 

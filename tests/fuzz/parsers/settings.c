@@ -1,4 +1,4 @@
-/* The same text as a list of devices, and as the choice of a GID. */
+/* The same text as a list of devices, as the choice of a GID, and as a place to be near. */
 #include <stdio.h>
 
 #include "parsers.h"
@@ -44,11 +44,23 @@ static void read_gid(const char *text)
                 filter->netdev[strspn(filter->netdev, ".")]);
 }
 
+static void read_near(const char *text)
+{
+    const fv_device_options options = {.size = sizeof(options), .near = text};
+    fvi_port_settings settings;
+
+    prepare(&settings, 0);
+    /* The address becomes part of a path in sysfs. */
+    if (accepted(fvi_port_settings_read(NULL, &options, &settings), EINVAL, NULL, 0))
+        require(!settings.near.pci[strspn(settings.near.pci, "0123456789abcdef:.")]);
+}
+
 void fuzz_settings(const uint8_t *data, size_t size)
 {
     char *text = copy_text(data, size);
 
     read_devices(text);
     read_gid(text);
+    read_near(text);
     free(text);
 }

@@ -125,5 +125,5 @@ def test_a_partitions_key_reaches_the_queue_pair(record):
     """
     config = "port link=infiniband lid=7; gid 0 fe80::7 ib; pkeys 0x7fff 0x8042"
     output, calls = record(source, config)
-    assert [call["pkey_index"] for call in calls("modify_qp")][:1] == ["1"]
+    assert [call["pkey_index"] for call in calls("modify_qp")][-1] == "1"
     assert output.strip() == "[True, False]"

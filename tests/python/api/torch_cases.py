@@ -165,3 +165,10 @@ def test_a_messenger_moves_tensors_and_leaves_them_as_they_were(dev):
     assert target.untyped_storage().resizable()
     with pytest.raises(fv.BadMemory, match="transposed"):
         a.send(target.T)
+
+
+def test_near_takes_a_tensor_or_a_device():
+    for place in (torch.zeros(1), torch.device("cpu", 0)):
+        assert fv.open(near=place).name == fv.open().name
+    with pytest.raises(fv.NoDevice, match='near="cuda:99"'):
+        fv.open(near=torch.device("cuda", 99))
