@@ -114,7 +114,8 @@ def test_a_transfer_one_byte_over_the_ports_limit_is_split(record):
     """
     config = "device rec0; port max_msg_sz=65536; gid 0 ::ffff:192.0.2.10 v2 lo"
     output, calls = record(source, config)
-    starts = [int(call["wr.rdma.remote_addr"]) - int(output) for call in calls("post_send")]
+    writes = [call for call in calls("post_send") if call["opcode"] == "0"]
+    starts = [int(call["wr.rdma.remote_addr"]) - int(output) for call in writes]
     assert starts == [0, 65536]
 
 
