@@ -17,6 +17,7 @@ typedef struct ticket {
     PyObject base;
     PyObject *channel, *region;
     unsigned long long number;
+    char cancelled;
 } ticket;
 
 /* The arguments of a method: `count` by position, and then one for each of `names`, if any. */
@@ -232,7 +233,8 @@ static int64_t patience_of(call made)
 
 static bool succeeds_within(const ticket *operation, int64_t timeout_ns)
 {
-    if (!operation->channel || !PyType_IsSubtype(Py_TYPE(operation->channel), poster_type))
+    if (operation->cancelled || !operation->channel ||
+        !PyType_IsSubtype(Py_TYPE(operation->channel), poster_type))
         return false;
 
     fv_connection *connection = ((poster *)operation->channel)->connection;
@@ -318,6 +320,7 @@ static PyMemberDef ticket_members[] = {
     {"_channel", T_OBJECT_EX, offsetof(ticket, channel), 0, NULL},
     {"_region", T_OBJECT, offsetof(ticket, region), 0, NULL},
     {"_ticket", T_ULONGLONG, offsetof(ticket, number), 0, NULL},
+    {"_cancelled", T_BOOL, offsetof(ticket, cancelled), 0, NULL},
     {0},
 };
 

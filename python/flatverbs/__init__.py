@@ -5,6 +5,7 @@ Start with `open()`, which gives a `Device`. The verbs themselves are in `flatve
 """
 
 from . import _errors, _native
+from ._blocks import Blocks, RemoteBlocks
 from ._connection import Connection
 from ._device import Device, RegionOptions, open
 from ._endpoint import Endpoint, Gid, RemoteRegion
@@ -15,6 +16,7 @@ from ._errors import (
     AlreadyConnected,
     BadMemory,
     Busy,
+    Cancelled,
     Closed,
     DecodeError,
     Error,
@@ -42,6 +44,7 @@ from ._info import ConnectionInfo, DeviceInfo, GroupInfo
 from ._listener import Listener
 from ._message import Message
 from ._messenger import Messenger
+from ._named import RemoteTensors, Tensors
 from ._operation import Operation
 from ._options import ConnectionOptions
 from ._paths import get_include, get_library_dir
@@ -54,7 +57,9 @@ __all__ = [
     "AddressInUse",
     "AlreadyConnected",
     "BadMemory",
+    "Blocks",
     "Busy",
+    "Cancelled",
     "Closed",
     "Connection",
     "ConnectionInfo",
@@ -92,10 +97,13 @@ __all__ = [
     "Region",
     "RegionOptions",
     "RegionSlice",
+    "RemoteBlocks",
     "RemoteRegion",
+    "RemoteTensors",
     "RequestFailed",
     "Setup",
     "SystemFailure",
+    "Tensors",
     "Timeout",
     "Unreachable",
     "Unsupported",

@@ -36,6 +36,10 @@ class _Waiter:
         self.wake()
 
 
+def _place_of(waiter: _Waiter) -> int:
+    return waiter.place
+
+
 class Watcher:
     """The tasks of one loop that wait on one descriptor.
 
@@ -58,7 +62,7 @@ class Watcher:
 
     def join(self, rank: int | None, line: object, waiter: _Waiter) -> None:
         waiters = self._lines.setdefault(rank, {}).setdefault(line, [])
-        bisect.insort(waiters, waiter, key=lambda each: each.place)
+        bisect.insort(waiters, waiter, key=_place_of)
 
     def leave(self, rank: int | None, line: object, waiter: _Waiter) -> None:
         lines = self._lines[rank]
@@ -76,6 +80,18 @@ class Watcher:
                 self._turn.cancel()
             else:
                 self._loop.remove_reader(self._fileno)
+
+    def wake_soon(self, rank: int | None, line: object, place: int) -> None:
+        """Has the waits at one place try again, out of their turn. Any thread may call it."""
+
+        def wake() -> None:
+            waiters = self._lines.get(rank, {}).get(line, [])
+            start = bisect.bisect_left(waiters, place, key=_place_of)
+            for waiter in waiters[start : bisect.bisect_right(waiters, place, key=_place_of)]:
+                waiter.wake()
+
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(wake)
 
     def _poll(self, left: int) -> None:
         if left:

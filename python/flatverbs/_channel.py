@@ -7,12 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 
 from ._arguments import integer, unsigned, word
+from ._blocks import Blocks, RemoteBlocks, block_arguments
 from ._endpoint import RemoteRegion
 from ._enums import Access, access_of
 from ._errors import InvalidArgument, OutOfBounds
 from ._fast import Poster, with_shortcut
 from ._info import connection_info, failure_of, query_connection
 from ._memory import bytes_of, short_destination, words_of
+from ._named import RemoteTensors, Tensors, tensor_blocks
 from ._native import ffi, lib
 from ._operation import Cells, Operation, Yielding
 from ._region import RegionSlice
@@ -260,6 +262,70 @@ class Channel(Poster):
         batch, _arrays = _batch(offsets, remote_offsets, sizes)
         post = lib.fv_connection_read_many
         return self._post_from(Operation(), post, _flags(fence), local, remote._struct(), batch)
+
+    def write_blocks(
+        self,
+        local: Blocks,
+        ids: Iterable[int],
+        remote: RemoteBlocks,
+        remote_ids: Iterable[int],
+        *,
+        imm: int | None = None,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """Writes block `ids[i]` of every pool to block `remote_ids[i]` of the peer's, for each i.
+
+        Both sides need as many pools, with the same block sizes. If anything does not fit, nothing
+        moves. Arrays of 64-bit integers are fastest, and may be reused at once. With `imm`, the
+        peer receives one message when all have landed.
+        """
+        arguments, tail = (
+            block_arguments(local, ids, remote, remote_ids),
+            _flags_and_imm(fence, imm),
+        )
+        return self._post(Operation(), local, lib.fv_connection_write_blocks, tail, *arguments)
+
+    def read_blocks(
+        self,
+        local: Blocks,
+        ids: Iterable[int],
+        remote: RemoteBlocks,
+        remote_ids: Iterable[int],
+        *,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """As `write_blocks`, in the other direction."""
+        arguments, tail = block_arguments(local, ids, remote, remote_ids), _flags(fence)
+        return self._post(Operation(), local, lib.fv_connection_read_blocks, tail, *arguments)
+
+    def write_tensors(
+        self,
+        local: Tensors,
+        remote: RemoteTensors,
+        *,
+        names: Iterable[str] | None = None,
+        imm: int | None = None,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """Writes each tensor, or those of `names`, to the peer's of the same name.
+
+        If a name, dtype, shape or stride differs, nothing moves. What is tied on both sides moves
+        once, and targets may be tied only if their sources are. With `imm`, the peer receives one
+        message when all have landed.
+        """
+        arguments = tensor_blocks(local, remote, names, reads=False)
+        return self.write_blocks(*arguments, imm=imm, fence=fence)
+
+    def read_tensors(
+        self,
+        local: Tensors,
+        remote: RemoteTensors,
+        *,
+        names: Iterable[str] | None = None,
+        fence: bool = True,
+    ) -> Operation[None]:
+        """As `write_tensors`, in the other direction."""
+        return self.read_blocks(*tensor_blocks(local, remote, names, reads=True), fence=fence)
 
     def _atomic(
         self, post: Callable[..., int], remote: RemoteRegion, fence: bool, *operands: int

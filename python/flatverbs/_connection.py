@@ -16,7 +16,7 @@ from ._info import ConnectionInfo, connection_info, failure_of, query_connection
 from ._lifetime import sweep
 from ._message import Inbox, Message
 from ._native import ffi, lib
-from ._operation import Cells, Operation
+from ._operation import Cells, Drain
 from ._waiting import Descriptor, persist
 
 
@@ -93,8 +93,8 @@ class Connection(Channel, Draining):
         """As `recv`, on the running event loop. Cancelling it loses no message."""
         return await self._inbox.take_async(timeout)
 
-    def _last(self, ticket: int) -> Operation[None]:
-        operation: Operation[None] = Operation()
+    def _last(self, ticket: int) -> Drain:
+        operation = Drain()
         operation._channel, operation._ticket = self, ticket
         return operation
 

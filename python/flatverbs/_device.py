@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ._arguments import c_string, nanoseconds, sized, unsigned
+from ._blocks import Blocks
 from ._closing import Draining
 from ._connection import Connection, ConnectionClaim
 from ._enums import Access, access_of
@@ -18,6 +19,7 @@ from ._info import DeviceInfo, device_info
 from ._lifetime import Claim, devices, sweep
 from ._listener import Listener
 from ._memory import Pin, pin_memory, words_of
+from ._named import Tensors
 from ._native import ffi, lib
 from ._options import ConnectionOptions, Settings
 from ._region import Region, RegionSlice, make_region, unpin_all
@@ -215,6 +217,40 @@ class Device(Draining):
         access = _access(remote, options, pin.read_only)
         register = lib.fv_region_register_pages
         return self._region(None, access, register, *pages, unsigned("iova", iova, 64))
+
+    def register_blocks(
+        self,
+        pools: Iterable[object],
+        remote: Access | str = "",
+        *,
+        block_bytes: int | None = None,
+        **options: Unpack[RegionOptions],
+    ) -> Blocks:
+        """Registers arrays or tensors for `write_blocks`. Block `i` of a pool is `pool[i]`.
+
+        Each block must be contiguous, but they may lie apart. With `block_bytes`, a pool is any
+        buffer or region, cut into blocks of that size. Views of one storage share a registration,
+        whose key opens all from their first byte to their last.
+        """
+        from ._pools import register_blocks
+
+        register = partial(self._register_pin, remote=remote, options=options)
+        return register_blocks(self._handle, register, pools, block_bytes, _access(remote, options))
+
+    def register_tensors(
+        self,
+        tensors: Mapping[str, object],
+        remote: Access | str = "",
+        **options: Unpack[RegionOptions],
+    ) -> Tensors:
+        """Registers named arrays or tensors, such as a `state_dict()`, for `write_tensors`.
+
+        Each must have no gaps. Views of one storage share a registration, as for `register_blocks`.
+        """
+        from ._pools import register_tensors
+
+        register = partial(self._register_pin, remote=remote, options=options)
+        return register_tensors(self._handle, register, tensors)
 
     def alloc(
         self,

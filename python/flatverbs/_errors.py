@@ -102,6 +102,12 @@ class Timeout(Error, TimeoutError):
     errno = codes.ETIMEDOUT
 
 
+class Cancelled(Error, OSError):
+    """The operation was cancelled. Any part of it may have landed, and no more will."""
+
+    errno = codes.ECANCELED
+
+
 class Interrupted(Error, InterruptedError):
     """A signal ended a call that cannot be resumed."""
 

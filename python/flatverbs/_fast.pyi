@@ -30,6 +30,7 @@ class Ticket:
     _channel: Any
     _region: object
     _ticket: int
+    _cancelled: bool
 
 def with_shortcut(general: _F, /) -> _F:
     """Returns a method in C, which calls `general` unless a plain call succeeds."""

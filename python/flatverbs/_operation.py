@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Generator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from ._errors import failure
 from ._fast import Ticket, configure, with_shortcut
 from ._lifetime import abandoned, sweep
 from ._native import ffi, lib
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 _T_co = TypeVar("_T_co", covariant=True)
 _wait = lib.fv_connection_wait
+_CANCELLED = -errno.ECANCELED
 _NO_INFO = ffi.new("fv_connection_info *")
 
 
@@ -23,7 +26,7 @@ class Operation(Ticket, Generic[_T_co]):
     """Work that has been posted. Call `wait()`, or `await` it.
 
     The work goes on if it is dropped, or if a wait for it times out or is cancelled. Operations of
-    one connection finish in order, so waiting for the last is waiting for all.
+    one connection finish in order, so a successful wait for the last is a wait for all.
     """
 
     # `_region` only spares a dropped region the detour through `abandoned`; safety is C's count.
@@ -34,11 +37,14 @@ class Operation(Ticket, Generic[_T_co]):
     def wait(self, timeout: float | None = None) -> _T_co:
         """Blocks until it has finished, and returns its result. Other threads run meanwhile.
 
-        Raises `Timeout` after `timeout` seconds, or the failure that ended the connection.
+        Raises `Timeout` after `timeout` seconds, `Cancelled` after `cancel`, or the failure that
+        ended the connection.
         """
         self._channel._check(persist(self._attempt(), timeout))
         self._region = None
         sweep()
+        if self._cancelled:  # so long ago that C has forgotten
+            raise failure(_CANCELLED, "the operation was cancelled; any part of it may have landed")
         return None  # type: ignore[return-value]
 
     async def wait_async(self, timeout: float | None = None) -> _T_co:
@@ -50,12 +56,28 @@ class Operation(Ticket, Generic[_T_co]):
     def __await__(self) -> Generator[Any, None, _T_co]:
         return self.wait_async().__await__()
 
+    def cancel(self) -> bool:
+        """Withdraws what the card has not been given of a write, a read or a batch. Never blocks.
+
+        Returns False, and changes nothing, if the card has all of it or it is of another kind.
+        After True, any part may have landed and no immediate is delivered. `wait` then raises
+        `Cancelled` once no more can land, and the connection goes on.
+        """
+        channel = self._channel
+        if channel._check(lib.fv_connection_cancel(channel._handle, self._ticket)):
+            self._cancelled = True
+            for watcher in channel._descriptor.watchers.copy().values():
+                watcher.wake_soon(channel._descriptor.rank, channel, self._ticket)
+        return self._cancelled
+
     def done(self) -> bool:
         """Returns whether it has finished, well or badly. Never blocks."""
         handle = self._channel._handle
         # A query looks for finished work. A wait would also count as having reported a failure.
         refused = lib.fv_connection_query(handle, _NO_INFO, 0) < 0
         sweep()
+        if self._cancelled and _wait(handle, self._ticket, 0) == _CANCELLED:
+            return True
         return bool(refused or lib.fv_connection_finished(handle) >= self._ticket)
 
     def _attempt(self) -> partial[int]:
@@ -78,6 +100,23 @@ class Yielding(Operation[_T_co]):
         Operation.wait(self, timeout)
         result: _T_co = self._value[0]
         return result
+
+
+class Drain(Operation[None]):
+    """Stands for all the work up to a ticket, and passes over what was cancelled."""
+
+    __slots__ = ()
+
+    def wait(self, timeout: float | None = None) -> None:
+        self._channel._check(persist(self._attempt(), timeout))
+
+    def _attempt(self) -> partial[int]:
+        return partial(_drain_up_to, self._channel._handle, self._ticket)
+
+
+def _drain_up_to(handle: Any, ticket: int, timeout_ns: int) -> int:
+    result: int = _wait(handle, ticket, timeout_ns)
+    return int(lib.fv_connection_drain(handle, timeout_ns)) if result == _CANCELLED else result
 
 
 class Cell:

@@ -5,6 +5,7 @@ import inspect
 import os
 import pickle
 import subprocess
+from collections.abc import Mapping
 
 import pytest
 from child_python import run_python
@@ -54,7 +55,8 @@ def test_options_can_only_be_given_by_name():
     positional = {"timeout", "remote", "port", "name", "format"}
     for each in set(PUBLIC) - {fv.Gid, fv.ConnectionOptions, fv.RegionOptions}:
         for name, function in [("", each), *inspect.getmembers(each)]:
-            if inspect.isfunction(function) and not name.startswith("_"):
+            is_ours = inspect.isfunction(function) and function is not Mapping.get
+            if is_ours and not name.startswith("_"):
                 for it in inspect.signature(function).parameters.values():
                     by_name = it.default is it.empty or it.kind is it.KEYWORD_ONLY
                     assert by_name or it.name in positional, (function, it)

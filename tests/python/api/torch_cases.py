@@ -172,3 +172,37 @@ def test_near_takes_a_tensor_or_a_device():
         assert fv.open(near=place).name == fv.open().name
     with pytest.raises(fv.NoDevice, match='near="cuda:99"'):
         fv.open(near=torch.device("cuda", 99))
+
+
+def test_blocks_of_a_cache_with_gaps_move(dev, pair):
+    source, target = torch.randn(6, 2, 4, 8).bfloat16(), torch.zeros(2, 3, 4, 8).bfloat16()
+    ours = dev.register_blocks([source[:, 0], source[:, 1]])
+    with dev.register_blocks(list(target), remote="w") as far:
+        assert len(far.remote.to_bytes()) == 24 + 24 + 2 * 40
+        pair[0].write_blocks(ours, torch.tensor([5, 1, 2]), far.remote, range(3)).wait(PATIENCE)
+    assert torch.equal(target, source[[5, 1, 2]].transpose(0, 1))
+    with pytest.raises(fv.Busy, match="share"):
+        source.share_memory_()
+
+
+def test_a_state_dict_of_every_kind_moves(dev, pair):
+    def state():
+        net = torch.nn.Sequential(torch.nn.Embedding(5, 4), torch.nn.Linear(4, 5))
+        net[1].weight = net[0].weight
+        return net.state_dict() | {
+            "bf16": torch.randn(3, 2).bfloat16().T,
+            "fp8": torch.randn(4).to(torch.float8_e4m3fn),
+            "scalar": torch.randn(()),
+            "empty": torch.zeros(0, 3),
+            "parameter": torch.nn.Parameter(torch.randn(2)),
+        }
+
+    source, target = state(), state()
+    with dev.register_tensors(source) as ours, dev.register_tensors(target, remote="w") as far:
+        pair[0].write_tensors(ours, far.remote).wait(PATIENCE)
+    assert all(torch.equal(source[name].float(), target[name].float()) for name in source)
+    with pytest.raises(fv.InvalidArgument, match="dtype float32 here, and bfloat16"):
+        pair[0].write_tensors(
+            dev.register_tensors({"w": np.zeros(2, np.float32)}),
+            dev.register_tensors({"w": torch.zeros(2).bfloat16()}, remote="w").remote,
+        )

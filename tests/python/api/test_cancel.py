@@ -1,0 +1,87 @@
+"""Cancelling operations. tests/c/level2/test_cancel.c has the finer cases."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from api_support import PATIENCE, RECV_DEPTH, stall
+
+import flatverbs as fv
+from flatverbs._native import lib
+from flatverbs.testing import connected_pair
+
+
+@pytest.fixture
+def stalled(dev):
+    """A connection whose card holds part of a batch, and what lets that go."""
+    conn, peer = connected_pair(dev, recv_depth=RECV_DEPTH, send_depth=8)
+    source, target = dev.register(b"x" * 64), dev.alloc(64, remote="w")
+    resume = stall(conn, peer)
+    begun = conn.write_many(source, range(32), target.remote, range(32), 1, imm=1)
+    yield conn, peer, target, begun, resume
+    conn.abort()
+
+
+def test_a_wait_ends_with_the_pieces_that_are_on_the_card(stalled):
+    conn, peer, target, begun, resume = stalled
+    assert begun.cancel() is True
+    assert not begun.done()
+    with pytest.raises(fv.Timeout):
+        begun.wait(0.02)
+    after = conn.send(b"after")
+    assert after.cancel() is False
+    resume()
+    with pytest.raises(fv.Cancelled, match="may have landed"):
+        begun.wait(PATIENCE)
+    after.wait(PATIENCE)
+    assert peer.recv(PATIENCE).data == b"after"
+    assert bytes(target[8:]) == bytes(56)
+    assert begun.cancel() is True
+
+
+def test_drain_and_close_pass_over_cancelled_work_but_wait_for_the_rest(stalled):
+    conn, peer, target, _, resume = stalled
+    last = conn.write(b"late", target.remote[60:])
+    assert last.cancel()
+    assert last.done()
+    with pytest.raises(fv.Timeout):
+        conn.drain(0.02)
+    resume()
+    assert peer.recv(PATIENCE).imm == 1
+    conn.drain(PATIENCE)
+    asyncio.run(conn.drain_async(PATIENCE))
+    conn.close()
+    assert bytes(target) == b"x" * 32 + bytes(32)
+
+
+def test_those_who_wait_for_work_that_has_not_begun_are_woken(stalled):
+    conn, _, target, begun, _ = stalled
+    operation = conn.write(b"late", target.remote)
+
+    async def main(pool):
+        ahead = asyncio.create_task(begun.wait_async())
+        waits = [asyncio.ensure_future(operation), asyncio.wrap_future(pool.submit(operation.wait))]
+        for _ in range(100):
+            await asyncio.sleep(0)
+        assert operation.cancel()
+        for wait in waits:
+            with pytest.raises(fv.Cancelled):
+                await asyncio.wait_for(wait, PATIENCE)
+        assert ahead.cancel()
+
+    with ThreadPoolExecutor() as pool:
+        asyncio.run(main(pool))
+
+
+@pytest.mark.host
+def test_an_operation_remembers_longer_than_its_connection(stalled):
+    conn, peer, target, begun, resume = stalled
+    assert begun.cancel()
+    for _ in range(lib.FV_CANCELS_KEPT):
+        conn.write(b"kept", target.remote)
+        assert conn.write(b"gone", target.remote).cancel()
+    resume()
+    conn.drain(PATIENCE)
+    with pytest.raises(fv.Cancelled):
+        begun.wait()
+    assert peer.info.messages == 0
