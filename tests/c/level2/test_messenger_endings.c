@@ -104,7 +104,8 @@ static void abort_side(scene *self, fv_messenger *side)
 
 static void at_every_step(mishap what)
 {
-    const size_t lengths[] = {100, 40 * KIB, LONG};
+    /* The test bed is slow, and one piece already takes each kind of step. */
+    const size_t lengths[] = {100, 40 * KIB, getenv("SOFTROCE_PAIR") ? EAGER + 1 : LONG};
 
     for (int i = 0; i < 6; i++) {
         bool is_under_way = true;
