@@ -13,12 +13,13 @@
 /* What peers exchange. */
 #include <flatverbs/endpoint.h>
 
-/* Level 2: devices, regions, connections, groups and messengers. */
+/* Level 2: devices, regions, connections, pollers, groups and messengers. */
 #include <flatverbs/blocks.h>
 #include <flatverbs/connection.h>
 #include <flatverbs/device.h>
 #include <flatverbs/group.h>
 #include <flatverbs/messenger.h>
+#include <flatverbs/poller.h>
 #include <flatverbs/survey.h>
 
 /* Controls of the embedded device, for tests. */

@@ -19,6 +19,7 @@ from pathlib import Path
 LAYERS = [
     "messenger",
     "group",
+    "poller",
     "setup",
     "connection",
     "progress",

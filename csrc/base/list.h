@@ -49,6 +49,18 @@ static inline void fvi_list_join(fvi_list *list, fvi_list *node)
         fvi_list_append(list, node);
 }
 
+/* Moves all the nodes of `other` to the end of `list`. */
+static inline void fvi_list_splice(fvi_list *list, fvi_list *other)
+{
+    if (fvi_list_is_empty(other))
+        return;
+    other->next->previous = list->previous;
+    list->previous->next = other->next;
+    other->previous->next = list;
+    list->previous = other->previous;
+    fvi_list_init(other);
+}
+
 /* Puts `node` in the place of `old`, which is in a list. */
 static inline void fvi_list_replace(fvi_list *old, fvi_list *node)
 {

@@ -5,7 +5,7 @@
 
 /* The locks that many peers need. A thread takes them in this order, and holds one of each at most.
  */
-enum fvi_lock_rank { FVI_SERVICE_LOCK, FVI_DEVICE_LOCK, FVI_ENGINE_LOCK, FVI_LOCK_RANKS };
+enum fvi_lock_rank { FVI_SERVICE_LOCK, FVI_PARENT_LOCK, FVI_ENGINE_LOCK, FVI_LOCK_RANKS };
 
 #ifdef FVI_DEBUG
 

@@ -48,7 +48,7 @@ static void say_goodbye(fv_connection *connection)
     }
 }
 
-int fvi_connection_finish(fv_connection *connection, int64_t timeout_ns)
+static int finish(fv_connection *connection, int64_t timeout_ns)
 {
     const fvi_awaited work = {has_no_work, connection, &connection->member.sleepers, FVI_OUTGOING};
     int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
@@ -71,7 +71,7 @@ int fvi_connection_finish(fv_connection *connection, int64_t timeout_ns)
     return 0;
 }
 
-int fvi_connection_report_loss(fv_connection *connection)
+static int report_loss(fv_connection *connection)
 {
     bool hides_loss = connection->phase == FVI_FAILED && !connection->ending.reported &&
                       has_users_work(connection);
@@ -110,7 +110,7 @@ void fvi_connection_abort(fv_connection *connection)
     pthread_mutex_unlock(&connection->abort_lock);
 }
 
-/* ---- As a child of its device ---- */
+/* ---- As a child of its device or owner ---- */
 
 static fv_connection *connection_of(fvi_child *child)
 {
@@ -122,7 +122,7 @@ static int finish_child(fvi_child *child, int64_t timeout_ns)
     fv_connection *connection = connection_of(child);
 
     fvi_engine_lock(fvi_engine_of(connection));
-    int code = fvi_connection_finish(connection, timeout_ns);
+    int code = finish(connection, timeout_ns);
     fvi_engine_unlock(fvi_engine_of(connection));
 
     return code;
@@ -133,7 +133,7 @@ static int report_child_loss(fvi_child *child)
     fv_connection *connection = connection_of(child);
 
     fvi_engine_lock(fvi_engine_of(connection));
-    int code = fvi_connection_report_loss(connection);
+    int code = report_loss(connection);
     fvi_engine_unlock(fvi_engine_of(connection));
 
     return code;
@@ -148,16 +148,15 @@ const fvi_child_kind fvi_connection_kind = {finish_child, report_child_loss, abo
 
 int fv_connection_shutdown(fv_connection *connection, int64_t timeout_ns)
 {
-    return fvi_child_shutdown(fvi_device_of(connection), &connection->child, timeout_ns);
+    return fvi_child_shutdown(&connection->child, timeout_ns);
 }
 
 int fv_connection_close(fv_connection *connection, int64_t timeout_ns)
 {
-    return fvi_child_close(fvi_device_of(connection), &connection->child, timeout_ns);
+    return fvi_child_close(&connection->child, timeout_ns);
 }
 
 void fv_connection_abort(fv_connection *connection)
 {
-    if (!fvi_device_is_inherited(fvi_device_of(connection)))
-        fvi_connection_abort(connection);
+    fvi_child_abort(&connection->child);
 }

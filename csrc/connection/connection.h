@@ -8,7 +8,7 @@
 
 #include <flatverbs/connection.h>
 
-#include "device/children.h"
+#include "base/socket_address.h"
 #include "progress/engine.h"
 
 /* The FV_POST_ flags that any operation may have. */
@@ -66,6 +66,7 @@ typedef struct fvi_peer {
     uint64_t cost_arrived; /* from its goodbye */
     int64_t grace_ends;
     char name[FV_PEER_MAX];
+    fvi_address address, local_address; /* of the link, once it is open */
 } fvi_peer;
 
 /* Why a connection has ended. Draining turns the cause into the error. */
@@ -82,9 +83,13 @@ typedef struct fvi_grants {
     fvi_list windows; /* changed only while it accepts posts, and by draining */
 } fvi_grants;
 
-/* Whoever shares an engine among connections, and frees them: a group. */
+/* Whoever shares an engine among connections: a poller, or a group. */
 typedef struct fvi_owner {
-    void (*connect)(fv_connection *connection); /* at its first use. Needs no lock */
+    fvi_parent parent;
+    void (*on_free)(fv_connection *connection); /* needs no lock */
+
+    /* A group's; else NULL. Its connections are its own to connect and to release. */
+    void (*connect)(fv_connection *connection); /* at the first use. Needs no lock */
     void (*on_end)(fv_connection *connection);  /* it has drained */
 } fvi_owner;
 
@@ -117,7 +122,7 @@ struct fv_connection {
 
     fvi_owner *owner; /* NULL if the engine is its own */
     uint32_t rank;
-    fvi_child child; /* of its device, if it has no owner; until accepted, its listener's node */
+    fvi_child child;            /* of its owner or device; until accepted, its listener's node */
     pthread_mutex_t abort_lock; /* comes before qp_lock */
     fvi_job drain;
     fvi_ending ending;
@@ -136,6 +141,11 @@ static inline fv_device *fvi_device_of(const fv_connection *connection)
 static inline fv_connection *fvi_connection_of(const fvi_member *member)
 {
     return FVI_CONTAINER_OF(member, fv_connection, member);
+}
+
+static inline bool fvi_is_rank(const fv_connection *connection)
+{
+    return connection->owner && connection->owner->connect;
 }
 
 static inline void fvi_peer_say(const fvi_peer *peer, fvi_signal signal, uint64_t value)

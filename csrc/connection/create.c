@@ -50,7 +50,8 @@ fv_connection *fvi_connection_new_member(fvi_engine *engine, const fv_connection
     made->max_message = options->max_message;
     made->max_rd_atomic = options->max_rd_atomic;
     /* All the ranks of a group have one limit. */
-    made->longest_send = FVI_MIN(options->max_message, owner ? UINT32_MAX : LONGEST_EARLY_SEND);
+    made->longest_send =
+        FVI_MIN(options->max_message, fvi_is_rank(made) ? UINT32_MAX : LONGEST_EARLY_SEND);
     made->peer.credit_due = UINT64_MAX;
     made->peer.timer.on_due = fvi_peer_on_timer;
     snprintf(made->peer.name, sizeof(made->peer.name), "no peer");
@@ -87,6 +88,8 @@ fv_connection *fvi_connection_new(fv_device *device, const fv_connection_options
 
 void fvi_connection_free(fv_connection *connection)
 {
+    if (connection->owner)
+        connection->owner->on_free(connection);
     fvi_member_detach(&connection->member);
     if (!connection->owner)
         fvi_engine_free(fvi_engine_of(connection));
@@ -111,7 +114,8 @@ int fv_connection_create(fv_device *device, const fv_connection_options *options
     if (!made)
         return fvi_fail(ENOMEM, "cannot make a connection: out of memory");
     /* No other thread knows of it yet, so qp_lock is not needed. */
-    if (fvi_queue_pair_create(made, true, &error) || fvi_child_add(device, &made->child, &error)) {
+    if (fvi_queue_pair_create(made, true, &error) ||
+        fvi_child_add(&device->parent, &made->child, &error)) {
         fvi_connection_abort(made);
         fvi_connection_free(made);
         return fvi_error_report(&error);
@@ -120,14 +124,17 @@ int fv_connection_create(fv_device *device, const fv_connection_options *options
     return 0;
 }
 
+void fvi_connection_release(fv_connection *connection)
+{
+    fvi_parent *parent = fvi_child_remove(&connection->child);
+
+    fvi_connection_free(connection);
+    fvi_parent_drop(parent);
+}
+
 void fv_connection_release(fv_connection *connection)
 {
-    if (!connection || connection->owner || fvi_device_is_inherited(fvi_device_of(connection)))
-        return;
-
-    fv_device *device = fvi_device_of(connection);
-
-    fvi_child_remove(device, &connection->child);
-    fvi_connection_free(connection);
-    fvi_device_drop(device);
+    if (connection && !fvi_is_rank(connection) &&
+        !fvi_device_is_inherited(fvi_device_of(connection)))
+        fvi_connection_release(connection);
 }

@@ -13,4 +13,7 @@ fv_connection *fvi_connection_new(fv_device *device, const fv_connection_options
 /* Frees one that has been aborted, and its engine if that is its own. */
 void fvi_connection_free(fv_connection *connection);
 
+/* Aborts and frees one that is a child, a group's too. */
+void fvi_connection_release(fv_connection *connection);
+
 #endif

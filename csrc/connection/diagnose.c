@@ -244,6 +244,13 @@ void fvi_diagnose(const fv_connection *connection, const fvi_evidence *evidence,
         *error = fvi_device_of(connection)->failure;
     } else if (connection->ending.cause == FVI_BY_PEER) {
         fvi_describe_lost_peer(connection, evidence->confirmed, error);
+    } else if (connection->ending.fault.kind == FVI_FLOODED) {
+        fvi_error_set(
+            error, ENOBUFS,
+            "%s was disconnected: its unread messages passed the cap of %s for each member "
+            "of a poller, and it cannot be stalled, as a flatverbs 1.1 peer that connects "
+            "by TCP can; read them sooner, or ask for private receive buffers",
+            connection->peer.name, fvi_size_text(fvi_engine_of(connection)->shape.window).text);
     } else if (connection->ending.fault.kind == FVI_LOST_RACES) {
         const fvi_op *op = fvi_op_at(queue, queue->posted + 1);
 
@@ -331,15 +338,16 @@ int fvi_explain_full_backlog(const fv_connection *connection)
 int fvi_explain_silence(const fv_connection *connection)
 {
     const fvi_recv_queue *queue = connection->member.receives;
-    bool is_crowded_out = queue->srq && queue->posted <= queue->lost;
+    bool is_crowded_out = queue->srq && !fvi_recv_queue_free_buffers(queue);
 
     return explain_wait(connection, ETIMEDOUT,
                         &(unfinished_wait){
                             .before = "timed out in recv: no message has come from ",
-                            .after = is_crowded_out ? "; other ranks' unread messages fill the "
-                                                      "group's receive buffers, so receive those "
-                                                      "first"
-                                                    : "",
+                            .after = is_crowded_out
+                                         ? "; other ranks' unread messages, or other members', "
+                                           "fill the shared receive buffers, so receive those "
+                                           "first"
+                                         : "",
                         });
 }
 

@@ -116,7 +116,7 @@ static void drain(fv_connection *connection, bool stops_first)
     if (connection->peer.link && connection->peer.link->hang_up)
         connection->peer.link->hang_up(connection->peer.link);
     fvi_connection_set_phase(connection, connection->ending.error.code ? FVI_FAILED : FVI_CLOSED);
-    if (connection->owner)
+    if (fvi_is_rank(connection))
         connection->owner->on_end(connection);
     fvi_engine_unlock(engine);
     if (outcome == STILL_ALIVE)

@@ -36,7 +36,7 @@ static bool is_new(const fv_connection *connection)
 
 int fvi_connection_require_peer(fv_connection *connection)
 {
-    if (is_new(connection) && connection->owner) {
+    if (is_new(connection) && fvi_is_rank(connection)) {
         fvi_engine_unlock(fvi_engine_of(connection));
         connection->owner->connect(connection);
         fvi_engine_lock(fvi_engine_of(connection));
@@ -57,7 +57,7 @@ int fvi_connection_claim_new(fv_connection *connection)
         return fvi_device_refuse_child(engine->device);
     pthread_mutex_lock(&connection->qp_lock);
     fvi_engine_lock(engine);
-    if (is_new(connection) && !connection->owner) {
+    if (is_new(connection) && !fvi_is_rank(connection)) {
         fvi_engine_unlock(engine);
         return 0;
     }

@@ -64,7 +64,7 @@ int fv_connection_query(fv_connection *connection, fv_connection_info *info, siz
         .mtu = connection->mtu,
         .max_rd_atomic = connection->max_rd_atomic,
         .messages = member->inbox.count,
-        .pending_receive = member->sends.qp ? member->receives->posted - member->receives->lost : 0,
+        .pending_receive = member->sends.qp ? fvi_recv_queue_free_buffers(member->receives) : 0,
         .last_ticket = member->sends.last,
         .finished_ticket = atomic_load(&member->sends.finished),
         .peer_end = connection->peer.end,

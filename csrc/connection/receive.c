@@ -53,7 +53,7 @@ static FVI_INLINE int receive(fvi_arrival *arrival, fv_message *message, void *d
                         "a message of %zu bytes from %s does not fit in %zu; it is still first in "
                         "line, so receive again with more room",
                         size, connection->peer.name, capacity);
-    fvi_arrival_take(arrival);
+    fvi_recv_queue_take(member->receives, arrival);
     if (FVI_UNLIKELY(size > FVI_SHORT_COPY)) {
         code = copy_long(member, arrival, data);
     } else {

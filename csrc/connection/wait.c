@@ -6,6 +6,7 @@
 #include "connection/checks.h"
 #include "connection/drain.h"
 #include "connection/outcome.h"
+#include "progress/event_fd.h"
 #include "progress/poll.h"
 #include "queue/retire.h"
 

@@ -1,6 +1,5 @@
 #include "device/device.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/descriptor.h"
@@ -77,22 +76,4 @@ void fvi_device_return_eventfd(fv_device *device, int fd)
     else
         close(fd);
     pthread_mutex_unlock(&device->eventfds_lock);
-}
-
-void fvi_device_hold(fv_device *device)
-{
-    atomic_fetch_add_explicit(&device->references, 1, memory_order_relaxed);
-}
-
-void fvi_device_drop(fv_device *device)
-{
-    if (atomic_fetch_sub_explicit(&device->references, 1, memory_order_acq_rel) != 1)
-        return;
-    fvi_device_stop_threads(device);
-    while (device->spare_eventfd_count)
-        close(device->spare_eventfds[--device->spare_eventfd_count]);
-    fv_dealloc_pd(device->pd);
-    fvi_unshared_stop(&device->command_fd);
-    fvi_port_close(&device->port);
-    free(device);
 }

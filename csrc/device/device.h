@@ -7,29 +7,11 @@
 #include <flatverbs/device.h>
 
 #include "device/card.h"
-#include "device/fork.h"
+#include "device/parent.h"
 #include "device/workers.h"
 
 #define FVI_SPARE_EVENTFDS 8
 #define FVI_REMOTE_ALL     (FV_REMOTE_READ | FV_REMOTE_WRITE | FV_REMOTE_ATOMIC)
-
-typedef struct fvi_child fvi_child;
-
-/* What the device needs of a connection, listener or group. None of the calls holds a lock. */
-typedef struct fvi_child_kind {
-    /* Refuses new posts and waits for the unfinished ones. Returns 0, -ETIMEDOUT or -EINTR. These
-     * two are NULL for what posts nothing. */
-    int (*finish)(fvi_child *child, int64_t timeout_ns);
-    /* Reports a failure that lost work, unless some call has. */
-    int (*report_loss)(fvi_child *child);
-    void (*abort)(fvi_child *child);
-} fvi_child_kind;
-
-struct fvi_child {
-    const fvi_child_kind *kind;
-    fvi_list node;
-    unsigned visitors; /* threads that are closing the device, and are calling it */
-};
 
 /* The device's regions. Nothing else is locked while their lock is held, but the workers'. */
 typedef struct fvi_regions {
@@ -46,9 +28,8 @@ struct fv_device {
     fvi_port port;
     fvi_card card;
     fv_pd *pd;
-    unsigned generation; /* of the process that opened it */
+    fvi_parent parent;
     fvi_unshared command_fd;
-    atomic_uint references;
     atomic_uint_fast64_t registered;
     atomic_bool closed;
     atomic_bool has_failed;
@@ -60,10 +41,6 @@ struct fv_device {
     fvi_workers workers;
     fvi_regions regions;
 
-    pthread_mutex_t lock; /* guards the children */
-    pthread_cond_t visit_ended;
-    fvi_list children;
-
     pthread_mutex_t eventfds_lock;
     int spare_eventfds[FVI_SPARE_EVENTFDS];
     unsigned spare_eventfd_count;
@@ -71,7 +48,7 @@ struct fv_device {
 
 static inline bool fvi_device_is_inherited(const fv_device *device)
 {
-    return FVI_UNLIKELY(device->generation != fvi_generation);
+    return fvi_parent_is_inherited(&device->parent);
 }
 
 static inline bool fvi_device_has_failed(const fv_device *device)
@@ -92,11 +69,15 @@ FVI_COLD int fvi_device_refuse_child(const fv_device *device);
 int fvi_device_check_open(const fv_device *device);
 int fvi_require_endpoints(const fv_device *device, const char *action);
 
-void fvi_device_hold(fv_device *device);
+static inline void fvi_device_hold(fv_device *device)
+{
+    fvi_parent_hold(&device->parent);
+}
 
-/* The last drop destroys the device, so no lock may be held, and no thread of its own may call it.
- */
-void fvi_device_drop(fv_device *device);
+static inline void fvi_device_drop(fv_device *device)
+{
+    fvi_parent_drop(&device->parent);
+}
 
 /* Ends the service thread and the workers. */
 void fvi_device_stop_threads(fv_device *device);

@@ -1,12 +1,25 @@
 /* Opening a device, asking about it, and closing it. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/sized.h"
-#include "device/children.h"
 #include "device/region.h"
 #include "device/trial.h"
 #include "endpoint/formats.h"
+
+static void destroy(fvi_parent *parent)
+{
+    fv_device *device = FVI_CONTAINER_OF(parent, fv_device, parent);
+
+    fvi_device_stop_threads(device);
+    while (device->spare_eventfd_count)
+        close(device->spare_eventfds[--device->spare_eventfd_count]);
+    fv_dealloc_pd(device->pd);
+    fvi_unshared_stop(&device->command_fd);
+    fvi_port_close(&device->port);
+    free(device);
+}
 
 static void initialise(fv_device *device)
 {
@@ -16,17 +29,13 @@ static void initialise(fv_device *device)
     /* soft0 is ours, and tells the truth. */
     if (device->port.link != FV_ENDPOINT_SOFT)
         fvi_card_try(&device->card, &device->port, device->pd);
-    device->generation = fvi_generation;
     if (device->port.link != FV_ENDPOINT_SOFT && command_fd >= 0)
         fvi_unshared_start(&device->command_fd, command_fd, true);
-    atomic_init(&device->references, 1);
+    fvi_parent_init(&device->parent, destroy);
     fvi_service_init(&device->service);
     fvi_list_init(&device->observers);
     fvi_workers_init(&device->workers, &device->service);
     fvi_regions_init(&device->regions);
-    pthread_mutex_init(&device->lock, NULL);
-    pthread_cond_init(&device->visit_ended, NULL);
-    fvi_list_init(&device->children);
     pthread_mutex_init(&device->eventfds_lock, NULL);
 }
 
@@ -94,11 +103,22 @@ fv_pd *fv_device_pd(fv_device *device)
     return device->pd;
 }
 
+int fv_device_shutdown(fv_device *device, int64_t timeout_ns)
+{
+    if (fvi_device_is_inherited(device))
+        return 0;
+
+    int code = fvi_parent_finish(&device->parent, timeout_ns);
+
+    return code ? code : fvi_parent_report_loss(&device->parent);
+}
+
 void fv_device_close(fv_device *device)
 {
     if (fvi_device_is_inherited(device))
         return;
-    fvi_children_abort(device);
+    atomic_store(&device->closed, true);
+    fvi_parent_abort(&device->parent);
     fvi_regions_close(device);
     fvi_device_stop_threads(device);
 }

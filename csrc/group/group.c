@@ -6,138 +6,54 @@
 #include <sys/random.h>
 
 #include "base/sized.h"
-#include "connection/close.h"
 #include "connection/create.h"
-#include "connection/options.h"
-#include "connection/phase.h"
 #include "group/member.h"
 #include "setup/host.h"
 #include "setup/tcp_listen.h"
 
-#define POOL_BYTES (1 << 20)
-
-/* The bounds of a rank's window, and what all windows together are kept to where those allow. */
-#define USUAL_LEAST_WINDOW (UINT64_C(1) << 20)
-#define LEAST_WINDOW       (UINT64_C(64) << 10)
-#define ALL_WINDOWS        (UINT64_C(1) << 30)
-
 /* ---- Closing ---- */
-
-static fv_group *group_of(fvi_child *child)
-{
-    return FVI_CONTAINER_OF(child, fv_group, child);
-}
-
-static fv_connection *connection_at(const fvi_list *node)
-{
-    return fvi_connection_of(FVI_CONTAINER_OF(node, fvi_member, node));
-}
-
-/* A wait gives up the lock, but members leave the list only when the group is released. */
-static int finish_round(const fvi_engine *engine, int64_t deadline)
-{
-    int result = 0;
-
-    for (const fvi_list *node = engine->members.next; node != &engine->members; node = node->next) {
-        int code = fvi_connection_finish(connection_at(node), fvi_time_left(deadline));
-
-        if (code && code != -ETIMEDOUT)
-            return code;
-        result = code ? code : result;
-    }
-    return result;
-}
-
-static int finish(fvi_child *child, int64_t timeout_ns)
-{
-    fv_group *group = group_of(child);
-    int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
-
-    fvi_engine_lock(group->engine);
-    group->shuts_down = true;
-
-    /* The first round waits for none, so that all refuse new posts from the start. */
-    int code = finish_round(group->engine, 0);
-
-    for (int64_t now; code == -ETIMEDOUT && (now = fvi_now()) < deadline;)
-        code = finish_round(group->engine, FVI_MIN(deadline, now + FVI_SHUTDOWN_ROUND));
-    fvi_engine_unlock(group->engine);
-    return code;
-}
-
-static int report_loss(fvi_child *child)
-{
-    fvi_engine *engine = group_of(child)->engine;
-    int code = 0;
-
-    fvi_engine_lock(engine);
-    for (const fvi_list *node = engine->members.next; node != &engine->members && !code;
-         node = node->next)
-        code = fvi_connection_report_loss(connection_at(node));
-    fvi_engine_unlock(engine);
-    return code;
-}
 
 static void abort_group(fvi_child *child)
 {
-    fv_group *group = group_of(child);
-    fvi_engine *engine = group->engine;
+    fv_group *group = FVI_CONTAINER_OF(child, fv_group, poller.child);
 
     pthread_mutex_lock(&group->abort_lock);
     if (group->acceptor)
         group->acceptor->close(group->acceptor);
     group->acceptor = NULL;
-
-    /* From here it gets no new members. */
-    fvi_service_lock(fvi_service_of(group));
-    fvi_engine_lock(engine);
-    group->is_closed = engine->stopping = true;
-    fvi_engine_unlock(engine);
-    fvi_service_unlock(fvi_service_of(group));
-    FVI_LIST_FOR_EACH (node, &engine->members)
-        fvi_connection_abort(connection_at(node));
-    fvi_engine_stop(engine);
     pthread_mutex_unlock(&group->abort_lock);
-}
-
-static void destroy(fv_group *group)
-{
-    if (group->engine) {
-        FVI_LIST_FOR_EACH (node, &group->engine->members)
-            fvi_connection_free(connection_at(node));
-        fvi_engine_free(group->engine);
-    }
-    free((void *)group->members);
-    free(group->addresses);
-    free(group);
+    fvi_service_lock(fvi_service_of(group));
+    group->is_closed = true;
+    fvi_service_unlock(fvi_service_of(group));
+    fvi_poller_abort(child);
 }
 
 int fv_group_shutdown(fv_group *group, int64_t timeout_ns)
 {
-    return fvi_child_shutdown(group->server.device, &group->child, timeout_ns);
+    return fv_poller_shutdown(&group->poller, timeout_ns);
 }
 
 int fv_group_close(fv_group *group, int64_t timeout_ns)
 {
-    return fvi_child_close(group->server.device, &group->child, timeout_ns);
+    return fv_poller_close(&group->poller, timeout_ns);
 }
 
 void fv_group_abort(fv_group *group)
 {
-    if (!fvi_device_is_inherited(group->server.device))
-        abort_group(&group->child);
+    fv_poller_abort(&group->poller);
 }
 
 void fv_group_release(fv_group *group)
 {
     if (!group || fvi_device_is_inherited(group->server.device))
         return;
-
-    fv_device *device = group->server.device;
-
-    fvi_child_remove(device, &group->child);
-    destroy(group);
-    fvi_device_drop(device);
+    abort_group(&group->poller.child);
+    for (uint32_t rank = 0; group->members && rank < group->own.size; rank++)
+        if (group->members[rank])
+            fvi_connection_release(group->members[rank]);
+    free((void *)group->members);
+    free(group->addresses);
+    fvi_poller_release(&group->poller);
 }
 
 /* ---- Making ---- */
@@ -156,106 +72,69 @@ static int check_request(uint32_t rank, uint32_t size, const fv_group_options *o
     return 0;
 }
 
-static int resolve_options(const fv_device *device, const fv_group_options *options, bool shares,
-                           fv_connection_options *resolved)
-{
-    const fvi_defaults defaults = {
-        .send_depth = 64,
-        .recv_depth = shares ? 4096 : 32,
-        .recv_bytes = shares ? 2 << 20 : 128 << 10,
-        .shares_receives = shares,
-    };
-    int code = fvi_options_resolve(device, options->connection, &defaults, resolved);
-
-    if (!code && resolved->setup != FV_SETUP_TCP)
-        return fvi_fail(EINVAL, "a group's connections are set up by TCP alone");
-    return code;
-}
-
-/* Credit is given by halves, so twice what fills the buffers lets one rank have recv_depth unread.
- */
-static uint64_t window_for(const fv_connection_options *options, uint32_t size)
-{
-    uint64_t buffers =
-        (uint64_t)options->recv_depth * (options->max_message + FVI_MESSAGE_OVERHEAD);
-    uint64_t wanted = FVI_MAX(2 * buffers, USUAL_LEAST_WINDOW);
-
-    return FVI_MIN(wanted, FVI_MAX(ALL_WINDOWS / size, LEAST_WINDOW));
-}
-
 /* The callers wait meanwhile, and nobody else would ever learn why. */
 static void on_trouble(fvi_server *server, const fvi_error *error)
 {
     fv_group *group = FVI_CONTAINER_OF(server, fv_group, server);
 
-    fvi_engine_lock(group->engine);
+    fvi_engine_lock(group->poller.engine);
     snprintf(group->trouble, sizeof(group->trouble), "%s", error->text);
-    fvi_engine_unlock(group->engine);
+    fvi_engine_unlock(group->poller.engine);
 }
 
-static int start(fv_group *group, bool shares, const fvi_addresses *addresses, fvi_error *error)
+static int start(fv_group *group, const fvi_addresses *addresses, fvi_error *error)
 {
-    const fv_connection_options *options = &group->options;
-    fv_device *device = group->server.device;
     fvi_rank_address *own = &group->own;
-    const fvi_engine_shape shape = {
-        .members = own->size,
-        .send_depth = options->send_depth,
-        .recv_depth = options->recv_depth,
-        .max_message = options->max_message,
-        .pool_bytes = POOL_BYTES,
-        .window = shares ? window_for(options, own->size) : 0,
-        .spin_ns = options->spin_ns,
-    };
 
+    if (group->poller.options.setup != FV_SETUP_TCP)
+        return fvi_error_set(error, EINVAL, "a group's connections are set up by TCP alone");
     if (getrandom(own->credentials.token, FVI_TOKEN_SIZE, 0) != FVI_TOKEN_SIZE)
         return fvi_error_set(error, errno, "cannot make a group's token: %s",
                              fvi_errno_text(errno).text);
     group->server.credentials = own->credentials;
     group->members = (fv_connection **)calloc(own->size, sizeof(fv_connection *));
-    group->engine = group->members ? fvi_engine_new(device, &shape, fvi_connection_on_fault) : NULL;
-    if (!group->engine)
+    if (!group->members)
         return fvi_error_set(error, ENOMEM, "cannot make a group: out of memory");
-    if (!fvi_engine_open(group->engine, error) &&
-        !fvi_tcp_listen(&group->server, addresses, &group->acceptor, error)) {
-        own->listener = group->acceptor->address;
-        if (!fvi_child_add(device, &group->child, error))
-            return 0;
-    }
-    abort_group(&group->child);
-    return error->code;
+    if (fvi_tcp_listen(&group->server, addresses, &group->acceptor, error))
+        return error->code;
+    own->listener = group->acceptor->address;
+    return fvi_child_add(&group->server.device->parent, &group->poller.child, error);
 }
 
 int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
                     const fv_group_options *options, fv_group **group)
 {
-    static const fvi_child_kind kind = {finish, report_loss, abort_group};
-    fv_connection_options resolved;
+    static const fvi_poller_kind kind = {
+        .child = {fvi_poller_finish, fvi_poller_report_loss, abort_group},
+        .size = sizeof(fv_group),
+        .member_size = sizeof(fvi_rank),
+        .is_bounded = true,
+        .send_depth = 64,
+        .private_recv_bytes = 128 << 10,
+    };
     fv_group_options whole;
     fvi_addresses addresses;
+    fv_poller *poller;
     fvi_error error;
     int code = fvi_sized_read(&whole, sizeof(whole), options, "fv_group_options");
-    bool shares =
-        device->card.features & FV_FEATURE_SHARED_RECVS && !(whole.flags & FV_GROUP_PRIVATE_RECVS);
 
     *group = NULL;
     if (!code)
         code = check_request(rank, size, &whole);
     if (!code)
-        code = fvi_device_check_open(device);
-    if (!code)
         code = fvi_require_endpoints(device, "make a group");
     if (!code)
-        code = resolve_options(device, &whole, shares, &resolved);
+        code = fvi_own_host(&device->port, whole.host, (uint16_t)whole.port, &addresses);
     if (!code)
-        code = fvi_group_host(&device->port, whole.host, (uint16_t)whole.port, &addresses);
+        code = fvi_poller_new(device, whole.connection, whole.flags & FV_GROUP_PRIVATE_RECVS, &kind,
+                              size, &poller);
     if (code)
         return code;
 
-    fv_group *made = calloc(1, sizeof(*made));
+    fv_group *made = FVI_CONTAINER_OF(poller, fv_group, poller);
 
-    if (!made)
-        return fvi_fail(ENOMEM, "cannot make a group: out of memory");
+    poller->owner.connect = fvi_group_connect;
+    poller->owner.on_end = fvi_group_on_end;
     made->server = (fvi_server){
         .device = device,
         .setup = FV_SETUP_TCP,
@@ -264,14 +143,11 @@ int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
         .admit = fvi_group_admit,
         .on_trouble = on_trouble,
     };
-    made->owner = (fvi_owner){fvi_group_connect, fvi_group_on_end};
-    made->child.kind = &kind;
-    made->options = resolved;
     made->own = (fvi_rank_address){
-        .credentials.rank = rank, .size = size, .max_message = resolved.max_message};
+        .credentials.rank = rank, .size = size, .max_message = poller->options.max_message};
     pthread_mutex_init(&made->abort_lock, NULL);
-    if (start(made, shares, &addresses, &error)) {
-        destroy(made);
+    if (start(made, &addresses, &error)) {
+        fv_group_release(made);
         return fvi_error_report(&error);
     }
     *group = made;
@@ -280,7 +156,7 @@ int fv_group_create(fv_device *device, uint32_t rank, uint32_t size,
 
 int fv_group_query(fv_group *group, fv_group_info *info, size_t size)
 {
-    fvi_engine *engine = group->engine;
+    fvi_engine *engine = group->poller.engine;
     int code = fvi_engine_enter(engine);
 
     if (code)
@@ -294,8 +170,10 @@ int fv_group_query(fv_group *group, fv_group_info *info, size_t size)
     };
 
     FVI_LIST_FOR_EACH (node, &engine->members) {
-        ours.connected += connection_at(node)->phase == FVI_OPEN;
-        ours.failed += connection_at(node)->phase == FVI_FAILED;
+        fvi_phase phase = fvi_connection_of(FVI_CONTAINER_OF(node, fvi_member, node))->phase;
+
+        ours.connected += phase == FVI_OPEN;
+        ours.failed += phase == FVI_FAILED;
     }
     fvi_engine_unlock(engine);
     fvi_sized_write(info, size, &ours, sizeof(ours));

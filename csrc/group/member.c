@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "connection/create.h"
 #include "connection/peer.h"
 #include "connection/phase.h"
 #include "connection/queue_pair.h"
@@ -10,12 +9,12 @@
 
 static fv_group *group_of(const fv_connection *connection)
 {
-    return FVI_CONTAINER_OF(connection->owner, fv_group, owner);
+    return FVI_CONTAINER_OF(connection->owner, fv_group, poller.owner);
 }
 
 static fvi_rank *rank_of(fv_connection *connection)
 {
-    return FVI_CONTAINER_OF(connection, fvi_rank, connection);
+    return FVI_CONTAINER_OF(connection, fvi_rank, member.connection);
 }
 
 static fvi_phase phase_of(const fv_connection *connection)
@@ -33,18 +32,16 @@ int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection,
     if (*connection)
         return 0;
 
-    fv_connection *made =
-        fvi_connection_new_member(group->engine, &group->options, &group->owner, sizeof(fvi_rank));
+    fv_connection *made;
 
-    if (!made)
-        return fvi_error_set(error, ENOMEM, "cannot make a connection: out of memory");
-    fvi_engine_lock(group->engine);
+    if (fvi_poller_add_member(&group->poller, &made, error))
+        return error->code;
+    fvi_engine_lock(group->poller.engine);
     made->rank = rank;
-    made->shuts_down |= group->shuts_down;
     snprintf(made->peer.name, sizeof(made->peer.name), "rank %u", rank);
     if (rank == group->own.credentials.rank)
         group->to_self = made;
-    fvi_engine_unlock(group->engine);
+    fvi_engine_unlock(group->poller.engine);
     *connection = group->members[rank] = made;
     return 0;
 }
@@ -54,7 +51,8 @@ int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection,
 static void say_to_self(fvi_link *link, fvi_signal signal, uint64_t value)
 {
     if (signal == FVI_CREDIT)
-        fvi_peer_signals(&FVI_CONTAINER_OF(link, fvi_rank, to_self)->connection, signal, value);
+        fvi_peer_signals(&FVI_CONTAINER_OF(link, fvi_rank, to_self)->member.connection, signal,
+                         value);
 }
 
 static void keep(fvi_link *link)
@@ -65,7 +63,7 @@ static void keep(fvi_link *link)
 static void connect_to_self(fv_group *group, fv_connection *connection)
 {
     const fvi_terms terms = {
-        .keeps_alive = true, .obeys_window = true, .window = group->engine->shape.window};
+        .keeps_alive = true, .obeys_window = true, .window = group->poller.engine->shape.window};
     fvi_link *link = &rank_of(connection)->to_self;
     fvi_error error;
 
@@ -99,7 +97,7 @@ static void dial(fv_group *group, fv_connection *connection)
 
     credentials.rank = group->own.credentials.rank;
     if (fvi_tcp_dial(connection, &(fvi_addresses){1, {peer->listener}}, &credentials,
-                     fvi_deadline(fvi_now(), group->server.patience), &error))
+                     fvi_deadline(fvi_now(), group->server.patience), 0, &error))
         fvi_setup_fail(connection, NULL, &error);
 }
 
@@ -131,11 +129,11 @@ int fvi_group_admit(fvi_server *server, uint32_t rank, const fvi_address *client
 
     fv_connection *member = *connection;
 
-    fvi_engine_lock(group->engine);
+    fvi_engine_lock(group->poller.engine);
     bool is_new = member->phase == FVI_NEW, shuts_down = member->shuts_down;
 
     group->trouble[0] = '\0';
-    fvi_engine_unlock(group->engine);
+    fvi_engine_unlock(group->poller.engine);
     if (is_new && shuts_down)
         return fvi_error_set(error, EBADF, "rank %u is closing", own_rank);
     if (is_new) {
@@ -168,5 +166,5 @@ void fvi_group_on_end(fv_connection *connection)
         (code == -ECONNRESET && connection->peer.end != FV_PEER_END_ABRUPT))
         return;
     *end = (fvi_arrival){.inbox = &connection->member.inbox, .kind = FV_MESSAGE_ENDED};
-    fvi_list_append(&group->engine->arrivals, &end->in_order);
+    fvi_list_append(&group->poller.engine->arrivals, &end->in_order);
 }

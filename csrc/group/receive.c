@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "group/group.h"
+#include "poller/ready.h"
 #include "progress/poll.h"
 #include "progress/wait.h"
 
@@ -20,8 +21,8 @@ static bool can_receive(const void *subject)
 {
     const fv_group *group = subject;
 
-    return !fvi_list_is_empty(&group->engine->arrivals) || group->is_closed || is_alone(group) ||
-           fvi_device_has_failed(group->server.device);
+    return !fvi_list_is_empty(&group->poller.engine->arrivals) || group->poller.is_closed ||
+           is_alone(group) || fvi_device_has_failed(group->server.device);
 }
 
 static void compose_silence(const void *failure, char *text, size_t capacity)
@@ -73,7 +74,7 @@ static int report_alone(const fv_group *group, fv_message *message)
 static int receive(fv_group *group, fv_message *message, void *data, size_t capacity,
                    int64_t timeout_ns)
 {
-    fvi_engine *engine = group->engine;
+    fvi_engine *engine = group->poller.engine;
     const fvi_awaited any = {can_receive, group, &engine->sleepers, FVI_INCOMING};
     int code = 0;
 
@@ -81,7 +82,7 @@ static int receive(fv_group *group, fv_message *message, void *data, size_t capa
         code = fvi_engine_wait(engine, &any, timeout_ns);
         if (code)
             return code == -ETIMEDOUT ? explain_silence(group) : code;
-        if (group->is_closed)
+        if (group->poller.is_closed)
             return fvi_group_refuse_closed();
         /* A message to ourselves may have come with the completion of its send. */
         if (fvi_list_is_empty(&engine->arrivals))
@@ -103,39 +104,35 @@ static int receive(fv_group *group, fv_message *message, void *data, size_t capa
 int fv_group_recv(fv_group *group, fv_message *message, void *data, size_t capacity,
                   int64_t timeout_ns)
 {
-    int code = fvi_engine_enter(group->engine);
+    int code = fvi_engine_enter(group->poller.engine);
 
     message->kind = 0;
     if (code)
         return code;
     code = receive(group, message, data, capacity, timeout_ns);
-    fvi_engine_unlock(group->engine);
+    fvi_engine_unlock(group->poller.engine);
     return code;
 }
 
 int fv_group_fd(fv_group *group)
 {
-    return fvi_engine_event_loop_fd(group->engine);
+    return fvi_engine_event_loop_fd(group->poller.engine);
 }
 
 int fv_group_arm(fv_group *group)
 {
-    return fvi_engine_arm_event_loop(group->engine);
+    return fvi_engine_arm_event_loop(group->poller.engine);
 }
 
 int fv_group_changed(fv_group *group, uint32_t *ranks, size_t capacity)
 {
-    fvi_list *changed = &group->engine->changed;
-    int count = fvi_engine_enter(group->engine);
+    int count = fvi_engine_enter(group->poller.engine);
 
     if (count)
         return count;
-    for (; (size_t)count < capacity && !fvi_list_is_empty(changed); count++) {
-        fvi_member *member = FVI_CONTAINER_OF(changed->next, fvi_member, in_changed);
-
-        fvi_list_remove(&member->in_changed);
-        ranks[count] = fvi_connection_of(member)->rank;
-    }
-    fvi_engine_unlock(group->engine);
+    for (const fvi_poller_member *member;
+         (size_t)count < capacity && (member = fvi_poller_next_changed(&group->poller));)
+        ranks[count++] = member->connection.rank;
+    fvi_engine_unlock(group->poller.engine);
     return count;
 }

@@ -140,7 +140,7 @@ static void move_long_messages(fvi_job *job)
     fvi_recv_queue *queue = &engine->shared_receives;
 
     fvi_engine_lock(engine);
-    for (fvi_recv_buffer *buffer; (buffer = fvi_recv_queue_next_to_move(queue));) {
+    for (fvi_recv_buffer *buffer; (buffer = fvi_engine_next_to_move(engine));) {
         uint32_t size = fvi_arrival_size(&buffer->arrival);
 
         buffer->holders++;

@@ -1,16 +1,19 @@
 #include "progress/engine.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/descriptor.h"
 #include "progress/background.h"
+#include "progress/event_fd.h"
 #include "progress/poll.h"
 #include "progress/post.h"
 #include "progress/wake.h"
 
 /* A pair of completion queues serves as many members as have this many requests between them. */
 #define PAIR_REQUESTS 65536
+
+/* Every pair is polled, so each is this much larger than the last, as far as that allows. */
+#define GROWTH 4
 
 #define MOST_SEND_BUFFERS 1024
 
@@ -77,10 +80,8 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
     if (!engine)
         return NULL;
 
-    fvi_list *lists[] = {&engine->members,  &engine->starved,
-                         &engine->changed,  &engine->arrivals,
-                         &engine->sleepers, &engine->event_loop.in_subject,
-                         &engine->threads,  &engine->event_loop.in_threads};
+    fvi_list *lists[] = {&engine->members,  &engine->starved,  &engine->changed,
+                         &engine->arrivals, &engine->sleepers, &engine->threads};
 
     for (size_t i = 0; i < FVI_COUNT(lists); i++)
         fvi_list_init(lists[i]);
@@ -88,7 +89,10 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
     engine->shape = *shape;
     engine->on_fault = on_fault;
     engine->observer.on_failure = on_failure;
-    engine->event_loop_fd = -1;
+    /* Each member may leave a buffer in doubt, whose replacement needs a slot. */
+    engine->shared_slots = FVI_MIN(shape->recv_depth + FVI_MIN(shape->members, PAIR_REQUESTS),
+                                   device->card.max_shared_recvs);
+    fvi_event_fd_init(&engine->event_loop);
     pthread_mutex_init(&engine->growing, NULL);
     sem_init(&engine->leader_awake, 0, 0);
     fvi_hash_init(&engine->by_qp_num);
@@ -99,15 +103,6 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
 }
 
 /* ---- Completion queues ---- */
-
-/* Each member may leave a buffer in doubt, whose replacement needs a slot. */
-static uint32_t shared_slots(const fvi_engine *engine)
-{
-    const fvi_engine_shape *shape = &engine->shape;
-
-    return FVI_MIN(shape->recv_depth + FVI_MIN(shape->members, PAIR_REQUESTS),
-                   engine->device->card.max_shared_recvs);
-}
 
 static void destroy_pair(fvi_cq_pair *pair)
 {
@@ -130,9 +125,11 @@ static int add_pair(fvi_engine *engine, fvi_error *error)
     fvi_assert_may_block();
     if (!pair)
         return fvi_error_set(error, ENOMEM, "cannot make completion queues: out of memory");
-    pair->vacancies = FVI_MIN(shape->members, FVI_MAX(fit, 1));
+    /* Only who holds `growing` changes the list. */
+    pair->members = pair->vacancies =
+        FVI_MIN(engine->cqs ? GROWTH * engine->cqs->members : shape->members, FVI_MAX(fit, 1));
     pair->depth[FVI_OUTGOING] = shape->send_depth * pair->vacancies;
-    pair->depth[FVI_INCOMING] = shares ? shared_slots(engine) : shape->recv_depth * pair->vacancies;
+    pair->depth[FVI_INCOMING] = shares ? engine->shared_slots : shape->recv_depth * pair->vacancies;
     for (int direction = 0; direction < FVI_DIRECTIONS && !code; direction++)
         code = fv_create_cq(engine->device->port.context, (int)pair->depth[direction], pair,
                             engine->channel, 0, &pair->cq[direction]);
@@ -218,13 +215,11 @@ static int open_shared_receives(fvi_engine *engine, fvi_error *error)
 {
     const fvi_engine_shape *shape = &engine->shape;
     fvi_recv_queue *queue = &engine->shared_receives;
-    fv_srq_init_attr init = {.attr = {.max_wr = shared_slots(engine), .max_sge = 1}};
+    fv_srq_init_attr init = {.attr = {.max_wr = engine->shared_slots, .max_sge = 1}};
     fvi_buffers *buffers;
     fv_srq *srq;
 
     queue->depth = shape->recv_depth;
-    /* A peer that has not used up its window may send one message more. */
-    queue->max_copied = shape->window + shape->max_message + FVI_MESSAGE_OVERHEAD;
     if (fvi_error_keep(error, fv_create_srq(engine->device->pd, &init, &srq)))
         return error->code;
 
@@ -285,10 +280,7 @@ void fvi_engine_stop(fvi_engine *engine)
 
 void fvi_engine_free(fvi_engine *engine)
 {
-    if (engine->event_loop_fd >= 0) {
-        close(engine->event_loop_fd);
-        close(engine->event_loop.fd);
-    }
+    fvi_event_fd_close(&engine->event_loop);
     fvi_hash_clear(&engine->by_qp_num);
     free(atomic_exchange(&engine->pool.spare_pieces, NULL));
     if (!engine->leaks)

@@ -25,7 +25,7 @@ typedef struct fvi_cq_pair {
     struct fvi_cq_pair *next;
     uint32_t depth[FVI_DIRECTIONS];
     bool armed[FVI_DIRECTIONS];
-    uint32_t vacancies; /* for members */
+    uint32_t members, vacancies;
 } fvi_cq_pair;
 
 typedef struct fvi_member {
@@ -37,6 +37,7 @@ typedef struct fvi_member {
 
     fvi_cq_pair *cqs; /* NULL unless it has a place in one */
     fvi_hash_node by_qp_num;
+    uint64_t bound_at; /* the engine's count of binds, while it has a queue pair; else 0 */
     bool has_backlog;
     bool needs_own_buffer;
     fvi_job job; /* gets it that buffer, and makes its long copies */
@@ -48,7 +49,13 @@ typedef struct fvi_member {
 
 /* Why a member can post no more. */
 typedef struct fvi_fault {
-    enum { FVI_NO_FAULT, FVI_FAILED_COMPLETION, FVI_DEVICE_ERROR, FVI_LOST_RACES } kind;
+    enum {
+        FVI_NO_FAULT,
+        FVI_FAILED_COMPLETION,
+        FVI_DEVICE_ERROR,
+        FVI_LOST_RACES,
+        FVI_FLOODED
+    } kind;
     uint32_t status; /* these two: of the completion */
     int direction;
     const fvi_error *error; /* of a verb or an event, for the length of the callback */
@@ -62,12 +69,21 @@ typedef struct fvi_sleeper {
     int fd;
 } fvi_sleeper;
 
+/* An epoll descriptor over the channel and a sleeper's eventfd. */
+typedef struct fvi_event_fd {
+    fvi_sleeper sleeper;
+    int fd; /* -1 until it is asked for */
+} fvi_event_fd;
+
 typedef struct fvi_engine_shape {
-    uint32_t members;    /* how many it expects */
+    uint32_t members;    /* that its first completion queues are for */
     uint32_t send_depth; /* with any slots that its queue pair has beyond the option */
     uint32_t recv_depth, max_message;
-    uint32_t pool_bytes; /* roughly how much to spend on send buffers */
-    uint64_t window;     /* with a shared receive queue: the cost that a peer may have unread */
+    uint32_t pool_bytes;     /* roughly how much to spend on send buffers */
+    uint64_t window;         /* with a shared receive queue: the cost that a peer may have unread */
+    uint64_t all_windows;    /* and that all may have copied out */
+    bool disconnects_floods; /* a peer that passes its window; else its messages keep their buffers
+                              */
     int64_t spin_ns;
 } fvi_engine_shape;
 
@@ -108,13 +124,18 @@ struct fvi_engine {
     fvi_list arrivals; /* the unread messages of all, oldest first */
     fvi_region_user regions;
     fvi_recv_queue shared_receives;
+    uint32_t shared_slots;
+
+    /* A shared buffer that is in doubt can be posted again once every queue pair has gone that
+     * might be filling it. Those are the witnesses: all that were bound up to `witnessed_at`. */
+    uint64_t binds, witnessed_at;
+    uint32_t bound, witnesses;
 
     fvi_list sleepers;   /* who wait for a change to any member */
     fvi_list threads;    /* all that are asleep */
     fvi_sleeper *leader; /* the one of them that sleeps on the channel too */
     sem_t leader_awake;  /* posted once it no longer does, if the engine is being stopped */
-    fvi_sleeper event_loop;
-    int event_loop_fd;
+    fvi_event_fd event_loop;
 
     fvi_background background;
     fvi_send_pool pool;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "progress/poll.h"
 #include "progress/post.h"
@@ -9,6 +10,10 @@
 #include "queue/retire.h"
 
 #define SMALLEST_OWN_BUFFER 4096
+
+/* A card flushes a half-filled shared buffer a moment after the move to the error state. */
+#define FLUSH_NAPS   50
+#define FLUSH_NAP_US 200
 
 /* ---- Its job. Each step gives up the lock meanwhile ---- */
 
@@ -132,8 +137,30 @@ void fvi_member_bind(fvi_member *member, fv_qp *qp)
         fvi_hash_remove(&engine->by_qp_num, predecessor);
     }
     fvi_hash_add(&engine->by_qp_num, &member->by_qp_num, fv_qp_num(qp));
+    member->bound_at = ++engine->binds;
+    engine->bound++;
     member->sends.qp = qp;
     member->own_receives.qp = fvi_engine_shares_receives(engine) ? NULL : qp;
+}
+
+static bool keeps_shared_buffers(const fvi_engine *engine)
+{
+    return engine->shared_receives.srq && !engine->stopping;
+}
+
+/* Destroying the queue pair would drop that completion, and with it the buffer. */
+static void await_flush(fvi_engine *engine)
+{
+    fvi_recv_queue *queue = &engine->shared_receives;
+    const uint32_t before = queue->doubted;
+
+    fvi_recv_queue_doubt(queue);
+    for (int naps = 0; naps < FLUSH_NAPS && queue->doubted > before; naps++) {
+        fvi_engine_unlock(engine);
+        usleep(FLUSH_NAP_US);
+        fvi_engine_lock(engine);
+        fvi_engine_poll_dry(engine, FVI_INCOMING);
+    }
 }
 
 void fvi_member_halt(fvi_member *member)
@@ -150,6 +177,8 @@ void fvi_member_halt(fvi_member *member)
     member->sends.allowed = 0;
     member->own_receives.qp = NULL;
     fvi_engine_poll_all(member->engine);
+    if (member->bound_at && keeps_shared_buffers(member->engine))
+        await_flush(member->engine);
     fvi_engine_unlock(member->engine);
 }
 
@@ -161,6 +190,11 @@ void fvi_member_unbind(fvi_member *member)
     fvi_hash_remove(&engine->by_qp_num, &member->by_qp_num);
     if (member->cqs)
         member->cqs->vacancies++;
+    if (member->bound_at) {
+        engine->bound--;
+        engine->witnesses -= member->bound_at <= engine->witnessed_at;
+    }
+    member->bound_at = 0;
     member->cqs = NULL;
     member->sends.qp = NULL;
     member->own_receives.posted = 0;
@@ -196,21 +230,33 @@ static void replace_shared_buffer(fvi_engine *engine)
     fvi_engine_unlock(engine);
 }
 
+/* Returns whether so many are in doubt that one more is needed. */
+static bool account_for_shared_buffers(fvi_engine *engine)
+{
+    fvi_recv_queue *queue = &engine->shared_receives;
+
+    fvi_engine_poll_dry(engine, FVI_INCOMING);
+    fvi_recv_queue_doubt(queue);
+    /* With no queue pair left, the second turn takes back those that the first put in waiting. */
+    for (int turn = 0; turn < 2 && !engine->witnesses && queue->doubted; turn++) {
+        fvi_recv_queue_reclaim(queue, engine->shared_slots);
+        engine->witnessed_at = engine->binds;
+        engine->witnesses = engine->bound;
+    }
+    return queue->total - queue->doubted <= queue->depth / 2;
+}
+
 void fvi_member_tidy(fvi_member *member)
 {
     fvi_engine *engine = member->engine;
-    bool lost_one = false;
 
     fvi_engine_lock(engine);
     fvi_buffers *own = take_own_buffer(&member->sends);
-
-    if (engine->shared_receives.srq && !engine->stopping) {
-        fvi_engine_poll_dry(engine, FVI_INCOMING);
-        lost_one = fvi_recv_queue_count_lost(&engine->shared_receives);
-    }
+    bool needs_one_more = keeps_shared_buffers(engine) && account_for_shared_buffers(engine);
     fvi_engine_unlock(engine);
+
     fvi_buffers_destroy(own);
-    if (lost_one)
+    if (needs_one_more)
         replace_shared_buffer(engine);
 }
 
@@ -222,7 +268,7 @@ void fvi_member_close(fvi_member *member)
     FVI_LIST_FOR_EACH (node, &member->inbox.unread) {
         fvi_arrival *arrival = FVI_CONTAINER_OF(node, fvi_arrival, in_inbox);
 
-        fvi_arrival_take(arrival);
+        fvi_recv_queue_take(member->receives, arrival);
         if (fvi_recv_queue_discard(member->receives, arrival))
             fvi_engine_fail_verb(engine);
     }

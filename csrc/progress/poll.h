@@ -11,6 +11,9 @@ int fvi_engine_poll(fvi_engine *engine, int direction);
 void fvi_engine_poll_dry(fvi_engine *engine, int direction);
 void fvi_engine_poll_all(fvi_engine *engine);
 
+/* The shared buffer whose message should be copied out next, or NULL. */
+fvi_recv_buffer *fvi_engine_next_to_move(fvi_engine *engine);
+
 /* A poll by a user's thread, which tells the service thread that it is not needed. */
 static inline int fvi_engine_progress(fvi_engine *engine, int direction)
 {

@@ -1,8 +1,5 @@
 #include "progress/wait.h"
 
-#include <sys/epoll.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/descriptor.h"
 #include "progress/poll.h"
@@ -173,61 +170,4 @@ int fvi_engine_wait(fvi_engine *engine, const fvi_awaited *awaited, int64_t time
             return 0;
     } while (!code);
     return code;
-}
-
-/* ---- Event loops ---- */
-
-static int open_event_loop_fd(fvi_engine *engine)
-{
-    struct epoll_event readable = {.events = EPOLLIN};
-    int wakeup = fvi_eventfd_open();
-
-    if (wakeup < 0)
-        return wakeup;
-
-    int fd = epoll_create1(EPOLL_CLOEXEC);
-
-    if (fd < 0 || epoll_ctl(fd, EPOLL_CTL_ADD, wakeup, &readable) ||
-        (engine->channel &&
-         epoll_ctl(fd, EPOLL_CTL_ADD, fv_comp_channel_fd(engine->channel), &readable))) {
-        int code = fvi_descriptor_failure("make a descriptor for an event loop");
-
-        if (fd >= 0)
-            close(fd);
-        close(wakeup);
-        return code;
-    }
-    engine->event_loop.fd = wakeup;
-    engine->event_loop_fd = fd;
-    return fd;
-}
-
-int fvi_engine_event_loop_fd(fvi_engine *engine)
-{
-    int code = fvi_engine_enter(engine);
-
-    if (code)
-        return code;
-    code = engine->event_loop_fd >= 0 ? engine->event_loop_fd : open_event_loop_fd(engine);
-    fvi_engine_unlock(engine);
-    return code;
-}
-
-int fvi_engine_arm_event_loop(fvi_engine *engine)
-{
-    fvi_sleeper *sleeper = &engine->event_loop;
-    int code = fvi_engine_event_loop_fd(engine);
-
-    if (code < 0)
-        return code;
-    fvi_engine_lock(engine);
-    if (fvi_list_is_empty(&sleeper->in_subject))
-        fvi_eventfd_clear(sleeper->fd);
-    fvi_list_remove(&sleeper->in_subject);
-    engine->user_polls[FVI_OUTGOING]++;
-    engine->user_polls[FVI_INCOMING]++;
-    fvi_engine_arm(engine);
-    fvi_list_append(&engine->sleepers, &sleeper->in_subject);
-    fvi_engine_unlock(engine);
-    return 0;
 }

@@ -1,4 +1,4 @@
-/* Waiting on an engine: spinning, then sleeping; and the descriptor for event loops. */
+/* Waiting on an engine: spinning, then sleeping. */
 #ifndef FVI_PROGRESS_WAIT_H
 #define FVI_PROGRESS_WAIT_H
 
@@ -14,9 +14,5 @@ typedef struct fvi_awaited {
 /* Makes progress until it is ready, and gives up the lock meanwhile. Returns 0, or -ETIMEDOUT with
  * no message, or reports -EINTR or a lack of descriptors through fv_last_error(). */
 int fvi_engine_wait(fvi_engine *engine, const fvi_awaited *awaited, int64_t timeout_ns);
-
-/* The public calls for event loops. They take the lock themselves. */
-int fvi_engine_event_loop_fd(fvi_engine *engine);
-int fvi_engine_arm_event_loop(fvi_engine *engine);
 
 #endif

@@ -51,6 +51,7 @@ static FVI_INLINE int post(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
     if (queue->qp) {
         code = fv_post_recv(queue->qp, &wr, NULL);
     } else if (queue->srq) {
+        buffer->doubt = FVI_SURE;
         memcpy(buffer->data, &(uint64_t){UNTOUCHED}, sizeof(uint64_t));
         code = fv_post_srq_recv(queue->srq, &wr, NULL);
         if (!code)
@@ -87,6 +88,7 @@ int fvi_recv_queue_recycle(fvi_recv_queue *queue, const fv_wc *wc)
     fvi_recv_buffer *buffer = (fvi_recv_buffer *)(uintptr_t)wc->wr_id;
 
     queue->posted--;
+    queue->doubted -= buffer->doubt != FVI_SURE;
     fvi_list_remove(&buffer->node);
     /* A private queue has failed with its queue pair. */
     return queue->srq ? post(queue, buffer) : 0;
@@ -106,20 +108,6 @@ int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival)
 }
 
 /* ---- Copying messages out ---- */
-
-/* The newest, since the oldest are read first. One whose peer is at its cap stays where it is. */
-fvi_recv_buffer *fvi_recv_queue_next_to_move(fvi_recv_queue *queue)
-{
-    while (fvi_recv_queue_runs_low(queue)) {
-        fvi_recv_buffer *buffer = FVI_CONTAINER_OF(queue->movable.previous, fvi_recv_buffer, node);
-        const fvi_arrival *arrival = &buffer->arrival;
-
-        if (arrival->inbox->cost_copied + fvi_arrival_cost(arrival) <= queue->max_copied)
-            return buffer;
-        fvi_list_remove(&buffer->node);
-    }
-    return NULL;
-}
 
 fvi_arrival *fvi_arrival_copy(const fvi_recv_buffer *buffer, uint32_t size)
 {
@@ -144,6 +132,7 @@ int fvi_recv_queue_move(fvi_recv_queue *queue, fvi_recv_buffer *buffer, fvi_arri
     fvi_list_replace(&arrival->in_inbox, &copy->in_inbox);
     fvi_list_replace(&arrival->in_order, &copy->in_order);
     copy->inbox->cost_copied += fvi_arrival_cost(copy);
+    queue->cost_copied += fvi_arrival_cost(copy);
     return fvi_recv_queue_release(queue, buffer);
 }
 
@@ -155,19 +144,32 @@ __attribute__((no_sanitize("thread"))) static bool is_touched(const fvi_recv_buf
     return *(const volatile uint64_t *)(const void *)buffer->data != UNTOUCHED;
 }
 
-/* A buffer that is written to and not completed is either lost or being filled by a live peer, and
- * nothing tells which. So it is replaced, and never posted again. A queue pair holds at most one.
- */
-bool fvi_recv_queue_count_lost(fvi_recv_queue *queue)
+/* The device takes buffers in order, so those in doubt are at the front. */
+void fvi_recv_queue_doubt(fvi_recv_queue *queue)
 {
-    uint32_t touched = 0;
+    FVI_LIST_FOR_EACH (node, &queue->in_device) {
+        fvi_recv_buffer *buffer = FVI_CONTAINER_OF(node, fvi_recv_buffer, node);
 
-    for (const fvi_list *node = queue->in_device.next;
-         node != &queue->in_device && touched <= queue->lost; node = node->next) {
-        if (!is_touched(FVI_CONTAINER_OF(node, fvi_recv_buffer, node)))
-            break;
-        touched++;
+        if (buffer->doubt)
+            continue;
+        if (!is_touched(buffer))
+            return;
+        buffer->doubt = FVI_IN_DOUBT;
+        queue->doubted++;
     }
-    queue->lost = touched;
-    return queue->total - queue->lost < queue->depth;
+}
+
+void fvi_recv_queue_reclaim(fvi_recv_queue *queue, uint32_t slots)
+{
+    FVI_LIST_FOR_EACH (node, &queue->in_device) {
+        fvi_recv_buffer *buffer = FVI_CONTAINER_OF(node, fvi_recv_buffer, node);
+
+        if (!buffer->doubt)
+            return;
+        if (buffer->doubt == FVI_IN_DOUBT || fvi_recv_queue_free_buffers(queue) >= slots) {
+            buffer->doubt = FVI_AWAITS_WITNESSES;
+            continue;
+        }
+        fvi_recv_queue_recycle(queue, &(fv_wc){.wr_id = (uintptr_t)buffer});
+    }
 }

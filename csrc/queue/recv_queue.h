@@ -37,6 +37,8 @@ typedef struct fvi_recv_buffer {
     fvi_buffers *set;
     fvi_list node;    /* on a shared queue: among the posted, or the movable */
     uint32_t holders; /* its unread message, and each thread that is copying from it */
+    /* On a shared queue: it is written to, and was not completed when some queue pair went. */
+    enum { FVI_SURE, FVI_IN_DOUBT, FVI_AWAITS_WITNESSES } doubt;
 } fvi_recv_buffer;
 
 typedef struct fvi_recv_queue {
@@ -48,10 +50,10 @@ typedef struct fvi_recv_queue {
     uint32_t posted;
 
     /* The rest is for a shared queue. */
-    fvi_list in_device; /* in the order of posting, which is the order of use */
-    fvi_list movable;   /* those that hold an unread message, oldest first */
-    uint32_t total, lost;
-    uint64_t max_copied; /* the cost that one inbox may have copied out */
+    fvi_list in_device;      /* in the order of posting, which is the order of use */
+    fvi_list movable;        /* those that hold an unread message, oldest first */
+    uint32_t total, doubted; /* the second are among the posted */
+    uint64_t cost_copied;    /* of all inboxes */
 } fvi_recv_queue;
 
 void fvi_inbox_init(fvi_inbox *inbox);
@@ -106,6 +108,7 @@ static inline void fvi_recv_queue_deliver(fvi_recv_queue *queue, fvi_inbox *inbo
     queue->posted--;
     buffer->holders = 1;
     if (queue->srq) {
+        queue->doubted -= buffer->doubt != FVI_SURE;
         fvi_list_remove(&buffer->node);
         fvi_list_append(&queue->movable, &buffer->node);
     }
@@ -121,7 +124,7 @@ static inline void fvi_recv_queue_deliver(fvi_recv_queue *queue, fvi_inbox *inbo
 }
 
 /* The message counts as read. Its data stays until fvi_recv_queue_discard(). */
-static inline void fvi_arrival_take(fvi_arrival *arrival)
+static inline void fvi_recv_queue_take(fvi_recv_queue *queue, fvi_arrival *arrival)
 {
     fvi_inbox *inbox = arrival->inbox;
 
@@ -129,23 +132,28 @@ static inline void fvi_arrival_take(fvi_arrival *arrival)
     fvi_list_remove(&arrival->in_order);
     inbox->count--;
     inbox->cost_read += fvi_arrival_cost(arrival);
-    if (arrival->is_copy)
-        inbox->cost_copied -= fvi_arrival_cost(arrival);
-    else
+    if (!arrival->is_copy) {
         fvi_list_remove(&fvi_buffer_of(arrival)->node);
+        return;
+    }
+    inbox->cost_copied -= fvi_arrival_cost(arrival);
+    queue->cost_copied -= fvi_arrival_cost(arrival);
 }
 
 int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival);
 
 /* ---- A shared queue ---- */
 
-static inline bool fvi_recv_queue_runs_low(const fvi_recv_queue *queue)
+static inline uint32_t fvi_recv_queue_free_buffers(const fvi_recv_queue *queue)
 {
-    return queue->posted <= queue->depth / 2 + queue->lost && !fvi_list_is_empty(&queue->movable);
+    return queue->posted - queue->doubted;
 }
 
-/* The buffer whose message should be copied out next, or NULL. */
-fvi_recv_buffer *fvi_recv_queue_next_to_move(fvi_recv_queue *queue);
+static inline bool fvi_recv_queue_runs_low(const fvi_recv_queue *queue)
+{
+    return !fvi_list_is_empty(&queue->movable) &&
+           fvi_recv_queue_free_buffers(queue) <= (queue->total - queue->doubted) / 2;
+}
 
 /* A copy of the buffer's data, or NULL. Needs no lock, if the buffer is held. */
 fvi_arrival *fvi_arrival_copy(const fvi_recv_buffer *buffer, uint32_t size);
@@ -153,8 +161,13 @@ fvi_arrival *fvi_arrival_copy(const fvi_recv_buffer *buffer, uint32_t size);
 /* Puts the copy in the place of the buffer's message, or frees it if that has been read. */
 int fvi_recv_queue_move(fvi_recv_queue *queue, fvi_recv_buffer *buffer, fvi_arrival *copy);
 
-/* A queue pair has been destroyed, and all completions are taken. It may have taken a buffer with
- * it, of which no completion will tell. Returns whether one should be added in its place. */
-bool fvi_recv_queue_count_lost(fvi_recv_queue *queue);
+/* A queue pair that goes in mid-message may take its buffer with it, and no completion tells. Such
+ * a buffer is written to and not completed, but so is one that a live peer is filling. This puts
+ * all of them in doubt, until they complete. */
+void fvi_recv_queue_doubt(fvi_recv_queue *queue);
+
+/* Call it once all the queue pairs have gone that existed at the last call: those that were in
+ * doubt then, and still are, are no one's, and are posted again while fewer than `slots` are. */
+void fvi_recv_queue_reclaim(fvi_recv_queue *queue, uint32_t slots);
 
 #endif

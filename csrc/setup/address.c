@@ -80,6 +80,18 @@ fvi_text fvi_address_text(const fvi_address *address)
     return out;
 }
 
+fv_address fvi_address_for_users(const fvi_address *address)
+{
+    fv_address out = {.port = fvi_address_port(address)};
+    const bool is_mapped =
+        address->any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr);
+    const fvi_address plain = is_mapped ? fvi_address_with_port(address, 0) : *address;
+
+    getnameinfo(&plain.any, fvi_address_size(&plain), out.host, sizeof(out.host), NULL, 0,
+                NI_NUMERICHOST);
+    return out;
+}
+
 fvi_address fvi_address_from_bytes(const uint8_t *bytes, uint16_t port)
 {
     fvi_address address = {.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}};

@@ -2,20 +2,13 @@
 #ifndef FVI_SETUP_ADDRESS_H
 #define FVI_SETUP_ADDRESS_H
 
-#include <netinet/in.h>
 #include <stdbool.h>
-#include <sys/socket.h>
 
 #include "base/error.h"
+#include "base/socket_address.h"
 #include "select/port.h"
 
 #define FVI_ADDRESSES_MAX 8
-
-typedef union fvi_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} fvi_address;
 
 /* What a host's name stands for, best first. Never empty. */
 typedef struct fvi_addresses {
@@ -31,6 +24,9 @@ uint16_t fvi_address_port(const fvi_address *address);
 
 /* "192.0.2.1:7471" or "[2001:db8::1]:7471". */
 fvi_text fvi_address_text(const fvi_address *address);
+
+/* IPv4 that is mapped into IPv6 is given as IPv4. */
+fv_address fvi_address_for_users(const fvi_address *address);
 
 /* To and from 16 bytes, in which IPv4 is mapped into IPv6 as it is in a GID. */
 fvi_address fvi_address_from_bytes(const uint8_t *bytes, uint16_t port);

@@ -7,11 +7,11 @@
 #include "connection/peer.h"
 #include "connection/queue_pair.h"
 #include "endpoint/formats.h"
-#include "setup/cm_id.h"
 #include "setup/host.h"
 
 #define RESOLVE_MS     5000
-#define REJECT_NO_PORT 8 /* InfiniBand's "invalid service ID" */
+#define CALL_AGAIN     UINT32_MAX /* in place of an event */
+#define REJECT_NO_PORT 8          /* InfiniBand's "invalid service ID" */
 
 /* While it connects, the service thread takes each event, and a worker acts on it. */
 typedef struct cm_link {
@@ -21,17 +21,13 @@ typedef struct cm_link {
     fvi_server *server; /* NULL on a client */
     fvi_cm_event event;
     fvi_job step, disconnect;
+    fvi_address source, target; /* a client's; the first may be none */
+    fvi_redial redial;
+    fvi_timer pause;
     bool has_mailbox; /* the peer */
     bool is_open, is_destroyed;
     bool has_hung_up; /* under the engine's lock */
 } cm_link;
-
-typedef struct cm_acceptor {
-    fvi_acceptor acceptor;
-    fvi_cm_id cm;
-    fvi_server *server;
-    bool is_local; /* it was asked for loopback, so it serves this machine alone */
-} cm_acceptor;
 
 /* ---- The steps, on a worker ---- */
 
@@ -120,23 +116,41 @@ static int offer(const cm_link *self, fvi_error *error)
     return fvi_error_keep(error, code);
 }
 
-/* On RoCE the kernel takes the VLAN's priority from it too. A listener's is inherited. */
-static int set_traffic_class(const fvi_cm_id *cm, fvi_error *error)
+static int resolve_address(const cm_link *self, fvi_error *error)
 {
-    const uint8_t *wanted = &cm->device->port.traffic_class;
+    const fvi_address *source = self->source.any.sa_family ? &self->source : NULL;
 
-    return *wanted ? fvi_error_keep(error,
-                                    fv_cm_set_option(cm->id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_TOS,
-                                                     wanted, sizeof(*wanted)))
-                   : 0;
+    return fvi_error_keep(error,
+                          fv_cm_resolve_addr(self->cm.id, source, &self->target, RESOLVE_MS));
+}
+
+/* An identifier is good for one call. */
+static int call_again(cm_link *self, fvi_error *error)
+{
+    fv_cm_destroy_id(self->cm.id);
+    self->cm.id = NULL;
+    if (fvi_error_keep(error, fv_cm_create_id(self->cm.channel, NULL, FV_CM_PS_TCP, &self->cm.id)))
+        return error->code;
+    return resolve_address(self, error);
 }
 
 static int resolve_route(const cm_link *self, fvi_error *error)
 {
     if (fvi_cm_check_port(&self->cm.device->port, self->cm.id, error) ||
-        set_traffic_class(&self->cm, error))
+        fvi_cm_set_traffic_class(&self->cm, error))
         return error->code;
     return fvi_error_keep(error, fv_cm_resolve_route(self->cm.id, RESOLVE_MS));
+}
+
+static bool finds_no_way(uint32_t kind)
+{
+    return kind == FV_CM_EVENT_ADDR_ERROR || kind == FV_CM_EVENT_ROUTE_ERROR ||
+           kind == FV_CM_EVENT_UNREACHABLE;
+}
+
+static bool finds_nobody(uint32_t kind)
+{
+    return finds_no_way(kind) || kind == FV_CM_EVENT_REJECTED;
 }
 
 static int fail_by(const fvi_cm_event *event, fvi_error *error)
@@ -153,13 +167,10 @@ static int fail_by(const fvi_cm_event *event, fvi_error *error)
                                  ? "nothing listens there"
                                  : "the peer listens on another port of its, is short of "
                                    "resources, or has too many clients waiting");
-    return fvi_error_set(error, EHOSTUNREACH, "rdma_cm reported %s (status %d)%s",
-                         fv_cm_event_str(event->kind), event->status,
-                         event->kind == FV_CM_EVENT_ADDR_ERROR ||
-                                 event->kind == FV_CM_EVENT_ROUTE_ERROR ||
-                                 event->kind == FV_CM_EVENT_UNREACHABLE
-                             ? "; the address must be one of the peer's RDMA port"
-                             : "");
+    return fvi_error_set(
+        error, EHOSTUNREACH, "rdma_cm reported %s (status %d)%s", fv_cm_event_str(event->kind),
+        event->status,
+        finds_no_way(event->kind) ? "; the address must be one of the peer's RDMA port" : "");
 }
 
 /* Returns 0 to wait for more, 1 when the connection is made, -EAGAIN to be called again, or a
@@ -169,6 +180,8 @@ static int act(cm_link *self, fvi_error *error)
     if (!self->connection->qp && self->event.kind != FV_CM_EVENT_CONNECT_REQUEST)
         return fvi_error_set(error, EBADF, "the connection has ended");
     switch (self->event.kind) {
+    case CALL_AGAIN:
+        return call_again(self, error);
     case FV_CM_EVENT_ADDR_RESOLVED:
         return resolve_route(self, error);
     case FV_CM_EVENT_ROUTE_RESOLVED:
@@ -203,10 +216,18 @@ static void after_step(cm_link *self, int result, fvi_error *error)
     if (result >= 0 && fvi_watch_start(&self->cm.device->service, &self->cm.watch, EPOLLIN, error))
         result = error->code;
     self->is_open = result > 0;
-    if (result > 0)
+    if (result > 0) {
+        fvi_address local, peer;
+
+        memcpy(&local, fv_cm_get_local_addr(self->cm.id), sizeof(local));
+        memcpy(&peer, fv_cm_get_peer_addr(self->cm.id), sizeof(peer));
+        fvi_setup_note_addresses(self->connection, &local, &peer);
         fvi_setup_succeed(self->connection, self->server, &terms);
-    else if (result)
+    } else if (result && (!finds_nobody(self->event.kind) ||
+                          !fvi_redial_later(&self->redial, result, &self->cm.device->service,
+                                            &self->pause))) {
         fvi_setup_fail(self->connection, self->server, error);
+    }
 }
 
 static void run_step(fvi_job *job)
@@ -250,6 +271,14 @@ static void on_event(fvi_watch *watch)
     }
 }
 
+static void on_paused(fvi_timer *timer)
+{
+    cm_link *self = FVI_CONTAINER_OF(timer, cm_link, pause);
+
+    self->event.kind = CALL_AGAIN;
+    fvi_job_submit(&self->cm.device->workers, &self->step);
+}
+
 static void run_disconnect(fvi_job *job)
 {
     fv_cm_disconnect(FVI_CONTAINER_OF(job, cm_link, disconnect)->cm.id);
@@ -279,6 +308,7 @@ static void destroy(fvi_link *link)
 
     fvi_service_lock(&device->service);
     self->is_destroyed = true;
+    fvi_timer_stop(&device->service, &self->pause);
     fvi_watch_stop(&device->service, &self->cm.watch);
     fvi_service_unlock(&device->service);
     fvi_job_cancel(&device->workers, &self->step);
@@ -303,6 +333,7 @@ static cm_link *make_link(fv_connection *connection, fvi_server *server, fv_cm_i
     self->connection = connection;
     self->server = server;
     self->cm.id = id;
+    self->pause.on_due = on_paused;
     fvi_job_init(&self->step, run_step);
     fvi_job_init(&self->disconnect, run_disconnect);
     if (!fvi_cm_id_open(&self->cm, fvi_device_of(connection), on_event, error) &&
@@ -311,15 +342,6 @@ static cm_link *make_link(fv_connection *connection, fvi_server *server, fv_cm_i
     fvi_cm_id_close(&self->cm);
     free(self);
     return NULL;
-}
-
-/* The best of `addresses` for a port: one of its own address's family, if it has an address. */
-static const fvi_address *choose(const fvi_addresses *addresses, const fvi_address *own)
-{
-    for (unsigned i = 0; own && i < addresses->count; i++)
-        if (addresses->each[i].any.sa_family == own->any.sa_family)
-            return &addresses->each[i];
-    return addresses->each;
 }
 
 bool fvi_cm_replace_loopback(const fv_device *device, fvi_addresses *addresses)
@@ -333,44 +355,30 @@ bool fvi_cm_replace_loopback(const fv_device *device, fvi_addresses *addresses)
     return replaces;
 }
 
-int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_error *error)
+int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, int64_t retry_until,
+                fvi_error *error)
 {
     fvi_address own;
     const fvi_address *source =
         fvi_port_address(&fvi_device_of(connection)->port, 0, &own) ? &own : NULL;
-    const fvi_address *target = choose(addresses, source);
+    const fvi_address *target = fvi_cm_choose(addresses, source);
     cm_link *self = make_link(connection, NULL, NULL, error);
 
     if (!self)
         return error->code;
     fvi_setup_name_peer(connection, target);
     /* Our own address as the source keeps the route on our port when several would do. */
-    if (source && source->any.sa_family != target->any.sa_family)
-        source = NULL;
-    after_step(self,
-               fvi_error_keep(error, fv_cm_resolve_addr(self->cm.id, source, target, RESOLVE_MS)),
-               error);
+    if (source && source->any.sa_family == target->any.sa_family)
+        self->source = *source;
+    self->target = *target;
+    self->redial.until = retry_until;
+    after_step(self, resolve_address(self, error), error);
     return 0;
 }
 
-/* ---- Listening ---- */
-
-static void serve(const cm_acceptor *self, const fvi_cm_event *request)
+void fvi_cm_serve(fvi_server *server, fv_connection *connection, const fvi_cm_event *request)
 {
-    fvi_server *server = self->server;
-    fv_connection *connection;
-    fvi_address client;
     fvi_error error;
-
-    memcpy(&client, fv_cm_get_peer_addr(request->id), sizeof(client));
-    if ((self->is_local && !fvi_is_same_host(&client, &self->acceptor.address)) ||
-        fvi_cm_check_port(&server->device->port, request->id, &error) ||
-        server->admit(server, 0, &client, &connection, &error)) {
-        fv_cm_reject(request->id, NULL, 0);
-        fv_cm_destroy_id(request->id);
-        return;
-    }
-
     cm_link *link = make_link(connection, server, request->id, &error);
 
     if (!link) {
@@ -380,73 +388,4 @@ static void serve(const cm_acceptor *self, const fvi_cm_event *request)
     }
     link->event = *request;
     fvi_job_submit(&server->device->workers, &link->step);
-}
-
-static void on_request(fvi_watch *watch)
-{
-    cm_acceptor *self = FVI_CONTAINER_OF(watch, cm_acceptor, cm.watch);
-    fvi_cm_event event;
-    fvi_error error;
-
-    if (!fvi_cm_id_take_event(&self->cm, &event, &error) &&
-        event.kind == FV_CM_EVENT_CONNECT_REQUEST)
-        serve(self, &event);
-}
-
-static void close_acceptor(fvi_acceptor *acceptor)
-{
-    cm_acceptor *self = FVI_CONTAINER_OF(acceptor, cm_acceptor, acceptor);
-    fvi_service *service = &self->server->device->service;
-
-    fvi_service_lock(service);
-    fvi_watch_stop(service, &self->cm.watch);
-    fvi_service_unlock(service);
-    fvi_cm_id_close(&self->cm);
-    free(self);
-}
-
-static int bind_and_listen(cm_acceptor *self, const fvi_address *address, fvi_error *error)
-{
-    fv_cm_id *id = self->cm.id;
-
-    /* A wildcard is bound to no device. */
-    if (set_traffic_class(&self->cm, error) ||
-        fvi_error_keep(error, fv_cm_bind_addr(id, address)) ||
-        (fv_cm_id_verbs(id) && fvi_cm_check_port(&self->cm.device->port, id, error)) ||
-        fvi_error_keep(error, fv_cm_listen(id, SOMAXCONN)))
-        return fvi_error_set(error, -error->code, "cannot listen on %s by rdma_cm: %s",
-                             fvi_address_text(address).text, error->text);
-    memcpy(&self->acceptor.address, fv_cm_get_local_addr(id), sizeof(self->acceptor.address));
-    return 0;
-}
-
-int fvi_cm_listen(fvi_server *server, const fvi_addresses *addresses, fvi_acceptor **acceptor,
-                  fvi_error *error)
-{
-    fv_device *device = server->device;
-    cm_acceptor *self = calloc(1, sizeof(*self));
-    fvi_addresses wanted = *addresses;
-    fvi_address own;
-
-    if (!self)
-        return fvi_error_set(error, ENOMEM, "cannot listen: out of memory");
-    self->acceptor.close = close_acceptor;
-    self->server = server;
-    self->is_local = fvi_cm_replace_loopback(device, &wanted);
-
-    int code = fvi_cm_id_open(&self->cm, device, on_request, error);
-
-    if (!code)
-        code = bind_and_listen(
-            self, choose(&wanted, fvi_port_address(&device->port, 0, &own) ? &own : NULL), error);
-    if (!code) {
-        fvi_service_lock(&device->service);
-        code = fvi_watch_start(&device->service, &self->cm.watch, EPOLLIN, error);
-        fvi_service_unlock(&device->service);
-    }
-    if (code)
-        close_acceptor(&self->acceptor);
-    else
-        *acceptor = &self->acceptor;
-    return code;
 }

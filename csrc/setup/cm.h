@@ -4,17 +4,17 @@
 #ifndef FVI_SETUP_CM_H
 #define FVI_SETUP_CM_H
 
-#include "setup/setup.h"
+#include "setup/cm_id.h"
 
 /* rdma_cm on Ethernet has no loopback, so that stands for the port's own address. Returns whether
  * it has replaced it. Needs no lock. */
 bool fvi_cm_replace_loopback(const fv_device *device, fvi_addresses *addresses);
 
 /* Takes a connection from new to connecting; from then on any failure is the connection's. */
-int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, fvi_error *error);
+int fvi_cm_dial(fv_connection *connection, const fvi_addresses *addresses, int64_t retry_until,
+                fvi_error *error);
 
-/* Needs no lock. */
-int fvi_cm_listen(fvi_server *server, const fvi_addresses *addresses, fvi_acceptor **acceptor,
-                  fvi_error *error);
+/* Answers a request with the connection that its server has admitted. Takes over its identifier. */
+void fvi_cm_serve(fvi_server *server, fv_connection *connection, const fvi_cm_event *request);
 
 #endif

@@ -68,3 +68,21 @@ int fvi_cm_check_port(const fvi_port *port, const fv_cm_id *id, fvi_error *error
                          "the other, or use an address of this port",
                          name, number, port->name, port->number);
 }
+
+int fvi_cm_set_traffic_class(const fvi_cm_id *cm, fvi_error *error)
+{
+    const uint8_t *wanted = &cm->device->port.traffic_class;
+
+    return *wanted ? fvi_error_keep(error,
+                                    fv_cm_set_option(cm->id, FV_CM_OPTION_ID, FV_CM_OPTION_ID_TOS,
+                                                     wanted, sizeof(*wanted)))
+                   : 0;
+}
+
+const fvi_address *fvi_cm_choose(const fvi_addresses *addresses, const fvi_address *own)
+{
+    for (unsigned i = 0; own && i < addresses->count; i++)
+        if (addresses->each[i].any.sa_family == own->any.sa_family)
+            return &addresses->each[i];
+    return addresses->each;
+}

@@ -38,4 +38,10 @@ int fvi_cm_id_take_event(const fvi_cm_id *self, fvi_cm_event *event, fvi_error *
 /* rdma_cm picks the device by the IP route, but our queue pair and regions are on one port. */
 int fvi_cm_check_port(const fvi_port *port, const fv_cm_id *id, fvi_error *error);
 
+/* On RoCE the kernel takes the VLAN's priority from it too. A listener's is inherited. */
+int fvi_cm_set_traffic_class(const fvi_cm_id *cm, fvi_error *error);
+
+/* The best of `addresses` for a port: one of its own address's family, if it has an address. */
+const fvi_address *fvi_cm_choose(const fvi_addresses *addresses, const fvi_address *own);
+
 #endif

@@ -3,8 +3,10 @@
 #include "setup/cm.h"
 #include "setup/handshake.h"
 
-int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port)
+int fv_connection_dial_retrying(fv_connection *connection, const char *host, uint16_t port,
+                                int64_t retry_for_ns)
 {
+    const int64_t until = fvi_deadline(fvi_now(), retry_for_ns);
     fvi_service *service = &fvi_device_of(connection)->service;
     fvi_addresses addresses;
     fvi_error error;
@@ -17,12 +19,18 @@ int fv_connection_dial(fv_connection *connection, const char *host, uint16_t por
     if (code)
         return code;
     fvi_service_lock(service);
-    code = connection->options.setup == FV_SETUP_RDMA_CM
-               ? fvi_cm_dial(connection, &addresses, &error)
-               : fvi_tcp_dial(connection, &addresses, &(fvi_credentials){0}, FVI_NEVER, &error);
+    code =
+        connection->options.setup == FV_SETUP_RDMA_CM
+            ? fvi_cm_dial(connection, &addresses, until, &error)
+            : fvi_tcp_dial(connection, &addresses, &(fvi_credentials){0}, FVI_NEVER, until, &error);
     fvi_service_unlock(service);
     pthread_mutex_unlock(&connection->qp_lock);
     return code ? fvi_error_report(&error) : 0;
+}
+
+int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port)
+{
+    return fv_connection_dial_retrying(connection, host, port, 0);
 }
 
 int fv_device_dial(fv_device *device, const char *host, uint16_t port,

@@ -16,6 +16,7 @@
 
 enum stage {
     MAKING_QP,       /* a group's client, on a worker */
+    PAUSING,         /* a client that will call again */
     DIALLING,        /* client */
     AWAIT_GREETING,  /* both */
     AWAIT_REASON,    /* client: the rest of a refusal */
@@ -40,6 +41,7 @@ typedef struct handshake {
 
     fvi_addresses addresses; /* to dial; on a server, the client's */
     unsigned tried;
+    fvi_redial redial;
 
     bool has_greeting;
     fvi_greeting theirs;
@@ -104,7 +106,11 @@ static void succeed(handshake *self)
         .obeys_window = theirs->features & FVI_GREETS_WINDOW,
         .window = theirs->window,
     };
+    fvi_address local = {0};
 
+    getsockname(self->tcp.watch.fd, &local.any, &(socklen_t){sizeof(local)});
+    fvi_setup_note_addresses(self->tcp.connection, &local,
+                             &self->addresses.each[self->server ? 0 : self->tried - 1]);
     self->stage = OVER;
     fvi_timer_stop(service_of(self), &self->timer);
     self->tcp.watch.on_ready = fvi_tcp_link_on_ready;
@@ -119,6 +125,12 @@ static void after_step(handshake *self, int result, fvi_error *error)
 {
     if (result > 0) {
         succeed(self);
+    } else if (result && self->stage <= AWAIT_GREETING &&
+               fvi_redial_later(&self->redial, result, service_of(self), &self->timer)) {
+        fvi_tcp_link_set_socket(&self->tcp, -1);
+        self->stage = PAUSING;
+        self->tried = 0;
+        self->heard_size = 0;
     } else if (result && self->tcp.connection) {
         stop(self);
         fvi_setup_fail(self->tcp.connection, self->server, error);
@@ -440,12 +452,17 @@ static void on_due(fvi_timer *timer)
 {
     handshake *self = FVI_CONTAINER_OF(timer, handshake, timer);
     fvi_error error;
-    int result = self->stage == AWAIT_ADMISSION
-                     ? admit(self, &error)
-                     : fvi_error_set(&error, EHOSTUNREACH,
-                                     "it did not answer in time; it may be stopped or out of "
-                                     "descriptors, or a firewall may drop the packets");
+    int result;
 
+    if (self->stage == AWAIT_ADMISSION)
+        result = admit(self, &error);
+    else if (self->stage == PAUSING)
+        result = dial_next(self, &error);
+    else
+        result =
+            fvi_error_set(&error, EHOSTUNREACH,
+                          "it did not answer in time; it may be stopped or out of descriptors, "
+                          "or a firewall may drop the packets");
     after_step(self, result, &error);
 }
 
@@ -469,7 +486,8 @@ static handshake *make(fv_device *device, uint32_t setup, const fvi_credentials 
 }
 
 int fvi_tcp_dial(fv_connection *connection, const fvi_addresses *addresses,
-                 const fvi_credentials *credentials, int64_t deadline, fvi_error *error)
+                 const fvi_credentials *credentials, int64_t deadline, int64_t retry_until,
+                 fvi_error *error)
 {
     handshake *self = make(fvi_device_of(connection), connection->options.setup, credentials);
 
@@ -481,9 +499,11 @@ int fvi_tcp_dial(fv_connection *connection, const fvi_addresses *addresses,
     }
     self->tcp.connection = connection;
     self->addresses = *addresses;
+    self->redial.until = retry_until;
     if (deadline != FVI_NEVER)
         fvi_timer_start(service_of(self), &self->timer, deadline);
-    after_step(self, connection->owner ? hand_to_worker(self, MAKING_QP) : dial_next(self, error),
+    after_step(self,
+               fvi_is_rank(connection) ? hand_to_worker(self, MAKING_QP) : dial_next(self, error),
                error);
     return 0;
 }

@@ -10,9 +10,11 @@ typedef struct fvi_pending_clients {
     unsigned count;
 } fvi_pending_clients;
 
-/* Takes a connection from new to connecting; from then on any failure is the connection's. */
+/* Takes a connection from new to connecting; from then on any failure is the connection's. It has
+ * a `deadline` or tries again, but not both. */
 int fvi_tcp_dial(fv_connection *connection, const fvi_addresses *addresses,
-                 const fvi_credentials *credentials, int64_t deadline, fvi_error *error);
+                 const fvi_credentials *credentials, int64_t deadline, int64_t retry_until,
+                 fvi_error *error);
 
 /* Where a connection's own call stands, when its peer calls too. */
 typedef enum fvi_call { FVI_NO_CALL, FVI_CALL_UNDER_WAY, FVI_CALL_GIVEN_UP } fvi_call;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/environment.h"
+#include "device/device.h"
 
 enum merit { UNUSABLE, INWARD, IPV6, IPV4, OF_GID };
 
@@ -123,8 +124,8 @@ static int find_named(const fvi_port *port, const char *host, uint16_t tcp_port,
     return code;
 }
 
-int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
-                   fvi_addresses *addresses)
+int fvi_own_host(const fvi_port *port, const char *host, uint16_t tcp_port,
+                 fvi_addresses *addresses)
 {
     const char *source = host ? "host" : "FLATVERBS_HOST";
     char variable[NI_MAXHOST];
@@ -135,6 +136,8 @@ int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
                         NI_MAXHOST - 1);
     if (length)
         host = variable;
+    if (!host && port->transport == FV_TRANSPORT_IWARP && port->netdev[0])
+        return find_named(port, port->netdev, tcp_port, addresses);
     if (!host)
         return port->link != FV_ENDPOINT_SOFT && find_own(port, NULL, tcp_port, addresses)
                    ? 0
@@ -142,7 +145,17 @@ int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
 
     int code = find_named(port, host, tcp_port, addresses);
 
-    return code ? fvi_fail(-code, "a group cannot listen on %s=%s: %s", source,
+    return code ? fvi_fail(-code, "cannot listen on %s=%s: %s", source,
                            fvi_quoted(host, strlen(host)).text, fv_last_error())
                 : 0;
+}
+
+int fv_device_host(fv_device *device, fv_address *address)
+{
+    fvi_addresses addresses;
+    int code = fvi_own_host(&device->port, NULL, 0, &addresses);
+
+    if (!code)
+        *address = fvi_address_for_users(addresses.each);
+    return code;
 }

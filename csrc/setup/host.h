@@ -6,9 +6,9 @@
 
 #include "setup/address.h"
 
-/* `host` is the option, and may be NULL. May block on the name service. */
-int fvi_group_host(const fvi_port *port, const char *host, uint16_t tcp_port,
-                   fvi_addresses *addresses);
+/* Where a group listens. `host` is its option, and may be NULL. May block on the name service. */
+int fvi_own_host(const fvi_port *port, const char *host, uint16_t tcp_port,
+                 fvi_addresses *addresses);
 
 /* The IP address of the port itself, if it has one. */
 bool fvi_port_address(const fvi_port *port, uint16_t tcp_port, fvi_address *address);

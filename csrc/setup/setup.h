@@ -15,9 +15,10 @@ typedef struct fvi_server {
     fv_device *device;
     uint32_t setup;
     fvi_credentials credentials;
-    int64_t patience; /* with a client, for each step of its handshake */
-    uint32_t ranks;   /* of a group, which may all call at once; else 0 */
-    bool has_accept;  /* its clients get remote access only when the user accepts them */
+    int64_t patience;       /* with a client, for each step of its handshake */
+    uint32_t ranks;         /* of a group, which may all call at once; else 0 */
+    bool has_accept;        /* its clients get remote access only when the user accepts them */
+    bool refuses_when_full; /* of descriptors; else its clients wait */
 
     /* Gives the connection for a client, which has no link. After -EAGAIN it is asked again
      * shortly; any other failure drops the client, who is told why. */
@@ -35,6 +36,14 @@ typedef struct fvi_acceptor {
     void (*close)(struct fvi_acceptor *acceptor);
 } fvi_acceptor;
 
+/* How long a client goes on calling a server that is not there. */
+typedef struct fvi_redial {
+    int64_t until, pause;
+} fvi_redial;
+
+/* If a call that has failed with `code` is to be made again, starts `timer` for that. */
+bool fvi_redial_later(fvi_redial *redial, int code, fvi_service *service, fvi_timer *timer);
+
 /* Ties a link to the connection, which is then connecting, unless it has ended. */
 int fvi_setup_begin(fv_connection *connection, fvi_link *link, fvi_error *error);
 
@@ -42,6 +51,8 @@ int fvi_setup_begin(fv_connection *connection, fvi_link *link, fvi_error *error)
 void fvi_setup_succeed(fv_connection *connection, fvi_server *server, const fvi_terms *terms);
 void fvi_setup_fail(fv_connection *connection, fvi_server *server, fvi_error *error);
 
+void fvi_setup_note_addresses(fv_connection *connection, const fvi_address *local,
+                              const fvi_address *peer);
 void fvi_setup_name_peer(fv_connection *connection, const fvi_address *address);
 
 #endif

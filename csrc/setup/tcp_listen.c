@@ -1,5 +1,6 @@
 #include "setup/tcp_listen.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ typedef struct tcp_acceptor {
     fvi_watch watch;
     fvi_unshared unshared;
     fvi_timer rest;
+    int spare_fd; /* to accept a client by when there is no other, and tell it so; or -1 */
     fvi_pending_clients pending;
 } tcp_acceptor;
 
@@ -48,6 +50,33 @@ static bool make_way(tcp_acceptor *self, unsigned tolerated)
     return fvi_pending_drop_silent(&self->pending, fvi_now() - REST, tolerated);
 }
 
+static bool refuse(tcp_acceptor *self, const fvi_error *error)
+{
+    uint8_t bytes[FVI_REFUSAL_MAX], greeting[FVI_GREETING_MAX];
+
+    if (self->spare_fd < 0)
+        return false;
+    close(self->spare_fd);
+
+    int fd = accept4(self->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    if (fd >= 0 && self->server->setup == FV_SETUP_TCP) {
+        recv(fd, greeting, sizeof(greeting), 0);
+        send(fd, bytes, fvi_refusal_write(error->text, bytes), MSG_NOSIGNAL);
+    }
+    if (fd >= 0)
+        close(fd);
+    self->spare_fd = -1;
+    return fd >= 0;
+}
+
+/* Another thread may take its number first, so it is asked for at each turn. */
+static void keep_spare(tcp_acceptor *self)
+{
+    if (self->server->refuses_when_full && self->spare_fd < 0)
+        self->spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 /* Takes one client a turn, so that those already here are heard in between. */
 static void on_client(fvi_watch *watch)
 {
@@ -73,8 +102,10 @@ static void on_client(fvi_watch *watch)
         if (make_way(self, 0))
             return;
         self->server->on_trouble(self->server, &error);
-        rest(self);
+        if (!refuse(self, &error))
+            rest(self);
     }
+    keep_spare(self);
 }
 
 static void close_acceptor(fvi_acceptor *acceptor)
@@ -90,6 +121,8 @@ static void close_acceptor(fvi_acceptor *acceptor)
     /* close() alone would not end it while a child that is about to exec has a copy. */
     shutdown(self->watch.fd, SHUT_RDWR);
     close(self->watch.fd);
+    if (self->spare_fd >= 0)
+        close(self->spare_fd);
     free(self);
 }
 
@@ -136,6 +169,8 @@ int fvi_tcp_listen(fvi_server *server, const fvi_addresses *addresses, fvi_accep
     self->server = server;
     self->watch = (fvi_watch){.on_ready = on_client, .fd = fd};
     self->rest.on_due = on_rested;
+    self->spare_fd = -1;
+    keep_spare(self);
     fvi_unshared_start(&self->unshared, fd, false);
     fvi_list_init(&self->pending.handshakes);
     fvi_service_lock(service_of(self));

@@ -78,6 +78,11 @@ int fv_connection_connect(fv_connection *connection, const fv_endpoint *peer);
  * atomics, and all that is posted behind them, start once the server has accepted. */
 int fv_connection_dial(fv_connection *connection, const char *host, uint16_t port);
 
+/* As fv_connection_dial(), but while nothing listens there or the host cannot be reached, it tries
+ * again for `retry_for_ns`: the server may start later. */
+int fv_connection_dial_retrying(fv_connection *connection, const char *host, uint16_t port,
+                                int64_t retry_for_ns);
+
 /* Waits until dialling has succeeded or failed. */
 int fv_connection_wait_connected(fv_connection *connection, int64_t timeout_ns);
 
@@ -93,6 +98,14 @@ int fv_device_listen(fv_device *device, const char *host, uint16_t port,
                      const fv_connection_options *options, fv_listener **listener);
 
 uint16_t fv_listener_port(const fv_listener *listener);
+
+/* The address that it is bound to. */
+void fv_listener_address(const fv_listener *listener, fv_address *address);
+
+/* Both ends of the socket or rdma_cm identifier of a connection that was dialled or accepted. They
+ * stay after it has ended. Fails with -ENOTCONN before it is connected, and for one that was given
+ * an endpoint. */
+int fv_connection_addresses(fv_connection *connection, fv_address *local, fv_address *peer);
 
 /* Waits for a connected client, which becomes the caller's to release, and from now on may use
  * remote keys. If this side lacked the resources to serve a client, one call reports that, and the

@@ -72,13 +72,25 @@ int fv_device_open(const char *name, const fv_device_options *options, fv_device
 /* Fills the first `size` bytes of `info`. Works on a closed device too. */
 int fv_device_query(fv_device *device, fv_device_info *info, size_t size);
 
+/* The size of a numeric host, with an IPv6 zone and the NUL. */
+#define FV_HOST_MAX 64
+
+typedef struct fv_address {
+    char host[FV_HOST_MAX]; /* numeric, and without brackets */
+    uint32_t port;
+} fv_address;
+
+/* An address of this machine that peers can dial, with port 0: where a group listens by default.
+ * May block to resolve FLATVERBS_HOST. */
+int fv_device_host(fv_device *device, fv_address *address);
+
 /* The level 1 objects underneath, for verbs that level 2 lacks. They stay the device's, and last
  * until it and everything made from it have been released. */
 fv_context *fv_device_context(fv_device *device);
 fv_pd *fv_device_pd(fv_device *device);
 
-/* As fv_connection_shutdown(), for all the device's connections and groups together. One's failure
- * does not cut the others short. */
+/* As fv_connection_shutdown(), for all the device's connections together. One's failure does not
+ * cut the others short. From here the device makes no more of them. */
 int fv_device_shutdown(fv_device *device, int64_t timeout_ns);
 
 /* Closes everything made from the device, aborting work in flight, and stops its threads. */

@@ -481,6 +481,7 @@ pub const FV_FEATURE_GRANTS: u32 = 2;
 pub const FV_FEATURE_SHARED_RECVS: u32 = 4;
 pub const FV_FEATURE_IMMEDIATES: u32 = 8;
 pub const FV_FEATURE_ENDPOINTS: u32 = 16;
+pub const FV_HOST_MAX: u32 = 64;
 pub const FV_REGION_READ_ONLY: u32 = 256;
 pub const FV_REGION_GRANTABLE: u32 = 512;
 pub const FV_REGION_RELAXED_ORDERING: u32 = 1024;
@@ -516,6 +517,11 @@ pub const FV_GROUP_SIZE_MAX: u32 = 1048576;
 pub const FV_GROUP_PRIVATE_RECVS: u32 = 1;
 pub const FV_PARTS_MAX: u32 = 1048576;
 pub const FV_RECV_MULTIPART: u32 = 1;
+pub const FV_POLLER_PRIVATE_RECVS: u32 = 1;
+pub const FV_READY_CLIENT: u32 = 1;
+pub const FV_READY_MESSAGE: u32 = 2;
+pub const FV_READY_ENDED: u32 = 4;
+pub const FV_READY_FINISHED: u32 = 8;
 pub const FV_REASON_MAX: u32 = 512;
 pub const FV_NETDEV_MAX: u32 = 16;
 pub const FV_PCI_MAX: u32 = 20;
@@ -3420,6 +3426,28 @@ impl Default for fv_device_info {
     }
 }
 #[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_address {
+    pub host: [::core::ffi::c_char; 64usize],
+    pub port: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_address"][::core::mem::size_of::<fv_address>() - 68usize];
+    ["Alignment of fv_address"][::core::mem::align_of::<fv_address>() - 4usize];
+    ["Offset of field: fv_address::host"][::core::mem::offset_of!(fv_address, host) - 0usize];
+    ["Offset of field: fv_address::port"][::core::mem::offset_of!(fv_address, port) - 64usize];
+};
+impl Default for fv_address {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
 #[derive(Debug)]
 pub struct fv_connection {
     _unused: [u8; 0],
@@ -3866,6 +3894,40 @@ const _: () = {
     ["Offset of field: fv_multipart::parts"][::core::mem::offset_of!(fv_multipart, parts) - 8usize];
 };
 impl Default for fv_multipart {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug)]
+pub struct fv_poller {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Copy, Clone, Debug)]
+pub struct fv_ready {
+    pub connection: *mut fv_connection,
+    pub listener: *mut fv_listener,
+    pub context: *mut ::core::ffi::c_void,
+    pub events: u32,
+    pub reserved: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of fv_ready"][::core::mem::size_of::<fv_ready>() - 32usize];
+    ["Alignment of fv_ready"][::core::mem::align_of::<fv_ready>() - 8usize];
+    ["Offset of field: fv_ready::connection"]
+        [::core::mem::offset_of!(fv_ready, connection) - 0usize];
+    ["Offset of field: fv_ready::listener"][::core::mem::offset_of!(fv_ready, listener) - 8usize];
+    ["Offset of field: fv_ready::context"][::core::mem::offset_of!(fv_ready, context) - 16usize];
+    ["Offset of field: fv_ready::events"][::core::mem::offset_of!(fv_ready, events) - 24usize];
+    ["Offset of field: fv_ready::reserved"][::core::mem::offset_of!(fv_ready, reserved) - 28usize];
+};
+impl Default for fv_ready {
     fn default() -> Self {
         let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -4729,6 +4791,7 @@ unsafe extern "C" {
         info: *mut fv_device_info,
         size: usize,
     ) -> ::core::ffi::c_int;
+    pub fn fv_device_host(device: *mut fv_device, address: *mut fv_address) -> ::core::ffi::c_int;
     pub fn fv_device_context(device: *mut fv_device) -> *mut fv_context;
     pub fn fv_device_pd(device: *mut fv_device) -> *mut fv_pd;
     pub fn fv_device_shutdown(device: *mut fv_device, timeout_ns: i64) -> ::core::ffi::c_int;
@@ -4803,6 +4866,12 @@ unsafe extern "C" {
         host: *const ::core::ffi::c_char,
         port: u16,
     ) -> ::core::ffi::c_int;
+    pub fn fv_connection_dial_retrying(
+        connection: *mut fv_connection,
+        host: *const ::core::ffi::c_char,
+        port: u16,
+        retry_for_ns: i64,
+    ) -> ::core::ffi::c_int;
     pub fn fv_connection_wait_connected(
         connection: *mut fv_connection,
         timeout_ns: i64,
@@ -4823,6 +4892,12 @@ unsafe extern "C" {
         listener: *mut *mut fv_listener,
     ) -> ::core::ffi::c_int;
     pub fn fv_listener_port(listener: *const fv_listener) -> u16;
+    pub fn fv_listener_address(listener: *const fv_listener, address: *mut fv_address);
+    pub fn fv_connection_addresses(
+        connection: *mut fv_connection,
+        local: *mut fv_address,
+        peer: *mut fv_address,
+    ) -> ::core::ffi::c_int;
     pub fn fv_listener_accept(
         listener: *mut fv_listener,
         timeout_ns: i64,
@@ -5134,6 +5209,43 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn fv_messenger_abort(messenger: *mut fv_messenger);
     pub fn fv_messenger_release(messenger: *mut fv_messenger);
+    pub fn fv_poller_create(
+        device: *mut fv_device,
+        options: *const fv_connection_options,
+        flags: u32,
+        poller: *mut *mut fv_poller,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_poller_listen(
+        poller: *mut fv_poller,
+        host: *const ::core::ffi::c_char,
+        port: u16,
+        listener: *mut *mut fv_listener,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_poller_connection(
+        poller: *mut fv_poller,
+        connection: *mut *mut fv_connection,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_poller_wait(
+        poller: *mut fv_poller,
+        ready: *mut fv_ready,
+        capacity: usize,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_poller_watch(
+        member: *mut fv_connection,
+        events: u32,
+        context: *mut ::core::ffi::c_void,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_poller_fd(poller: *mut fv_poller) -> ::core::ffi::c_int;
+    pub fn fv_poller_changed(
+        poller: *mut fv_poller,
+        contexts: *mut *mut ::core::ffi::c_void,
+        capacity: usize,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_poller_shutdown(poller: *mut fv_poller, timeout_ns: i64) -> ::core::ffi::c_int;
+    pub fn fv_poller_close(poller: *mut fv_poller, timeout_ns: i64) -> ::core::ffi::c_int;
+    pub fn fv_poller_abort(poller: *mut fv_poller);
+    pub fn fv_poller_release(poller: *mut fv_poller);
     pub fn fv_survey_create(
         name: *const ::core::ffi::c_char,
         options: *const fv_device_options,

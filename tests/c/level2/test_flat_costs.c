@@ -42,9 +42,9 @@ static void make_group(uint32_t count)
         assert_ok(fv_group_connection(group, rank, &members[rank]));
         assert_ok(fvi_queue_pair_create(members[rank], true, &error));
         assert_ok(fvi_queue_pair_connect(members[rank], &members[rank]->local, NULL, &error));
-        fvi_engine_lock(group->engine);
+        fvi_engine_lock(group->poller.engine);
         fvi_connection_open(members[rank], &(fvi_terms){0});
-        fvi_engine_unlock(group->engine);
+        fvi_engine_unlock(group->poller.engine);
     }
 }
 
@@ -122,7 +122,7 @@ static void tick(uint32_t count)
     fvi_service *service = &device->service;
 
     fvi_service_lock(service);
-    fvi_timer_stop(service, &group->engine->background.look);
+    fvi_timer_stop(service, &group->poller.engine->background.look);
     for (uint32_t i = 0; i < 2 * count + 5; i++) {
         fvi_timer *timer = FVI_CONTAINER_OF(service->timers.first, fvi_timer, node);
 
@@ -147,9 +147,9 @@ static void end_peers(uint32_t count)
         /* Cancelled, so that this thread does all of the draining. */
         fvi_job_cancel(&device->workers, &members[rank]->drain);
         mark();
-        fvi_engine_lock(group->engine);
+        fvi_engine_lock(group->poller.engine);
         fvi_peer_hangs_up(members[rank], FV_PEER_END_ABRUPT);
-        fvi_engine_unlock(group->engine);
+        fvi_engine_unlock(group->poller.engine);
         assert_int_equal(receive_nothing(members[rank], 0), -ECONNRESET);
         mark();
     }

@@ -1,0 +1,14 @@
+/* An IP address and port. All zero is none. */
+#ifndef FVI_BASE_SOCKET_ADDRESS_H
+#define FVI_BASE_SOCKET_ADDRESS_H
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+typedef union fvi_address {
+    struct sockaddr_in6 v6;
+    struct sockaddr_in v4;
+    struct sockaddr any;
+} fvi_address;
+
+#endif
