@@ -2,6 +2,7 @@
 
 #include "connection/drain.h"
 #include "connection/phase.h"
+#include "poller/poller.h"
 #include "progress/wait.h"
 #include "progress/wake.h"
 
@@ -56,6 +57,11 @@ void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups)
     wakeups->changes++;
     fvi_member_notify(&connection->member);
     fvi_engine_unlock(fvi_engine_of(connection));
+}
+
+void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader), void *reader)
+{
+    fvi_poller_set_reader(connection, has_message, reader);
 }
 
 void fvi_core_mark_expendable(fv_connection *connection, uint64_t after, uint64_t through)

@@ -26,6 +26,11 @@ int fvi_core_wait(fv_connection *connection, const fvi_wakeups *wakeups, unsigne
 /* Wakes the threads, event loops and poller that wait on the connection. */
 void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups);
 
+/* If the connection is a poller's, has that ask `has_message` whether it is ready. After a call
+ * with NULL it no longer does. The messenger's lock must not be held. */
+void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader),
+                         void *reader);
+
 /* Closing the connection need not wait for these tickets, nor report their loss. */
 void fvi_core_mark_expendable(fv_connection *connection, uint64_t after, uint64_t through);
 

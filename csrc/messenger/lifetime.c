@@ -8,6 +8,23 @@
 
 #define USUAL_MAX_SIZE (UINT64_C(4) << 30)
 
+static bool has_unread(const fv_messenger *messenger)
+{
+    return !fvi_list_is_empty(&messenger->receiver.unread);
+}
+
+static bool has_message(void *reader)
+{
+    fv_messenger *messenger = reader;
+
+    fvi_messenger_lock(messenger, NULL);
+    messenger->is_polled = true;
+    bool has_one = !fvi_messenger_wait(messenger, has_unread, 0);
+    fvi_messenger_unlock(messenger);
+
+    return has_one;
+}
+
 int fv_messenger_create(fv_connection *connection, const fv_messenger_options *options,
                         fv_messenger **messenger)
 {
@@ -35,6 +52,7 @@ int fv_messenger_create(fv_connection *connection, const fv_messenger_options *o
         free(made);
         return code;
     }
+    fvi_core_set_reader(connection, has_message, made);
     *messenger = made;
     return 0;
 }
@@ -151,6 +169,7 @@ void fv_messenger_release(fv_messenger *messenger)
 {
     if (!messenger || fvi_messenger_is_inherited(messenger))
         return;
+    fvi_core_set_reader(messenger->connection, NULL, NULL);
     fvi_receiver_drop_incoming(messenger);
     fvi_receiver_drop_unread(messenger);
     free(messenger->stream.in);

@@ -122,6 +122,7 @@ struct fv_messenger {
     fvi_wakeups wakeups;
     const fv_transfer *caller; /* of the call that holds the lock, which needs no waking */
     bool has_news;             /* for other waiters, who are woken when the lock is given up */
+    bool is_polled;            /* a poller waits for whole messages */
     bool is_closing, said_goodbye;
     atomic_bool reported_end; /* some call has failed with the reason why the connection ended */
     fvi_sender sender;

@@ -153,7 +153,7 @@ void fvi_messenger_advance(fv_messenger *self)
     if (!fvi_list_is_empty(&self->sender.line))
         fvi_sender_advance(self);
     /* A peer that sends before it receives, as this side does, would otherwise never go on. */
-    fvi_receiver_advance(self, fvi_sender_is_held(&self->sender));
+    fvi_receiver_advance(self, self->is_polled || fvi_sender_is_held(&self->sender));
     fvi_messenger_give_credit(self);
     if (FVI_UNLIKELY(could_send && self->stream.send_error.code))
         fvi_sender_advance(self);

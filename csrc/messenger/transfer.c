@@ -287,7 +287,15 @@ int fv_transfer_wait(fv_transfer *transfer, int64_t timeout_ns)
 
 size_t fv_transfer_length(const fv_transfer *transfer)
 {
-    return transfer->length;
+    fv_messenger *messenger = transfer->messenger;
+
+    if (fvi_messenger_is_inherited(messenger))
+        return 0;
+    fvi_messenger_lock(messenger, NULL);
+    size_t length = transfer->length;
+    fvi_messenger_unlock(messenger);
+
+    return length;
 }
 
 const fv_multipart *fv_transfer_message(const fv_transfer *transfer)

@@ -5,7 +5,8 @@
  * writes and reads. One of up to 256 KiB is copied, and leaves while the peer holds less than
  * 1 MiB unread. A longer one waits until the peer receives, and is written from buffer to buffer.
  *
- * A messenger has no thread: it moves while any call waits on it. */
+ * A messenger has no thread: it moves while any call waits on it, or on its connection's poller.
+ * There FV_READY_MESSAGE means that a whole message can be received. */
 #ifndef FLATVERBS_MESSENGER_H
 #define FLATVERBS_MESSENGER_H
 
@@ -93,7 +94,8 @@ int fv_messenger_start_recv(fv_messenger *messenger, uint32_t flags, fv_transfer
  * A receive that has ended with 0 holds back later ones until it is finished or cancelled. */
 int fv_transfer_wait(fv_transfer *transfer, int64_t timeout_ns);
 
-/* The message's length, for a receive into a buffer that has ended with 0 or -EMSGSIZE. */
+/* The message's length. A receive has 0 until one is announced, and one of many parts counts its
+ * framing too. It is final for a receive into a buffer that has ended with 0 or -EMSGSIZE. */
 size_t fv_transfer_length(const fv_transfer *transfer);
 
 /* The message of an fv_messenger_start_recv() that has ended with 0; else NULL. It is lent until

@@ -17,7 +17,7 @@ set_property(TEST level2_threads level2_setup level2_handshake level2_group
                   level2_transfer level2_atomics level2_regions
                   level2_closing level2_admission level2_fairness level2_bounds
              APPEND PROPERTY LABELS threads)
-foreach(suite messenger messenger_endings)
+foreach(suite messenger messenger_endings messenger_poller)
     fv_add_test(level2_${suite} any test_${suite}.c pair.c)
 endforeach()
 set_property(TEST level2_messenger APPEND PROPERTY LABELS threads)
