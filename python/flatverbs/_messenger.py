@@ -159,7 +159,8 @@ class Messenger(Draining):
         line = "sends" if start is _start_send else "receives"
         try:
             self._check(start(transfer, argument))
-            self._check(await descriptor.persist(transfer.attempt(), timeout, line, next(_places)))
+            attempt = transfer.attempt_for_a_loop(self._connection._handle)
+            self._check(await descriptor.persist(attempt, timeout, line, next(_places)))
             return finish(transfer)
         except GeneratorExit:
             transfer.give_up(waits=False)

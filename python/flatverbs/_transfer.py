@@ -13,6 +13,9 @@ from ._native import ffi, lib
 from ._waiting import UNFINISHED, Descriptor, persist
 
 _OUT = ffi.typeof("fv_transfer **")
+_PIECE = 1 << 20
+_PIECE_NS = 400_000
+_PIECES_PER_TURN = 8
 
 PATIENCE = 3.0
 """Once a cancelled transfer has waited this long for its peer, a further interrupt aborts."""
@@ -37,6 +40,25 @@ class Transfer:
 
     def attempt(self) -> Callable[[int], int]:
         return partial(lib.fv_transfer_wait, self.out[0])
+
+    def attempt_for_a_loop(self, connection: Any) -> Callable[[int], int]:
+        """A turn of the loop for each piece would halve a long message's speed. So while pieces
+        are moving, this attempt stays with them for a moment.
+        """
+        transfer, finished = self.out[0], 0
+
+        def attempt(_: int) -> int:
+            nonlocal finished
+            result: int = lib.fv_transfer_wait(transfer, 0)
+            if result in UNFINISHED and lib.fv_transfer_length(transfer) > _PIECE:
+                for _ in range(_PIECES_PER_TURN):
+                    before, finished = finished, lib.fv_connection_finished(connection)
+                    if finished == before or result not in UNFINISHED:
+                        break
+                    result = lib.fv_transfer_wait(transfer, _PIECE_NS)
+            return result
+
+        return attempt
 
     def finish(self, owner: list[object] | None = None) -> None:
         """Frees one that has ended. A received message then lives as long as `owner`.
