@@ -32,7 +32,9 @@ int fvi_poll_until(struct pollfd *fds, nfds_t count, int64_t deadline, const sig
 /* Whether this process or machine has run out of memory or descriptors. */
 static inline bool fvi_is_shortage(int errnum)
 {
-    return errnum == ENOMEM || errnum == ENOBUFS || errnum == EMFILE || errnum == ENFILE;
+    /* ENOSPC is epoll's, at fs.epoll.max_user_watches. */
+    return errnum == ENOMEM || errnum == ENOBUFS || errnum == EMFILE || errnum == ENFILE ||
+           errnum == ENOSPC;
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "setup/cm.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -50,6 +51,24 @@ static void meet_iwarp_peer(cm_link *self)
         fvi_mailbox_connect(self->connection->mailbox, &event->mailbox, self->server != NULL);
 }
 
+/* rdma_cm takes the partition of the IPoIB interface whose address is used. */
+static int check_partition(const fvi_port *port, uint16_t index, fvi_error *error)
+{
+    const uint16_t name = 0x7fff;
+    uint16_t pkey;
+
+    if (!port->pkey)
+        return 0;
+    if (fvi_error_keep(error, fv_query_pkey(port->context, port->number, index, &pkey)))
+        return error->code;
+    if (!((be16toh(pkey) ^ port->pkey) & name))
+        return 0;
+    return fvi_error_set(error, EINVAL,
+                         "pkey is 0x%04x, but rdma_cm has chosen the partition 0x%04x; use the "
+                         "address of an IPoIB interface in the right one",
+                         port->pkey, be16toh(pkey));
+}
+
 /* rdma_cm knows the path and the packet numbers. Needs qp_lock. */
 static int connect_queue_pair(cm_link *self, fvi_error *error)
 {
@@ -70,6 +89,8 @@ static int connect_queue_pair(cm_link *self, fvi_error *error)
         code = move_for(self->cm.id, FV_QPS_RTS, &moves.rts, &moves.rts_mask);
     if (code)
         return fvi_error_keep(error, code);
+    if (check_partition(&self->cm.device->port, moves.init.pkey_index, error))
+        return error->code;
 
     uint32_t route_mtu = fvi_mtu_bytes(moves.rtr.path_mtu);
 

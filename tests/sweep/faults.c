@@ -54,8 +54,27 @@ void faults_disarm(void)
     victim = NULL;
 }
 
+/* All calls of the trial that opening a card makes go by one name. */
+static _Thread_local bool is_in_trial;
+
+void __real_fvi_card_try(void *card, const void *port, void *pd);
+
+void __wrap_fvi_card_try(void *card, const void *port, void *pd)
+{
+    is_in_trial = true;
+    __real_fvi_card_try(card, port, pd);
+    is_in_trial = false;
+}
+
 static bool is_due(const char *function, atomic_flag *is_listed)
 {
+    static atomic_flag trial_is_listed = ATOMIC_FLAG_INIT;
+    static const char trial[] = "card_trial";
+
+    if (is_in_trial) {
+        function = trial;
+        is_listed = &trial_is_listed;
+    }
     if (!atomic_flag_test_and_set_explicit(is_listed, memory_order_relaxed))
         STORE(names[ADD(name_count, 1)], function);
     if (LOAD(victim) != function)

@@ -20,6 +20,7 @@ static bool may_be_overcome(const char *function)
     static const char *const functions[] = {
         "fv_cm_get_cm_event",  /* a listener takes the request at its next turn */
         "accept4",             /* the client waits in the kernel's queue, and is tried again */
+        "card_trial",          /* what the card states is then believed */
         "event_allocation",    /* level 2 makes no use of a record of events */
         "background_takeover", /* the service thread goes on looking in */
         "hash_growth",         /* the chains get longer */
@@ -83,7 +84,7 @@ static bool fail_one(scene *play, const char *function, unsigned nth, bool lasts
 static bool is_worth_failing(scene *play, const char *function)
 {
     return play != dial_by_rdma_cm || strstr(function, "fv_cm_") ||
-           strstr("calloc epoll_ctl fv_modify_qp", function);
+           strstr("calloc card_trial epoll_ctl fv_modify_qp", function);
 }
 
 static void sweep(scene *play)
