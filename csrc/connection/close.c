@@ -39,11 +39,11 @@ static void say_goodbye(fv_connection *connection)
     fvi_member *member = &connection->member;
 
     connection->said_goodbye = true;
+    fvi_engine_poll_dry(member->engine, FVI_INCOMING);
     if (member->sends.mailbox) {
-        member->sends.mailbox->flags_to_write |= 1 << FVI_FAREWELL;
+        fvi_mailbox_say_farewell(member->sends.mailbox, member->inbox.cost_arrived);
         fvi_member_post(member);
     } else {
-        fvi_engine_poll_dry(member->engine, FVI_INCOMING);
         fvi_peer_say(&connection->peer, FVI_GOODBYE, member->inbox.cost_arrived);
     }
 }
@@ -64,7 +64,8 @@ static int finish(fv_connection *connection, int64_t timeout_ns)
         say_goodbye(connection);
         code = fvi_engine_wait(fvi_engine_of(connection), &work, fvi_time_left(deadline));
     }
-    if (code)
+    /* A goodbye that is still on its way is no lost work. */
+    if (code && !(code == -ETIMEDOUT && connection->said_goodbye))
         return code == -ETIMEDOUT ? fvi_explain_stall(connection, "the last work") : code;
     if (!fvi_send_queue_is_idle(&connection->member.sends))
         fvi_connection_await_end(connection);

@@ -30,6 +30,7 @@ static fvi_send_limits limits_for(const fvi_card *card, const fv_connection_opti
         .backlog = options->backlog,
         .max_transfer = card->max_transfer,
         .masked_retries = options->masked_retries,
+        .is_iwarp = card->is_iwarp,
         .fences_by_waiting = card->fence_is_unsafe,
         .atomics_go_alone = card->atomics_go_alone,
     };

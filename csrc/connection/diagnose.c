@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "endpoint/gid.h"
 #include "queue/block_batch.h"
 #include "queue/chain.h"
 
@@ -124,7 +125,7 @@ static const char *cause_of_outgoing(uint32_t status, uint8_t kind)
         return kind == FVI_OP_SEND ? TOO_LONG : "the peer could not carry it out";
     case FV_WC_RETRY_EXC_ERR:
         return "the peer does not answer; it has died, closed, or not connected to our endpoint, "
-               "or the network drops the packets (check both sides' GID and MTU)";
+               "or the network drops the packets";
     case FV_WC_RNR_RETRY_EXC_ERR:
         return "the peer's receive buffers stayed full; it must call recv, or we must raise "
                "rnr_retry";
@@ -186,8 +187,30 @@ static int describe_iwarp_flush(const fv_connection *connection, const fvi_evide
         return fvi_describe_lost_peer(connection, evidence->confirmed, error);
     return fvi_error_set(error, EIO,
                          "a %s to %s failed: the peer refused the key, the bounds or the "
-                         "permission, or it died or aborted; iWARP does not say which",
+                         "permission, as for a region that it has closed or revoked, or it died or "
+                         "aborted; iWARP does not say which",
                          describe(summarise(connection, suspect)).text, connection->peer.name);
+}
+
+/* What the two sides of a silent connection should compare, in the terms of its link. */
+static void add_path(const fv_connection *connection, const fvi_evidence *evidence,
+                     fvi_error *error)
+{
+    const fv_endpoint *ours = &connection->local, *theirs = &connection->peer.endpoint;
+    const fvi_port *port = &fvi_device_of(connection)->port;
+
+    if (port->link == FV_ENDPOINT_INFINIBAND)
+        fvi_error_describe(
+            error,
+            "%s; check that LID %u still reaches LID %u on one subnet, and that both "
+            "are in the partition %#06x, one as a full member",
+            error->text, ours->lid, theirs->lid, evidence->pkey);
+    else if (port->link == FV_ENDPOINT_ETHERNET && port->transport == FV_TRANSPORT_IB)
+        fvi_error_describe(error,
+                           "%s; check that GID %s reaches GID %s, with one version of RoCE and an "
+                           "MTU of %u",
+                           error->text, fvi_gid_text(&ours->gid).text,
+                           fvi_gid_text(&theirs->gid).text, connection->mtu);
 }
 
 /* Requests fail in order, and each operation's last is signalled: so the oldest is to blame. */
@@ -208,7 +231,9 @@ static int describe_completion(const fv_connection *connection, const fvi_eviden
     if (evidence->port.code == -EIO || (!is_ours && evidence->port.code == -ENETDOWN))
         return fvi_error_set(error, -evidence->port.code, "the connection to %s failed: %s", peer,
                              evidence->port.text);
-    if (fault->status == FV_WC_WR_FLUSH_ERR && device->card.is_iwarp)
+    /* Soft-iWARP gives the second for a request that meets a closed socket. */
+    if (device->card.is_iwarp &&
+        (fault->status == FV_WC_WR_FLUSH_ERR || (is_ours && fault->status == FV_WC_LOC_QP_OP_ERR)))
         return describe_iwarp_flush(connection, evidence, error);
     if (fault->status == FV_WC_WR_FLUSH_ERR && !is_probe &&
         fvi_op_at(queue, queue->succeeded + 1)->end)
@@ -232,8 +257,11 @@ static int describe_completion(const fv_connection *connection, const fvi_eviden
                              "%s no longer answers keepalive probes (%s): it has closed the "
                              "connection or died, or the network between has failed",
                              peer, status);
-    return fvi_error_set(error, EIO, "a %s to %s failed (%s): %s", what.text, peer, status,
-                         cause_of_outgoing(fault->status, op.kind));
+    fvi_error_set(error, EIO, "a %s to %s failed (%s): %s", what.text, peer, status,
+                  cause_of_outgoing(fault->status, op.kind));
+    if (is_silence)
+        add_path(connection, evidence, error);
+    return error->code;
 }
 
 void fvi_diagnose(const fv_connection *connection, const fvi_evidence *evidence, fvi_error *error)
@@ -316,10 +344,6 @@ int fvi_explain_stall(const fv_connection *connection, const char *awaited)
     const fvi_send_queue *queue = &connection->member.sends;
     uint64_t ticket = queue->succeeded + 1;
 
-    if (fvi_send_queue_is_idle(queue))
-        return explain_wait(connection, ETIMEDOUT,
-                            &(unfinished_wait){.before = "timed out saying goodbye to ",
-                                               .after = "; all work had finished"});
     return explain_wait(connection, ETIMEDOUT,
                         &(unfinished_wait){
                             .awaited = awaited,

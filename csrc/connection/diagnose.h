@@ -28,6 +28,7 @@ int fvi_explain_slow_setup(const fv_connection *connection);
 typedef struct fvi_evidence {
     uint64_t confirmed; /* the last ticket that has taken effect */
     fvi_error port;     /* of asking about it: -ENETDOWN if it is down, -EIO if the card is gone */
+    uint16_t pkey;      /* the queue pair's partition on InfiniBand, or 0 */
     char detail[256];   /* the device's own account, or empty */
 } fvi_evidence;
 

@@ -1,5 +1,6 @@
 #include "connection/drain.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #include <flatverbs/soft.h>
@@ -22,12 +23,26 @@ static bool needs_completions(const fv_connection *connection)
            (fvi_engine_shares_receives(engine) && !engine->stopping);
 }
 
+static uint16_t partition_of(const fv_connection *connection)
+{
+    const fvi_port *port = &fvi_device_of(connection)->port;
+    fv_qp_attr attr;
+    uint16_t pkey;
+
+    return fv_query_qp(connection->qp, &attr, FV_QP_PKEY_INDEX, &(fv_qp_init){0}, sizeof(attr)) ||
+                   fv_query_pkey(port->context, port->number, attr.pkey_index, &pkey)
+               ? 0
+               : be16toh(pkey);
+}
+
 static void gather(const fv_connection *connection, fvi_evidence *evidence)
 {
     const fv_device *device = fvi_device_of(connection);
 
     if (device->card.explains_faults)
         fv_soft_explain(connection->local.qp_num, evidence->detail, sizeof(evidence->detail));
+    if (device->port.link == FV_ENDPOINT_INFINIBAND)
+        evidence->pkey = partition_of(connection);
     fvi_error_keep(&evidence->port, fvi_port_query_up(&device->port, &(fv_port_attr){0}));
 }
 
@@ -72,6 +87,8 @@ static void finish(fv_connection *connection, fvi_evidence *evidence)
     fvi_member_unbind(member);
     if (!peer->end && fvi_peer_has_left_farewell(connection))
         peer->end = FV_PEER_END_CLEAN;
+    if (member->sends.mailbox)
+        peer->cost_arrived = fvi_mailbox_cost_arrived(member->sends.mailbox);
     evidence->confirmed = fvi_confirmed_by(&member->sends, peer->cost_arrived);
     if (ending->cause == FVI_BY_FAULT || ending->cause == FVI_BY_PEER)
         fvi_diagnose(connection, evidence, &ending->error);

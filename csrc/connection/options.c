@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/sized.h"
+#include "device/trial.h"
 #include "endpoint/formats.h"
 
 typedef struct rule {
@@ -27,6 +28,33 @@ static int apply(const rule *rules, size_t count, const char *device_name)
     return 0;
 }
 
+/* The limit of one queue's depth. If `asked` is over what is stated, the true one is found, for the
+ * error to name. */
+static uint32_t depth_limit(const fv_device *device, bool is_send, uint32_t asked, uint32_t stated)
+{
+    const uint32_t extra = is_send ? fvi_extra_slots(&device->card) : 0;
+
+    if (asked <= stated - extra || asked == FV_OPTION_ZERO)
+        return stated - extra;
+    return fvi_deepest_queue(&device->port, device->pd, is_send, stated) - extra;
+}
+
+int fvi_options_blame_depth(const fv_device *device, const fv_connection_options *options,
+                            fvi_error *error)
+{
+    for (int is_send = 1; is_send >= 0; is_send--) {
+        const uint32_t asked = is_send ? options->send_depth : options->recv_depth;
+        const uint32_t extra = is_send ? fvi_extra_slots(&device->card) : 0;
+        const uint32_t most = fvi_deepest_queue(&device->port, device->pd, is_send, asked + extra);
+
+        if (most < asked + extra && most > extra)
+            return fvi_error_set(error, EINVAL, "%s is %u, but on %s it must be from 1 to %u",
+                                 is_send ? "send_depth" : "recv_depth", asked, device->port.name,
+                                 most - extra);
+    }
+    return error->code;
+}
+
 static int resolve_counts(const fv_device *device, const fvi_defaults *defaults, uint32_t mtu,
                           fv_connection_options *options)
 {
@@ -35,7 +63,7 @@ static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
     uint32_t reads = card->max_rd_atomic;
     const rule rules[] = {
         {"send_depth", &options->send_depth, defaults->send_depth, 1,
-         card->max_queue_depth - fvi_extra_slots(card)},
+         depth_limit(device, true, options->send_depth, card->max_queue_depth)},
         {"max_message", &options->max_message, 4096, 1, card->max_transfer},
         {"max_inline", &options->max_inline, FVI_USUAL_INLINE, 0, FVI_MOST_INLINE},
         {"backlog", &options->backlog, 65536, 1, 1U << 30},
@@ -58,7 +86,9 @@ static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
     const rule depth = {
         "recv_depth", &options->recv_depth,
         fvi_buffers_that_fit(defaults->recv_bytes, options->max_message, defaults->recv_depth), 1,
-        defaults->shares_receives ? card->max_shared_recvs : card->max_queue_depth};
+        defaults->shares_receives
+            ? card->max_shared_recvs
+            : depth_limit(device, false, options->recv_depth, card->max_queue_depth)};
 
     return apply(&depth, 1, port->name);
 }
@@ -72,7 +102,7 @@ int fvi_options_resolve(const fv_device *device, const fv_connection_options *gi
 
     if (device->card.is_iwarp && options->setup == FV_SETUP_TCP)
         options->setup = FV_SETUP_RDMA_CM;
-    if (!code && options->setup != FV_SETUP_RDMA_CM)
+    if (!code && options->setup != FV_SETUP_RDMA_CM && options->setup <= FV_SETUP_ASYNC_RDMA)
         code = fvi_require_endpoints(device, "use that set-up");
     if (!code)
         code = fvi_port_check_connectable(&device->port, options->setup == FV_SETUP_RDMA_CM);

@@ -19,6 +19,11 @@ typedef struct fvi_defaults {
 #define FVI_PSN_MAX 0xffffffU
 #define FVI_ANY_PSN UINT32_MAX
 
+/* After a queue pair was refused with `error`: if a shallower queue can be made, the error becomes
+ * that of the option, with the most that it can be. Returns its code. */
+int fvi_options_blame_depth(const fv_device *device, const fv_connection_options *options,
+                            fvi_error *error);
+
 /* What a queue pair needs beyond send_depth. */
 static inline uint32_t fvi_extra_slots(const fvi_card *card)
 {

@@ -29,12 +29,9 @@ static void fail(fv_connection *connection, const fvi_error *error)
 
 /* ---- Creating ---- */
 
-typedef struct depths {
-    uint32_t send, recv;
-} depths;
-
-static int create(const fv_connection *connection, depths depth, uint32_t *max_inline, fv_qp **qp)
+static int create(fv_connection *connection, uint32_t *max_inline)
 {
+    const fv_connection_options *options = &connection->options;
     const fvi_member *member = &connection->member;
     const fv_device *device = fvi_device_of(connection);
     fv_srq *srq = member->receives->srq;
@@ -42,8 +39,8 @@ static int create(const fv_connection *connection, depths depth, uint32_t *max_i
         .send_cq = member->cqs->cq[FVI_OUTGOING],
         .recv_cq = member->cqs->cq[FVI_INCOMING],
         .srq = srq,
-        .cap = {.max_send_wr = depth.send + fvi_extra_slots(&device->card),
-                .max_recv_wr = srq ? 0 : depth.recv,
+        .cap = {.max_send_wr = options->send_depth + fvi_extra_slots(&device->card),
+                .max_recv_wr = srq ? 0 : options->recv_depth,
                 .max_send_sge = 1,
                 .max_recv_sge = srq ? 0 : 1,
                 .max_inline_data = *max_inline},
@@ -51,44 +48,11 @@ static int create(const fv_connection *connection, depths depth, uint32_t *max_i
         .comp_mask = FV_QP_INIT_ATTR_PD,
         .pd = device->pd,
     };
-    int code = fv_create_qp(device->port.context, &init, qp);
+    int code = fv_create_qp(device->port.context, &init, &connection->qp);
 
     if (!code && *max_inline)
         *max_inline = FVI_MIN(init.cap.max_inline_data, device->card.max_inline);
     return code;
-}
-
-static bool can_create(const fv_connection *connection, depths depth)
-{
-    fv_qp *qp;
-    bool is_made = !create(connection, depth, &(uint32_t){0}, &qp);
-
-    if (is_made)
-        fv_destroy_qp(qp);
-    return is_made;
-}
-
-/* A stated limit may count blocks of which a request takes several. So if a shallower queue can be
- * made, the error is that of the option, with the most that it can be. */
-static int blame_depth(const fv_connection *connection, fvi_error *error)
-{
-    const fv_connection_options *options = &connection->options;
-    const bool is_send = can_create(connection, (depths){1, options->recv_depth});
-    const uint32_t asked = is_send ? options->send_depth : options->recv_depth;
-    uint32_t works = 1, fails = asked;
-
-    if (asked == 1 || (!is_send && !can_create(connection, (depths){1, 1})))
-        return error->code;
-    while (fails - works > 1) {
-        uint32_t middle = works + (fails - works) / 2;
-        bool is_made = can_create(connection, is_send ? (depths){middle, options->recv_depth}
-                                                      : (depths){1, middle});
-
-        *(is_made ? &works : &fails) = middle;
-    }
-    return fvi_error_set(error, EINVAL, "%s is %u, but on %s it must be from 1 to %u",
-                         is_send ? "send_depth" : "recv_depth", asked,
-                         fvi_device_of(connection)->port.name, works);
 }
 
 /* Room for inline data and depth compete, so we ask for less of the first until both fit. */
@@ -100,14 +64,12 @@ static int create_with_inline(fv_connection *connection, uint32_t *max_inline, f
     for (;; size = fvi_less_inline(size)) {
         *max_inline = size;
 
-        int code = fvi_error_keep(error, create(connection,
-                                                (depths){options->send_depth, options->recv_depth},
-                                                max_inline, &connection->qp));
+        int code = fvi_error_keep(error, create(connection, max_inline));
 
         if (!code || fvi_is_shortage(-code))
             return code;
         if (!size)
-            return blame_depth(connection, error);
+            return fvi_options_blame_depth(fvi_device_of(connection), options, error);
     }
 }
 

@@ -19,6 +19,7 @@ typedef struct fvi_card {
     /* iWARP. It connects by rdma_cm alone, has no RNR NAK, completes a send or write before the
      * peer has seen it, and flushes both sides at any close. A read's target needs remote write. */
     bool is_iwarp;
+    bool ignores_iova;     /* so peers must address a region where it is mapped */
     bool has_no_address;   /* that rdma_cm could bind, so loopback is taken as it is */
     bool explains_faults;  /* fv_soft_explain() says which key or bounds a request broke */
     bool fence_is_unsafe;  /* so what needs one waits in the backlog for the reads before it */

@@ -157,9 +157,10 @@ int fv_region_flush(fv_region *region)
     return fvi_gpu_flush(&memory);
 }
 
-static int map(size_t length, int protection, int flags, source *from)
+static int map(uint64_t hint, size_t length, int protection, int flags, source *from)
 {
-    void *data = mmap(NULL, FVI_MAX(length, 1), protection, flags | MAP_ANONYMOUS, -1, 0);
+    void *data =
+        mmap((void *)(uintptr_t)hint, FVI_MAX(length, 1), protection, flags | MAP_ANONYMOUS, -1, 0);
 
     if (data == MAP_FAILED)
         return fvi_fail(ENOMEM, "cannot allocate %s: %s", fvi_size_text(length).text,
@@ -173,7 +174,7 @@ int fv_region_alloc(fv_device *device, size_t length, uint32_t access, fv_region
 {
     int sharing = access & FV_REGION_SHARED ? MAP_SHARED : MAP_PRIVATE;
     source from;
-    int code = map(length, PROT_READ | PROT_WRITE, sharing, &from);
+    int code = map(0, length, PROT_READ | PROT_WRITE, sharing, &from);
 
     *region = NULL;
     return code ? code : make_region(device, &from, access, region);
@@ -233,7 +234,8 @@ int fv_region_register_pages(fv_device *device, void *base, const uint64_t *offs
 
     *region = NULL;
     if (!code)
-        code = map(count * page_size, PROT_NONE, MAP_PRIVATE | MAP_NORESERVE, &from);
+        code = map(device->card.ignores_iova ? iova : 0, count * page_size, PROT_NONE,
+                   MAP_PRIVATE | MAP_NORESERVE, &from);
     if (code)
         return code;
     for (size_t i = 0; i < count; i++) {
@@ -245,6 +247,7 @@ int fv_region_register_pages(fv_device *device, void *base, const uint64_t *offs
             return code;
         }
     }
-    from.address = iova;
+    if (!device->card.ignores_iova)
+        from.address = iova;
     return make_region(device, &from, access, region);
 }

@@ -3,8 +3,6 @@
 #include "base/descriptor.h"
 #include "select/partition.h"
 
-#define DEPTH 16 /* more than the sizes that are tried */
-
 static bool is_refusal(int code)
 {
     return code < 0 && !fvi_is_shortage(-code);
@@ -33,23 +31,28 @@ static void try_shared_receives(fvi_card *card, fv_pd *pd)
         card->features &= ~(uint32_t)FV_FEATURE_SHARED_RECVS;
 }
 
+static int create_qp(const fvi_port *port, fv_pd *pd, fv_cq *cq, fv_qp_cap cap, fv_qp **qp)
+{
+    fv_qp_init init = {
+        .send_cq = cq,
+        .recv_cq = cq,
+        .cap = cap,
+        .qp_type = FV_QPT_RC,
+        .comp_mask = FV_QP_INIT_ATTR_PD,
+        .pd = pd,
+    };
+
+    return fv_create_qp(port->context, &init, qp);
+}
+
 /* No verb tells the inline limit, so we ask for less until the provider agrees. */
 static fv_qp *create_with_most_inline(fvi_card *card, const fvi_port *port, fv_pd *pd, fv_cq *cq)
 {
     const uint32_t first = FVI_MIN(card->max_inline, FVI_USUAL_INLINE);
-    const uint32_t depth = FVI_MIN(card->max_queue_depth, DEPTH);
 
     for (uint32_t size = first;; size = fvi_less_inline(size)) {
-        fv_qp_init init = {
-            .send_cq = cq,
-            .recv_cq = cq,
-            .cap = {depth, 1, 1, 1, size},
-            .qp_type = FV_QPT_RC,
-            .comp_mask = FV_QP_INIT_ATTR_PD,
-            .pd = pd,
-        };
         fv_qp *qp;
-        int code = fv_create_qp(port->context, &init, &qp);
+        int code = create_qp(port, pd, cq, (fv_qp_cap){1, 1, 1, 1, size}, &qp);
 
         if (!code && size < first)
             card->max_inline = size;
@@ -58,54 +61,19 @@ static fv_qp *create_with_most_inline(fvi_card *card, const fvi_port *port, fv_p
     }
 }
 
-static bool move_to_init(fvi_card *card, const fvi_port *port, fv_qp *qp)
+/* Atomics that are stated may still be refused as a queue pair's access. */
+static void try_atomics(fvi_card *card, const fvi_port *port, fv_qp *qp)
 {
     const uint32_t mask = FV_QP_STATE | FV_QP_PKEY_INDEX | FV_QP_PORT | FV_QP_ACCESS_FLAGS;
-    fv_qp_attr attr = {.qp_state = FV_QPS_INIT, .port_num = port->number};
+    fv_qp_attr attr = {.qp_state = FV_QPS_INIT,
+                       .port_num = port->number,
+                       .qp_access_flags = FV_ACCESS_REMOTE_ATOMIC};
 
-    if (fvi_partition_index(port, &attr.pkey_index))
-        return false;
-    if (card->features & FV_FEATURE_ATOMICS) {
-        attr.qp_access_flags = FV_ACCESS_REMOTE_ATOMIC;
-
-        int code = fv_modify_qp(qp, &attr, mask);
-
-        if (!is_refusal(code))
-            return !code;
-        attr.qp_access_flags = 0;
-    }
-    if (fv_modify_qp(qp, &attr, mask))
-        return false;
-    card->features &= ~(uint32_t)FV_FEATURE_ATOMICS;
-    return true;
-}
-
-static bool takes_inline(fv_qp *qp, uint32_t size)
-{
-    static const char bytes[FVI_USUAL_INLINE];
-    fv_send_wr wr = {
-        .sg_list = &(fv_sge){(uintptr_t)bytes, size, 0},
-        .num_sge = 1,
-        .opcode = FV_WR_SEND,
-        .send_flags = FV_SEND_INLINE,
-    };
-
-    return !fv_post_send(qp, &wr, NULL);
-}
-
-/* Up to rdma-core 45, hns grants more than it lets us post. In the error state a provider checks a
- * request as ever, and the card only flushes it. One that takes none there tells us nothing. */
-static void try_posting(fvi_card *card, fv_qp *qp)
-{
-    const uint32_t first = FVI_MIN(card->max_inline, FVI_USUAL_INLINE);
-    uint32_t size = first;
-
-    if (!size || fv_modify_qp(qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE))
+    if (fvi_partition_index(port, &attr.pkey_index) || !is_refusal(fv_modify_qp(qp, &attr, mask)))
         return;
-    while (size && !takes_inline(qp, size))
-        size = fvi_less_inline(size);
-    if (size && size < first)
-        card->max_inline = size;
+    attr.qp_access_flags = 0;
+    if (!fv_modify_qp(qp, &attr, mask))
+        card->features &= ~(uint32_t)FV_FEATURE_ATOMICS;
 }
 
 void fvi_card_try(fvi_card *card, const fvi_port *port, fv_pd *pd)
@@ -116,14 +84,35 @@ void fvi_card_try(fvi_card *card, const fvi_port *port, fv_pd *pd)
         try_window(card, pd);
     if (card->features & FV_FEATURE_SHARED_RECVS)
         try_shared_receives(card, pd);
-    if (fv_create_cq(port->context, (int)FVI_MIN(card->max_completions, DEPTH), NULL, NULL, 0, &cq))
+    if (fv_create_cq(port->context, 1, NULL, NULL, 0, &cq))
         return;
 
     fv_qp *qp = create_with_most_inline(card, port, pd, cq);
 
-    if (qp && move_to_init(card, port, qp))
-        try_posting(card, qp);
+    if (qp && card->features & FV_FEATURE_ATOMICS)
+        try_atomics(card, port, qp);
     if (qp)
         fv_destroy_qp(qp);
     fv_destroy_cq(cq);
+}
+
+uint32_t fvi_deepest_queue(const fvi_port *port, fv_pd *pd, bool is_send, uint32_t most)
+{
+    uint32_t works = 0, fails = most + 1;
+    fv_cq *cq;
+
+    if (fv_create_cq(port->context, 1, NULL, NULL, 0, &cq))
+        return most;
+    for (uint32_t depth = most; depth > works; depth = works + (fails - works) / 2) {
+        const fv_qp_cap cap = {is_send ? depth : 1, is_send ? 1 : depth, 1, 1, 0};
+        fv_qp *qp;
+        int code = create_qp(port, pd, cq, cap, &qp);
+
+        if (!code)
+            fv_destroy_qp(qp);
+        *(is_refusal(code) ? &fails : &works) = depth;
+    }
+    fv_destroy_cq(cq);
+    /* If none can be made, depth is not the cause. */
+    return works ? works : most;
 }

@@ -162,7 +162,7 @@ void fvi_group_on_end(fv_connection *connection)
     }
     /* A rank of release 1.0 does not say how it has ended, and mostly ends in order. */
     if (!code || !connection->was_open || connection->shuts_down ||
-        fvi_device_has_failed(group->server.device) ||
+        group->poller.engine->has_failed ||
         (code == -ECONNRESET && connection->peer.end != FV_PEER_END_ABRUPT))
         return;
     *end = (fvi_arrival){.inbox = &connection->member.inbox, .kind = FV_MESSAGE_ENDED};

@@ -22,7 +22,7 @@ static bool can_receive(const void *subject)
     const fv_group *group = subject;
 
     return !fvi_list_is_empty(&group->poller.engine->arrivals) || group->poller.is_closed ||
-           is_alone(group) || fvi_device_has_failed(group->server.device);
+           is_alone(group) || group->poller.engine->has_failed;
 }
 
 static void compose_silence(const void *failure, char *text, size_t capacity)
@@ -88,9 +88,7 @@ static int receive(fv_group *group, fv_message *message, void *data, size_t capa
         if (fvi_list_is_empty(&engine->arrivals))
             fvi_engine_poll_dry(engine, FVI_INCOMING);
         if (fvi_list_is_empty(&engine->arrivals))
-            return fvi_device_has_failed(engine->device)
-                       ? fvi_error_report(&engine->device->failure)
-                       : report_alone(group, message);
+            return engine->has_failed ? fvi_engine_check(engine) : report_alone(group, message);
 
         fvi_arrival *arrival = FVI_CONTAINER_OF(engine->arrivals.next, fvi_arrival, in_order);
 

@@ -106,7 +106,7 @@ static bool has_news(const void *subject)
         fvi_list_remove(node);
     }
     return !fvi_list_is_empty(&poller->listeners) || poller->is_closed ||
-           fvi_device_has_failed(poller->engine->device);
+           poller->engine->has_failed;
 }
 
 /* Needs readers_lock too, which keeps the member from being freed. */
@@ -212,8 +212,8 @@ static int wait_for_news(fv_poller *poller, fv_ready *ready, size_t capacity, in
 
         if (count)
             return (int)count;
-        if (fvi_device_has_failed(engine->device))
-            return fvi_error_report(&engine->device->failure);
+        if (engine->has_failed)
+            return fvi_engine_check(engine);
         /* It was a reader's news, and made no whole message. */
         if (deadline && !(timeout_ns = fvi_time_left(deadline)))
             return 0;

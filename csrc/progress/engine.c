@@ -58,6 +58,8 @@ static void on_failure(fvi_observer *observer, const void *object, const fvi_err
     fvi_engine_lock(engine);
     bool hits_all = all_depend_on(engine, object);
 
+    if (hits_all)
+        engine->has_failed = true;
     /* A failed completion, if there is one, says more about a queue pair. */
     if (!hits_all)
         fvi_engine_poll_all(engine);
@@ -70,6 +72,19 @@ static void on_failure(fvi_observer *observer, const void *object, const fvi_err
     if (hits_all)
         fvi_engine_wake_all(engine);
     fvi_engine_unlock(engine);
+}
+
+int fvi_engine_check(const fvi_engine *engine)
+{
+    if (!engine->has_failed)
+        return 0;
+    if (fvi_device_has_failed(engine->device))
+        return fvi_error_report(&engine->device->failure);
+    return fvi_fail(
+        EIO,
+        "%s has reported an error of a queue that these connections share; the kernel's "
+        "log may say why. Close them, and make new ones",
+        engine->device->port.name);
 }
 
 fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
@@ -166,10 +181,10 @@ static bool take_vacancy(fvi_member *member)
 int fvi_engine_place(fvi_member *member, fvi_error *error)
 {
     fvi_engine *engine = member->engine;
-    int code = 0;
+    int code = fvi_error_keep(error, fvi_engine_check(engine));
 
-    if (take_vacancy(member))
-        return 0;
+    if (code || take_vacancy(member))
+        return code;
     pthread_mutex_lock(&engine->growing);
     while (!code && !take_vacancy(member))
         code = add_pair(engine, error);
@@ -272,8 +287,9 @@ void fvi_engine_stop(fvi_engine *engine)
         pairs = pair->next;
         destroy_pair(pair);
     }
-    if (channel)
-        fv_destroy_comp_channel(channel);
+    /* A removed card's queues cannot be destroyed, and so they hold the channel for ever. */
+    if (channel && fv_destroy_comp_channel(channel) && fvi_device_is_gone(engine->device, -EIO))
+        close(fv_comp_channel_fd(channel));
     fvi_recv_queue_free(&engine->shared_receives);
     fvi_buffers_destroy(send_buffers);
 }

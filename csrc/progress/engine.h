@@ -108,8 +108,9 @@ struct fvi_engine {
     fvi_engine_shape shape;
     void (*on_fault)(fvi_member *member, const fvi_fault *fault);
     fvi_observer observer;
-    bool stopping; /* all its members are being closed */
-    bool leaks;    /* a queue pair could not be destroyed, so nothing that it uses can be freed */
+    bool stopping;          /* all its members are being closed */
+    atomic_bool has_failed; /* the card has, or a queue that all members use */
+    bool leaks; /* a queue pair could not be destroyed, so nothing that it uses can be freed */
 
     fv_comp_channel *channel; /* NULL unless it is open */
     fvi_cq_pair *cqs;
@@ -190,6 +191,9 @@ void fvi_engine_stop(fvi_engine *engine);
 
 /* Frees a stopped engine that has no members. */
 void fvi_engine_free(fvi_engine *engine);
+
+/* Returns 0, or fails with -EIO if `has_failed`. Needs no lock. */
+int fvi_engine_check(const fvi_engine *engine);
 
 /* Finds the member a place in a pair of completion queues. May block. */
 int fvi_engine_place(fvi_member *member, fvi_error *error);

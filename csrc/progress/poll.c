@@ -34,8 +34,10 @@ static FVI_INLINE int poll_outgoing(fvi_engine *engine, const fvi_cq_pair *pair)
     int count = poll_cq(engine, pair->cq[FVI_OUTGOING], wcs);
 
     for (const fv_wc *wc = wcs; wc < wcs + count; wc++) {
-        /* A success says as much as the successes before it on the same queue pair. */
-        if (wc + 1 < wcs + count && wc[1].qp_num == wc->qp_num && !wc[1].status && !wc->status)
+        /* A success says as much as the successes before it on the same queue pair. But a
+         * mailbox needs to see that of its own read. */
+        if (wc + 1 < wcs + count && wc[1].qp_num == wc->qp_num && !wc[1].status && !wc->status &&
+            !engine->device->card.is_iwarp)
             continue;
 
         fvi_member *member = member_of(engine, wc);

@@ -333,12 +333,18 @@ static int post_mailbox_requests(fvi_send_queue *queue)
                           ? !mailbox_allows(queue, fvi_op_at(queue, queue->posted + 1))
                           : mailbox->flags_to_write != 0;
 
-    return is_stalled && !mailbox->reading ? FVI_NEEDS_NEWS : FVI_NEEDS_NOTHING;
+    return (is_stalled && !mailbox->reading) || fvi_mailbox_is_unanswered(mailbox)
+               ? FVI_NEEDS_NEWS
+               : FVI_NEEDS_NOTHING;
 }
 
 int fvi_post_backlog(fvi_send_queue *queue)
 {
     for (uint32_t count; (count = build_chain(queue));) {
+        /* Soft-iWARP lends TCP the pages of a request that is not signalled, beyond its end. */
+        for (uint32_t i = 0; FVI_UNLIKELY(fvi_is_bare_iwarp(queue)) && i < count; i++)
+            queue->pool->chain[i].send_flags |= FV_SEND_SIGNALED;
+
         int code = fvi_post_chain(queue, count);
 
         if (FVI_UNLIKELY(code))

@@ -15,12 +15,14 @@ typedef struct news {
     uint8_t zero[7];
 } news;
 
-/* Peers know the first two fields. */
+/* Peers know the first three fields. */
 typedef struct layout {
     news ours;
     _Atomic uint8_t flags[8];
-    news theirs; /* where our reads land */
-    uint8_t one; /* what our writes send */
+    _Atomic uint64_t their_arrivals; /* big-endian */
+    news theirs;                     /* where our reads land */
+    uint64_t our_arrivals;           /* what our writes send, with the next */
+    uint8_t one;
 } layout;
 
 static layout *layout_of(const fvi_mailbox *mailbox)
@@ -90,6 +92,17 @@ bool fvi_mailbox_has(const fvi_mailbox *mailbox, enum fvi_mailbox_flag flag)
     return layout_of(mailbox)->flags[flag];
 }
 
+void fvi_mailbox_say_farewell(fvi_mailbox *mailbox, uint64_t cost_arrived)
+{
+    layout_of(mailbox)->our_arrivals = htobe64(cost_arrived);
+    mailbox->flags_to_write |= 1 << FVI_ARRIVALS | 1 << FVI_FAREWELL;
+}
+
+uint64_t fvi_mailbox_cost_arrived(const fvi_mailbox *mailbox)
+{
+    return fvi_mailbox_has(mailbox, FVI_FAREWELL) ? be64toh(layout_of(mailbox)->their_arrivals) : 0;
+}
+
 static bool may_speak(const fvi_mailbox *mailbox)
 {
     return !mailbox->is_acceptor || fvi_mailbox_has(mailbox, FVI_HELLO);
@@ -119,10 +132,18 @@ bool fvi_mailbox_next_request(fvi_mailbox *mailbox, uint64_t last_request, fv_se
     if (!may_speak(mailbox))
         return false;
     wr->wr_id = last_request + 1;
-    if (mailbox->flags_to_write && !mailbox->writing) {
+    if (mailbox->wants_news && fvi_mailbox_is_unanswered(mailbox) && !mailbox->writing) {
+        mailbox->wants_news = false;
+        mailbox->flags_to_write |= 1 << FVI_HELLO;
+    }
+    if (mailbox->flags_to_write) {
         size_t flag = (size_t)__builtin_ctz(mailbox->flags_to_write);
 
-        aim(mailbox, wr, FV_WR_RDMA_WRITE, &words->one, 1, offsetof(layout, flags) + flag);
+        if (flag == FVI_ARRIVALS)
+            aim(mailbox, wr, FV_WR_RDMA_WRITE, &words->our_arrivals, sizeof(uint64_t),
+                offsetof(layout, their_arrivals));
+        else
+            aim(mailbox, wr, FV_WR_RDMA_WRITE, &words->one, 1, offsetof(layout, flags) + flag);
         mailbox->flags_to_write &= mailbox->flags_to_write - 1;
         mailbox->writing = wr->wr_id;
         return true;
@@ -152,7 +173,7 @@ uint64_t fvi_mailbox_complete(fvi_mailbox *mailbox, uint64_t request)
 {
     if (mailbox->writing <= request)
         mailbox->writing = 0;
-    if (mailbox->reading && mailbox->reading <= request) {
+    if (mailbox->reading == request) {
         mailbox->proven = mailbox->reading;
         mailbox->reading = 0;
         take_news(mailbox);

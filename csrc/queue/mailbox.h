@@ -9,11 +9,12 @@
 
 #include "queue/buffers.h"
 
-/* Its own requests, for which a queue pair needs so many slots more: a write and a read. */
-#define FVI_MAILBOX_SLOTS 2
+/* Its own requests, for which a queue pair needs so many slots more: three writes and a read. */
+#define FVI_MAILBOX_SLOTS 4
 
-/* The bytes that a peer writes, once each. */
-enum fvi_mailbox_flag { FVI_HELLO, FVI_FAREWELL };
+/* What a peer writes, once each and in this order. FVI_ARRIVALS is a count, and the others bytes.
+ */
+enum fvi_mailbox_flag { FVI_HELLO, FVI_ARRIVALS, FVI_FAREWELL };
 
 /* How to reach one. */
 typedef struct fvi_mailbox_address {
@@ -50,6 +51,13 @@ void fvi_mailbox_connect(fvi_mailbox *mailbox, const fvi_mailbox_address *peer, 
 void fvi_mailbox_note_buffer(fvi_mailbox *mailbox);
 void fvi_mailbox_note_accept(fvi_mailbox *mailbox);
 
+/* Has the farewell written, with the cost of the messages that have arrived: our close may cut off
+ * the read that would prove them. */
+void fvi_mailbox_say_farewell(fvi_mailbox *mailbox, uint64_t cost_arrived);
+
+/* What the peer's farewell has brought, or else 0. */
+uint64_t fvi_mailbox_cost_arrived(const fvi_mailbox *mailbox);
+
 /* Whether the peer has written that flag. */
 bool fvi_mailbox_has(const fvi_mailbox *mailbox, enum fvi_mailbox_flag flag);
 
@@ -59,11 +67,19 @@ bool fvi_mailbox_allows(const fvi_mailbox *mailbox, bool is_message, bool is_one
 /* Fills in its next request, numbered `last_request` + 1, if it needs one. */
 bool fvi_mailbox_next_request(fvi_mailbox *mailbox, uint64_t last_request, fv_send_wr *wr);
 
-/* The requests up to `request` have completed. Returns the last one that is proven. */
+/* `request` has completed, which says nothing of a read before it: Soft-iWARP lets writes overtake.
+ * Returns the last one that is proven. */
 uint64_t fvi_mailbox_complete(fvi_mailbox *mailbox, uint64_t request);
 
 /* How long a stalled sender waits before it reads again. */
 int64_t fvi_mailbox_back_off(fvi_mailbox *mailbox);
+
+/* Soft-iWARP overlooks what arrives while it is still accepting, until more comes. So a client says
+ * hello again, with back-off, while its first read is unanswered. */
+static inline bool fvi_mailbox_is_unanswered(const fvi_mailbox *mailbox)
+{
+    return !mailbox->is_acceptor && !mailbox->proven;
+}
 
 static inline bool fvi_mailbox_is_busy(const fvi_mailbox *mailbox, uint64_t last_request)
 {

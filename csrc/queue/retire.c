@@ -95,7 +95,7 @@ bool fvi_retire(fvi_send_queue *queue, uint64_t request)
     if (FVI_UNLIKELY(queue->awaits_masked) && request == queue->requests_posted)
         goes_on = judge_masked_attempt(queue, fvi_op_at(queue, queue->posted + 1));
     finish_up_to(queue, proven);
-    free_up_to(queue, request);
+    free_up_to(queue, proven);
     if (FVI_UNLIKELY(queue->ops_mask / 2 >= queue->limits.backlog))
         fvi_send_queue_shrink(queue);
     return goes_on;

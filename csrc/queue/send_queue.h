@@ -26,7 +26,7 @@ typedef struct fvi_send_limits {
     uint32_t backlog;      /* unfinished operations */
     uint32_t max_inline, max_transfer;
     uint32_t masked_retries;
-    bool fences_by_waiting, atomics_go_alone;
+    bool fences_by_waiting, atomics_go_alone, is_iwarp;
     bool little_endian_imm;
 } fvi_send_limits;
 
@@ -87,6 +87,12 @@ static inline bool fvi_send_queue_has_backlog(const fvi_send_queue *queue)
 static inline bool fvi_has_requests_in_flight(const fvi_send_queue *queue)
 {
     return queue->requests_posted != queue->requests_done;
+}
+
+/* With a peer that has no mailbox, so that nothing but a completion tells of a request. */
+static inline bool fvi_is_bare_iwarp(const fvi_send_queue *queue)
+{
+    return queue->limits.is_iwarp && !queue->mailbox;
 }
 
 /* Whether it has anything that only more posting can finish. */

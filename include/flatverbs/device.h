@@ -128,7 +128,8 @@ int fv_region_register_dmabuf(fv_device *device, int fd, uint64_t offset, size_t
 
 /* Registers `count` scattered pages, each `page_size` bytes at `base + offsets[i]`, as one
  * contiguous range that peers address from `iova`. They must be shared memory (MAP_SHARED,
- * FV_REGION_SHARED) and, like `page_size` and `iova`, be aligned to the system's pages. The region
+ * FV_REGION_SHARED) and, like `page_size` and `iova`, be aligned to the system's pages. Soft-iWARP
+ * may choose another address, which fv_region_remote() then gives. The region
  * maps them again, side by side, and so keeps them alive. Each run of adjacent pages counts against
  * vm.max_map_count. */
 int fv_region_register_pages(fv_device *device, void *base, const uint64_t *offsets, size_t count,
