@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -80,31 +79,44 @@ static void send_ring(fv_connection *connection, const fv_region *ring)
     check(fv_connection_send_bytes(connection, bytes, sizeof(bytes), 0, 0));
 }
 
+/* Returns whether a piece has landed. `number` is then its length, and else the checksum. */
+static bool receive_notice(fv_connection *connection, uint32_t *number)
+{
+    unsigned char notice[NOTICE_SIZE];
+    fv_message message;
+
+    check(fv_connection_recv(connection, &message, notice, sizeof(notice), FV_FOREVER));
+    if (message.has_imm) {
+        *number = message.imm;
+        return message.kind == FV_MESSAGE_WRITE;
+    }
+    if (message.length != NOTICE_SIZE)
+        fail("the sender announced neither a piece nor a checksum");
+    memcpy(number, notice + 1, sizeof(*number));
+    *number = ntohl(*number);
+    return notice[0] == PIECE;
+}
+
 /* Returns the file's checksum, which is the sender's too. */
 static uint32_t receive_pieces(fv_connection *connection, fv_region *ring, FILE *file,
                                const char *path, uint64_t *size)
 {
-    fv_message message;
-    uint32_t crc = 0;
+    uint32_t number, crc = 0;
 
     send_ring(connection, ring);
-    for (size_t slot = 0;; slot = (slot + 1) % SLOTS) {
+    for (size_t slot = 0; receive_notice(connection, &number); slot = (slot + 1) % SLOTS) {
         const unsigned char *piece = (unsigned char *)fv_region_data(ring) + slot * SLOT_SIZE;
 
-        check(fv_connection_recv(connection, &message, NULL, 0, FV_FOREVER));
-        if (message.kind != FV_MESSAGE_WRITE)
-            break;
-        if (message.imm == 0 || message.imm > SLOT_SIZE)
-            fail("the sender announced a piece of %" PRIu32 " bytes", message.imm);
-        if (fwrite(piece, 1, message.imm, file) != message.imm)
+        if (number == 0 || number > SLOT_SIZE)
+            fail("the sender announced a piece of %" PRIu32 " bytes", number);
+        if (fwrite(piece, 1, number, file) != number)
             fail("cannot write %s: %s", path, strerror(errno));
-        crc = crc32_update(crc, piece, message.imm);
-        *size += message.imm;
+        crc = crc32_update(crc, piece, number);
+        *size += number;
         check(fv_connection_send_bytes(connection, "", 0, 0, 0));
     }
-    if (!message.has_imm || message.imm != crc)
-        fail("checksum mismatch: the sender has %08" PRIx32 ", we have %08" PRIx32, message.imm,
-             crc);
+    if (number != crc)
+        fail("checksum mismatch: the sender has %08" PRIx32 ", we have %08" PRIx32, number, crc);
     return crc;
 }
 

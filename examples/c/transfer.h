@@ -2,9 +2,11 @@
 #ifndef TRANSFER_H
 #define TRANSFER_H
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,8 @@
 
 #define SLOTS     4
 #define SLOT_SIZE ((size_t)256 * 1024)
+
+enum { NOTICE_SIZE = 5, PIECE = 'P', END = 'E' };
 
 __attribute__((format(printf, 1, 2), noreturn)) static void fail(const char *format, ...)
 {

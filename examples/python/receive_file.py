@@ -19,6 +19,16 @@ SLOTS = 4
 SLOT_SIZE = 256 * 1024
 
 
+def receive_notice(conn: fv.Connection) -> tuple[bool, int]:
+    """Returns whether a piece has landed, and then its length, or else the checksum."""
+    message = conn.recv()
+    if message.imm is not None:
+        return message.kind == fv.MessageKind.WRITE, message.imm
+    if len(message.data) != 5:
+        raise ValueError("the sender announced neither a piece nor a checksum")
+    return message.data[:1] == b"P", int.from_bytes(message.data[1:], "big")
+
+
 def receive_pieces(device: fv.Device, conn: fv.Connection, file: BinaryIO) -> tuple[int, int]:
     """Returns the file's size and checksum, which is the sender's too."""
     memory = memoryview(bytearray(SLOTS * SLOT_SIZE))
@@ -26,19 +36,17 @@ def receive_pieces(device: fv.Device, conn: fv.Connection, file: BinaryIO) -> tu
     conn.send(ring.remote.to_bytes())
     size = crc = 0
     for start in itertools.cycle(range(0, len(memory), SLOT_SIZE)):
-        message = conn.recv()
-        if message.kind != fv.MessageKind.WRITE:
+        is_piece, number = receive_notice(conn)
+        if not is_piece:
             break
-        if not message.imm or message.imm > SLOT_SIZE:
-            raise ValueError(f"the sender announced a piece of {message.imm} bytes")
-        piece = memory[start : start + message.imm]
+        if not 0 < number <= SLOT_SIZE:
+            raise ValueError(f"the sender announced a piece of {number} bytes")
+        piece = memory[start : start + number]
         size += file.write(piece)
         crc = zlib.crc32(piece, crc)
         conn.send(b"")
-    if message.imm != crc:
-        raise ValueError(
-            f"checksum mismatch: the sender has {message.imm or 0:08x}, we have {crc:08x}"
-        )
+    if number != crc:
+        raise ValueError(f"checksum mismatch: the sender has {number:08x}, we have {crc:08x}")
     return size, crc
 
 

@@ -17,6 +17,7 @@ def send_pieces(device: fv.Device, conn: fv.Connection, file: BufferedReader) ->
     memory = memoryview(bytearray(SLOTS * SLOT_SIZE))
     ring = device.register(memory)
     peer_ring = fv.RemoteRegion.from_bytes(conn.recv().data)
+    has_imm = fv.Features.IMMEDIATES in device.info.features  # iWARP has none
     size = crc = unanswered = 0
     for start in itertools.cycle(range(0, len(memory), SLOT_SIZE)):
         # An answer means that the oldest piece has landed, which frees its slot on both sides.
@@ -27,11 +28,16 @@ def send_pieces(device: fv.Device, conn: fv.Connection, file: BufferedReader) ->
         if length == 0:
             break
         piece = slice(start, start + length)
-        conn.write(ring[piece], peer_ring[piece], imm=length)
+        conn.write(ring[piece], peer_ring[piece], imm=length if has_imm else None)
+        if not has_imm:
+            conn.send(b"P" + length.to_bytes(4, "big"))
         unanswered += 1
         crc = zlib.crc32(memory[piece], crc)
         size += length
-    conn.send(b"", imm=crc)
+    if has_imm:
+        conn.send(b"", imm=crc)
+    else:
+        conn.send(b"E" + crc.to_bytes(4, "big"))
     for _ in range(unanswered + 1):
         conn.recv()
     return size, crc

@@ -75,10 +75,15 @@ fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
     let (mut slot, mut total) = (0, 0);
     let claimed = loop {
         let message = connection.recv(None)?;
-        if message.kind == MessageKind::Send {
-            break message.imm;
+        let (is_piece, number) = match (message.imm, &message.data[..]) {
+            (Some(imm), _) => (message.kind == MessageKind::Write, imm),
+            (None, &[kind, a, b, c, d]) => (kind == b'P', u32::from_be_bytes([a, b, c, d])),
+            _ => return Err(format!("{peer} announced neither a piece nor a checksum").into()),
+        };
+        if !is_piece {
+            break number;
         }
-        let length = message.imm.unwrap_or(0) as usize;
+        let length = number as usize;
         if !(1..=SLOT_SIZE).contains(&length) {
             return Err(format!(
                 "{peer} announced a piece of {length} bytes; a slot holds 1 to {SLOT_SIZE}"
@@ -95,7 +100,7 @@ fn receive(host: &str, port: u16, output: &Path) -> Result<(), Box<dyn Error>> {
     };
 
     let checksum = checksum.finalize();
-    if claimed != Some(checksum) {
+    if claimed != checksum {
         return Err(format!(
             "checksum mismatch: what arrived from {peer} has crc32 {checksum:08x}"
         )

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use flatverbs::{ConnectionOptions, Device, Operation, Region, RemoteRegion};
+use flatverbs::{ConnectionOptions, Device, Features, Operation, Region, RemoteRegion};
 
 const SLOTS: usize = 4;
 const SLOT_SIZE: usize = 256 * 1024;
@@ -25,6 +25,9 @@ fn send(host: &str, port: u16, path: &Path) -> Result<(), Box<dyn Error>> {
     )?;
     let started = Instant::now();
     let ring = RemoteRegion::from_bytes(&connection.recv(None)?.data)?;
+    // Where there are no immediates, as on iWARP, a message carries the number.
+    let has_imm = device.info()?.features.contains(Features::IMMEDIATES);
+    let notice = |kind: u8, number: u32| [&[kind][..], &number.to_be_bytes()].concat();
 
     let mut unanswered = VecDeque::<Operation<Region>>::new();
     let mut checksum = crc32fast::Hasher::new();
@@ -44,11 +47,20 @@ fn send(host: &str, port: u16, path: &Path) -> Result<(), Box<dyn Error>> {
         checksum.update(&buffer[..length]);
         total += length;
         let write = connection.write(buffer.slice(..length), &ring, slot * SLOT_SIZE);
-        unanswered.push_back(write.imm(length as u32).post()?);
+        if has_imm {
+            unanswered.push_back(write.imm(length as u32).post()?);
+        } else {
+            unanswered.push_back(write.post()?);
+            connection.send_bytes(&notice(b'P', length as u32)).post()?;
+        }
     }
 
     let checksum = checksum.finalize();
-    connection.send_bytes(&[]).imm(checksum).wait()?;
+    if has_imm {
+        connection.send_bytes(&[]).imm(checksum).wait()?;
+    } else {
+        connection.send_bytes(&notice(b'E', checksum)).wait()?;
+    }
     for _ in 0..=unanswered.len() {
         connection.recv(None)?;
     }
