@@ -23,7 +23,7 @@ compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so it goes first and the rest runs beside it.
-SUITES := test-guest test-c test-python test-rust test-asan test-tsan test-fuzz test-install test-frozen lint
+SUITES := test-guest test-c test-python test-rust test-cards test-asan test-tsan test-fuzz test-install test-frozen lint
 COUNTS_LINES := 1
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
@@ -77,7 +77,7 @@ test-install: tools ## installs by pip, cargo and CMake, and runs a transfer wit
 test-frozen: build-c build-python ## whether the ABI and the APIs are still those that were released
 	$(compute) scripts/suite frozen
 
-test-guest: build-c build-python build-rust build-peers build-release rdma-core ## all languages on Soft-RoCE, in QEMU
+test-guest: build-c build-python build-rust build-peers build-release rdma-core ## all languages on Soft-RoCE and Soft-iWARP, in QEMU
 	$(stage) scripts/suite guest
 
 test-compatibility: build-c build-python build-release ## only the tests against release 1.0, which test-python and test-guest include
@@ -86,19 +86,19 @@ test-compatibility: build-c build-python build-release ## only the tests against
 test-device: build-c build-python build-rust build-peers build-release ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
 
-.PHONY: test-cards test-iwarp test-ray test-long
+.PHONY: test-iwarp test-ray test-long
 
-test-cards: build-c build-python build-rust rdma-core ## not in `make test`: the vendors' providers, and level 2 on mlx5's
-	$(stage) scripts/suite cards $(or $(MLX5_RUNS),roce:old roce:new ib:old ib:new)
+test-cards: build-c build-python build-rust rdma-core ## the vendors' providers, and level 2 on mlx5's
+	$(stage) scripts/suite cards $(or $(RDMA_CORES),old new)
 
-test-iwarp: build-c build-python build-rust ## not in `make test`: level 2 on Soft-iWARP, in QEMU
-	$(stage) env SOFTROCE_PAIR=1 tests/testbed/softroce tests/testbed/with-siw scripts/suite level2
+test-iwarp: build-c build-python build-rust build-release ## only Soft-iWARP, which test-guest includes
+	$(stage) env SOFTROCE_PAIR=1 tests/testbed/softroce tests/testbed/with-siw scripts/suite iwarp
 
 test-ray: build-python ## not in `make test`: the example of tensors between Ray's actors
 	$(stage) scripts/ray-example
 
-test-long: ## what is too slow for `make test`: more runs of mlx5, test-ray, test-tsan-all and test-install-all
-	@$(MAKE) --no-print-directory --keep-going MLX5_RUNS='roce:system ib:system' \
+test-long: ## what is too slow for `make test`: test-cards on the system's rdma-core, test-ray, test-tsan-all and test-install-all
+	@$(MAKE) --no-print-directory --keep-going RDMA_CORES=system \
 		test-cards test-ray test-tsan-all test-install-all
 
 coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/

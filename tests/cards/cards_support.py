@@ -1,6 +1,7 @@
 """What the tests of the vendor suite share."""
 
 import os
+import time
 
 import pytest
 
@@ -23,3 +24,17 @@ def finish(connection, operation):
 
 def pattern(length):
     return bytes(1 + i % 251 for i in range(length))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.002)
+
+
+def joined(dev, size):
+    ranks = [dev.group(rank, size) for rank in range(size)]
+    for group in ranks:
+        group.join([each.address for each in ranks])
+    return ranks

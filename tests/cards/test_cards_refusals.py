@@ -4,14 +4,13 @@ import pytest
 from cards_support import LINK
 
 import flatverbs as fv
-from flatverbs.testing import connected_pair
 
 REASON = {"iwarp": "iWARP", "efa": "RC|reliable"}[LINK]
 
 
 def test_endpoints_are_refused(dev):
     with pytest.raises(fv.Unsupported, match=REASON):
-        connected_pair(dev)
+        dev.connection().connect(fv.Endpoint(1, 1))
 
 
 def test_groups_are_refused(dev):

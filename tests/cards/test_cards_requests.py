@@ -4,8 +4,10 @@ Every request is the first of its connection, since a later one could wait behin
 on a card that completes nothing, and never reach the provider.
 """
 
+import mmap
+
 import pytest
-from cards_support import COMPLETES, PATIENCE, finish, pattern
+from cards_support import COMPLETES, PATIENCE, finish, joined, pattern
 
 import flatverbs as fv
 from flatverbs.testing import connected_pair
@@ -154,10 +156,43 @@ def test_grants_work_just_where_they_are_listed(dev):
         assert private.memory[:4] == b"data"
 
 
+@pytest.mark.on("mlx5")
+@pytest.mark.parametrize("excess", [0, 1])
+def test_a_grant_over_2_gib_is_refused_with_the_most(dev, excess):
+    owner, peer = connected_pair(dev)
+    page = 16 << 20
+    memory = dev.alloc(page, shared=True)
+    huge = dev.register_pages(memory, [0] * 129, page_size=page, grantable=True)
+    if excess:
+        with pytest.raises(fv.Error, match=r"2 GiB|2147483648"):
+            owner.grant(huge[: 2**31 + 1], "w")
+        finish(owner, owner.send(b"alive"))
+    else:
+        granted = finish(owner, owner.grant(huge[: 2**31], "w"))
+        finish(peer, peer.write(b"last", granted[-4:]))
+        assert memory.memory[-4:] == b"last"
+
+
+@pytest.mark.on("mlx5")
+def test_read_only_memory_is_refused_as_grantable_by_that_name(dev):
+    with pytest.raises(fv.Error, match="grant"):
+        dev.register(mmap.mmap(-1, ROOM, prot=mmap.PROT_READ), grantable=True)
+
+
+@pytest.mark.on("mlx5")
+@pytest.mark.parametrize("stated", [0, 65536])
+def test_a_transfer_of_any_size_works_whatever_the_port_states(monkeypatch, stated):
+    monkeypatch.setenv("FAKECARD_MAX_MESSAGE", str(stated))
+    with fv.open() as dev:
+        near, _far = connected_pair(dev)
+        source, target = dev.register(pattern(65537)), dev.alloc(65537, "w")
+        finish(near, near.write(source, target.remote))
+        assert target.memory == source.memory
+        assert dev.info.max_transfer == (stated or 1 << 30)
+
+
 def test_groups_share_receives_just_where_that_is_listed(dev):
-    ranks = [dev.group(rank, 3) for rank in range(3)]
-    for group in ranks:
-        group.join([each.address for each in ranks])
+    ranks = joined(dev, 3)
     ranks[0].connect_all(PATIENCE)
     assert ranks[0].info.shared_recvs == (fv.Features.SHARED_RECVS in dev.info.features)
     finish(ranks[0][2], ranks[0][2].send(b"hello"))

@@ -1,9 +1,12 @@
 """What all Python suites share: the device, where a test runs, and the CMake build folder."""
 
+import functools
 import os
 from pathlib import Path
 
 import pytest
+
+import flatverbs
 
 ROOT = Path(__file__).resolve().parents[2]
 IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
@@ -11,11 +14,22 @@ IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
 os.environ.setdefault("FLATVERBS_DEVICE", "soft0")
 
 
+@functools.cache
+def device_features():
+    with flatverbs.open() as device:
+        return device.info.features
+
+
+def is_left_out(item):
+    """Whether it is marked for the other side of the test bed, or needs what the device lacks."""
+    needs = [flatverbs.Features[name] for mark in item.iter_markers("needs") for name in mark.args]
+    elsewhere = item.get_closest_marker("host" if IN_GUEST else "guest")
+    return elsewhere or any(feature not in device_features() for feature in needs)
+
+
 def pytest_collection_modifyitems(config, items):
-    """Leaves out the tests that are marked for the other side of the test bed."""
-    elsewhere = "host" if IN_GUEST else "guest"
-    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(elsewhere)])
-    items[:] = [item for item in items if not item.get_closest_marker(elsewhere)]
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 def fail_if_skipped_in_ci(report):

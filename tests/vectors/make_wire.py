@@ -39,6 +39,10 @@ TENSORS = {
     (0, 0, 8, 24, 24, 1): ("h.0.w\u00e9ight", "float32", [(2, 1), (3, 2)]),
     (1, 0, 0, 2, 2, 1): ("step", "bfloat16", []),
 }
+TRAILERS = {
+    "usual": (0x7F2E5F64B000, 0x2440, 64),
+    "bytes_differ": (0x0102030405060708, 0x11121314, 0x21222324),
+}
 
 
 def framed(magic, fields):
@@ -106,6 +110,14 @@ def pools(magic, entries, labels=()):
     return framed(magic, counts + body)["native"]
 
 
+def trailer(name, values):
+    return {
+        "name": name,
+        "fields": dict(zip(("address", "rkey", "buffers"), values, strict=True)),
+        "native": framed(b"FVM", struct.pack(">QII8x", *values))["native"],
+    }
+
+
 if __name__ == "__main__":
     vectors = {
         "endpoints": [endpoint(*item) for item in ENDPOINTS.items()],
@@ -114,6 +126,7 @@ if __name__ == "__main__":
         "greetings": [greeting(*item) for item in GREETINGS.items()],
         "blocks": pools(b"FVK", POOLS),
         "tensors": pools(b"FVT", TENSORS, TENSORS.values()),
+        "trailers": [trailer(*item) for item in TRAILERS.items()],
         "ready": b"R".hex(),
         "refusal": {"reason": "no room", "native": b"FVNno room".hex()},
     }

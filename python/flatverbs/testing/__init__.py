@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from .. import Connection, ConnectionOptions, Device, InvalidArgument
+from .. import Connection, ConnectionOptions, Device, Features, InvalidArgument
 from .._arguments import c_string, nanoseconds, sized, unsigned
 from .._errors import check
 from .._native import ffi, lib
@@ -24,7 +24,13 @@ __all__ = ["connected_pair", "faults", "trace"]
 def connected_pair(
     device: Device, **options: Unpack[ConnectionOptions]
 ) -> tuple[Connection, Connection]:
-    """Returns two connections of `device` that are each other's peer."""
+    """Returns two connections of `device` that are each other's peer.
+
+    They exchange endpoints; on iWARP, which has none, the first dials the second.
+    """
+    if Features.ENDPOINTS not in device.info.features:
+        with device.listen("127.0.0.1", **options) as listener:
+            return device.dial("127.0.0.1", listener.port, **options), listener.accept()
     left, right = device.connection(**options), device.connection(**options)
     left.connect(right.endpoint)
     right.connect(left.endpoint)

@@ -1,7 +1,8 @@
-/* Group addresses and the TCP handshake, against the golden bytes. */
+/* Group addresses, the TCP handshake and iWARP's trailer, against the golden bytes. */
 #include "endpoint/vectors.h"
 #include "group/address.h"
 #include "setup/greeting.h"
+#include "setup/trailer.h"
 
 static void assert_golden(const void *bytes, size_t length, blob golden)
 {
@@ -83,11 +84,37 @@ static void the_ready_signal_and_a_refusal_match_the_golden_bytes(void **state)
     assert_fails(fvi_refusal_read(golden.bytes, golden.length), ECONNREFUSED, reason);
 }
 
+static void trailers_match_the_golden_bytes_and_no_damaged_one_is_read(void **state)
+{
+    const json_t *vector;
+
+    assert_non_null(vector_at(state, "trailers", 0));
+    for (size_t i = 0; (vector = vector_at(state, "trailers", i)); i++) {
+        const json_t *fields = json_object_get(vector, "fields");
+        fvi_mailbox_address address = {number_at(fields, "address"),
+                                       (uint32_t)number_at(fields, "rkey"),
+                                       (uint32_t)number_at(fields, "buffers")},
+                            read;
+        blob golden = blob_at(vector, "native"), out;
+
+        fvi_trailer_write(&address, out.bytes);
+        assert_golden(out.bytes, FVI_TRAILER_SIZE, golden);
+        assert_ok(fvi_trailer_read(golden.bytes, &read));
+        assert_memory_equal(&read, &address, sizeof(address));
+        for (int bit = 0; bit < 8 * FVI_TRAILER_SIZE; bit++) {
+            out = golden;
+            out.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+            assert_int_equal(fvi_trailer_read(out.bytes, &read), -EBADMSG);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(group_addresses_match_the_golden_bytes),
         cmocka_unit_test(greetings_match_the_golden_bytes),
+        cmocka_unit_test(trailers_match_the_golden_bytes_and_no_damaged_one_is_read),
         cmocka_unit_test(the_ready_signal_and_a_refusal_match_the_golden_bytes),
     };
 

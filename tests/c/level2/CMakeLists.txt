@@ -1,5 +1,5 @@
 foreach(suite transfer atomics regions failures setup handshake group threads closing admission
-              fairness)
+              fairness features promises)
     fv_add_test(level2_${suite} any test_${suite}.c pair.c)
 endforeach()
 target_link_options(test_level2_closing PRIVATE LINKER:--wrap=ppoll)
@@ -13,6 +13,7 @@ fv_add_test(level2_contention host test_contention.c pair.c)
 target_link_options(test_level2_contention PRIVATE LINKER:--wrap=fv_post_send)
 fv_add_test(level2_scale host test_scale.c pair.c)
 fv_add_test(level2_rdma_cm guest test_rdma_cm.c pair.c)
+target_link_options(test_level2_rdma_cm PRIVATE LINKER:--wrap=fv_modify_qp)
 set_property(TEST level2_threads level2_setup level2_handshake level2_group
                   level2_transfer level2_atomics level2_regions
                   level2_closing level2_admission level2_fairness level2_bounds

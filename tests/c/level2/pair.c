@@ -22,6 +22,30 @@ fv_device *open_device(void)
     return device;
 }
 
+bool device_has(uint32_t features)
+{
+    static fv_device_info info;
+
+    if (!*info.name) {
+        fv_device *device = open_device();
+
+        assert_ok(fv_device_query(device, &info, sizeof(info)));
+        fv_device_release(device);
+    }
+    return (info.features & features) == features;
+}
+
+int run_possible_tests(uint32_t features, const struct CMUnitTest *tests, size_t count)
+{
+    struct CMUnitTest possible[count];
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (device_has(features | (uint32_t)(uintptr_t)tests[i].initial_state))
+            possible[kept++] = tests[i];
+    return _cmocka_run_group_tests("tests", possible, kept, NULL, NULL);
+}
+
 void fill_pattern(uint8_t *memory, size_t length)
 {
     for (size_t i = 0; i < length; i++)
@@ -36,8 +60,13 @@ bool is_zero(const uint8_t *memory, size_t length)
 static end end_open(void)
 {
     end made = {.device = open_device()};
+    fv_device_info info;
 
-    assert_ok(fv_region_alloc(made.device, MEMORY, ALL_REMOTE, &made.region));
+    assert_ok(fv_device_query(made.device, &info, sizeof(info)));
+
+    uint32_t lacking = info.features & FV_FEATURE_ATOMICS ? 0 : FV_REMOTE_ATOMIC;
+
+    assert_ok(fv_region_alloc(made.device, MEMORY, ALL_REMOTE & ~lacking, &made.region));
     assert_ok(fv_region_remote(made.region, &made.remote));
     made.memory = fv_region_data(made.region);
     return made;
@@ -71,16 +100,41 @@ pair pair_by_endpoints(const fv_connection_options *options)
     return ends;
 }
 
-void dial_and_accept(pair *ends, const char *host, const fv_connection_options *options,
-                     fv_connection **client, fv_connection **server)
+static void dial(pair *ends, const char *host, const fv_connection_options *a,
+                 const fv_connection_options *b, fv_connection **client, fv_connection **server)
 {
     fv_listener *listener;
 
-    assert_ok(fv_device_listen(ends->b.device, host, 0, options, &listener));
-    assert_ok(fv_device_dial(ends->a.device, host, fv_listener_port(listener), options, LONG_WAIT,
-                             client));
+    assert_ok(fv_device_listen(ends->b.device, host, 0, b, &listener));
+    assert_ok(
+        fv_device_dial(ends->a.device, host, fv_listener_port(listener), a, LONG_WAIT, client));
     assert_ok(fv_listener_accept(listener, LONG_WAIT, server));
     fv_listener_release(listener);
+}
+
+void dial_and_accept(pair *ends, const char *host, const fv_connection_options *options,
+                     fv_connection **client, fv_connection **server)
+{
+    dial(ends, host, options, options, client, server);
+}
+
+void pair_connect(pair *ends, const fv_connection_options *a, const fv_connection_options *b)
+{
+    if (!device_has(FV_FEATURE_ENDPOINTS)) {
+        dial(ends, "127.0.0.1", a, b, &ends->a.connection, &ends->b.connection);
+        return;
+    }
+    assert_ok(fv_connection_create(ends->a.device, a, &ends->a.connection));
+    assert_ok(fv_connection_create(ends->b.device, b, &ends->b.connection));
+    connect_both(ends->a.connection, ends->b.connection);
+}
+
+pair pair_connected(const fv_connection_options *options)
+{
+    pair ends = pair_open();
+
+    pair_connect(&ends, options, options);
+    return ends;
 }
 
 pair pair_by_dialling(const char *host, const fv_connection_options *options)

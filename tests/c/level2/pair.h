@@ -20,6 +20,17 @@
 /* Lists a test whose peer is another process, which a pretended card cannot reach. */
 #define PROCESSES_TEST(function) {.name = "processes/" #function, .test_func = (function)}
 
+/* Lists a test that runs only where the device has those FV_FEATURE_* bits. */
+#define TEST_NEEDING(features, function)                                                           \
+    cmocka_unit_test_prestate(function, (void *)(uintptr_t)(features))
+
+/* Runs those of `tests` that the device can; all of them need `features`. That a device refuses
+ * what it does not list is tested in test_features.c. */
+#define run_tests_needing(features, tests)                                                         \
+    run_possible_tests(features, tests, sizeof(tests) / sizeof(*(tests)))
+int run_possible_tests(uint32_t features, const struct CMUnitTest *tests, size_t count);
+bool device_has(uint32_t features);
+
 /* Waits, up to a deadline, until the condition holds. */
 #define assert_soon(condition)                                                                     \
     for (int64_t deadline = fvi_now() + LONG_WAIT; !(condition); nap())                            \
@@ -44,6 +55,8 @@ bool is_zero(const uint8_t *memory, size_t length);
 
 /* Both ends, with no connections yet. */
 pair pair_open(void);
+/* By endpoints where the device has them, and else by dialling. */
+pair pair_connected(const fv_connection_options *options);
 pair pair_by_endpoints(const fv_connection_options *options);
 pair pair_by_dialling(const char *host, const fv_connection_options *options);
 void pair_release(pair *ends);
@@ -51,6 +64,9 @@ void pair_release(pair *ends);
 /* One more connection, from a's device to b's. */
 void dial_and_accept(pair *ends, const char *host, const fv_connection_options *options,
                      fv_connection **client, fv_connection **server);
+
+/* Gives a's and b's devices a connection to each other, in the way of pair_connected(). */
+void pair_connect(pair *ends, const fv_connection_options *a, const fv_connection_options *b);
 
 /* Connects two new connections by their endpoints. */
 void connect_both(fv_connection *one, fv_connection *other);

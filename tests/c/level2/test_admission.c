@@ -150,12 +150,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_sided_work_waits_for_accept),
-        cmocka_unit_test(a_client_that_does_not_wait_for_accept_fails),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_client_that_does_not_wait_for_accept_fails),
         cmocka_unit_test(an_early_send_is_held_to_the_peers_limit),
-        cmocka_unit_test(only_a_handshake_draws_its_first_packet_number),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, only_a_handshake_draws_its_first_packet_number),
         cmocka_unit_test(a_host_may_be_in_brackets_and_other_additions_are_named),
-        cmocka_unit_test(a_notice_has_the_whole_length_or_none),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES, a_notice_has_the_whole_length_or_none),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -25,7 +25,7 @@ static uint64_t model_add(uint64_t word, uint64_t add, uint64_t boundaries)
 
 TEST(atomics_give_the_earlier_value_in_order)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_connection *connection = ends.a.connection;
     uint64_t *word = (uint64_t *)(void *)ends.b.memory + 1, old[4];
 
@@ -42,7 +42,7 @@ TEST(atomics_give_the_earlier_value_in_order)
 
 TEST(a_send_that_is_retried_between_two_atomics_finishes)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.recv_depth = 1));
+    pair ends = pair_connected(OPTIONS(.recv_depth = 1));
     fv_connection *connection = ends.a.connection;
     uint64_t old;
 
@@ -65,7 +65,7 @@ TEST(a_send_that_is_retried_between_two_atomics_finishes)
 
 TEST(masked_atomics_agree_with_a_plain_model)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_connection *connection = ends.a.connection;
     uint64_t seed = 2026, model = 0, old, swaps = 0;
 
@@ -153,5 +153,5 @@ int main(void)
         cmocka_unit_test(three_clients_lose_no_update),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(FV_FEATURE_ATOMICS, tests);
 }

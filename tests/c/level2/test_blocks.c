@@ -62,7 +62,7 @@ TEST(a_notice_has_the_whole_length_or_none)
     static const struct {
         uint64_t ids[2], count, length;
     } cases[] = {{{1, 2}, 2, 512}, {{1, 3}, 2, 0}, {{0}, 0, 0}};
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     lists both = lists_of(&ends, &pool, &pool, 1);
     fv_message notice;
 
@@ -229,12 +229,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(neighbours_merge_unless_a_pool_has_gaps),
-        cmocka_unit_test(a_notice_has_the_whole_length_or_none),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES, a_notice_has_the_whole_length_or_none),
         cmocka_unit_test(a_pool_runs_on_through_several_regions),
         cmocka_unit_test(what_does_not_fit_is_refused_by_name),
         cmocka_unit_test(its_regions_are_in_use_until_it_has_finished),
         cmocka_unit_test(its_memory_grows_with_pools_plus_blocks_and_counts_towards_the_backlog),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -27,7 +27,7 @@ static uint64_t write_pieces(pair *ends, uint64_t count, uint32_t flags, uint32_
 /* Leaves one send on the card, which the peer has no buffer for. */
 static pair stalled_pair(void)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.send_depth = DEPTH, .recv_depth = 1));
+    pair ends = pair_connected(OPTIONS(.send_depth = DEPTH, .recv_depth = 1));
 
     assert_done(ends.a.connection, send_text(ends.a.connection, "first"));
     assert_ok(send_text(ends.a.connection, "stalled"));
@@ -214,13 +214,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(work_that_has_not_begun_ends_at_once),
-        cmocka_unit_test(work_that_has_begun_ends_with_its_pieces_and_tells_the_peer_nothing),
-        cmocka_unit_test(what_the_card_has_whole_goes_on),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES,
+                     work_that_has_begun_ends_with_its_pieces_and_tells_the_peer_nothing),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES, what_the_card_has_whole_goes_on),
         cmocka_unit_test(aborting_ends_the_wait_for_a_hung_peer),
-        cmocka_unit_test(a_masked_atomic_is_followed_past_cancelled_work),
+        TEST_NEEDING(FV_FEATURE_ATOMICS, a_masked_atomic_is_followed_past_cancelled_work),
         cmocka_unit_test(the_latest_cancelled_tickets_are_remembered),
         cmocka_unit_test(just_the_work_that_was_not_cancelled_is_announced),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

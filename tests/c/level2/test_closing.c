@@ -269,16 +269,18 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shutdown_can_be_repeated_until_the_work_is_done),
         cmocka_unit_test(an_abort_is_told_from_an_orderly_close),
-        cmocka_unit_test(a_peer_that_has_shut_down_still_takes_what_is_under_way),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_peer_that_has_shut_down_still_takes_what_is_under_way),
         cmocka_unit_test(signals_end_a_shutdown_but_not_a_close),
         cmocka_unit_test(a_signal_ends_a_wait_that_only_spins),
-        cmocka_unit_test(closing_does_not_wait_for_the_peers_answer),
-        cmocka_unit_test(a_goodbye_stands_for_the_acknowledgements_that_were_lost),
-        cmocka_unit_test(the_end_of_a_peer_that_announced_no_goodbye_is_unknown),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, closing_does_not_wait_for_the_peers_answer),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS,
+                     a_goodbye_stands_for_the_acknowledgements_that_were_lost),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, the_end_of_a_peer_that_announced_no_goodbye_is_unknown),
         cmocka_unit_test(a_device_finishes_all_together_and_then_reports_the_loss),
-        cmocka_unit_test(a_group_reports_each_death_once_and_then_that_it_is_alone),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS,
+                     a_group_reports_each_death_once_and_then_that_it_is_alone),
         cmocka_unit_test(a_region_that_is_closed_later_goes_when_its_work_has),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

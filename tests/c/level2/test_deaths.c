@@ -207,9 +207,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_forked_child_does_not_hide_the_death_of_a_dialled_peer),
-        cmocka_unit_test(nor_that_of_one_whose_endpoint_was_exchanged),
-        cmocka_unit_test(ranks_that_die_in_mid_message_take_no_buffer_for_good),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, nor_that_of_one_whose_endpoint_was_exchanged),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, ranks_that_die_in_mid_message_take_no_buffer_for_good),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -94,7 +94,8 @@ TEST(a_peers_close_is_seen_after_its_messages)
         assert_ok(fv_connection_close(ends.a.connection, LONG_WAIT));
         expect_text(ends.b.connection, "one");
         expect_text(ends.b.connection, "two");
-        assert_fails(receive_nothing(ends.b.connection, LONG_WAIT), ECONNRESET, "peer 127.0.0.1:");
+        assert_fails(receive_nothing(ends.b.connection, LONG_WAIT), ECONNRESET,
+                     info_of(ends.b.connection).peer);
         assert_fails(send_text(ends.b.connection, "late"), ECONNRESET, "closed the connection");
         assert_ok(fv_connection_close(ends.b.connection, LONG_WAIT));
         pair_release(&ends);
@@ -116,7 +117,7 @@ TEST(closing_on_the_last_message_does_not_fail_its_sender)
 
 TEST(close_tells_of_work_that_was_lost)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.recv_depth = 1));
+    pair ends = pair_connected(OPTIONS(.recv_depth = 1));
     fv_remote_region wrong = ends.a.remote;
 
     assert_done(ends.a.connection, send_text(ends.a.connection, "fills the ring"));
@@ -129,7 +130,7 @@ TEST(close_tells_of_work_that_was_lost)
     assert_ok(fv_connection_close(ends.a.connection, 0));
     pair_release(&ends);
 
-    ends = pair_by_endpoints(NULL);
+    ends = pair_connected(NULL);
     wrong.rkey = ends.b.remote.rkey ^ 0x55;
     assert_ok(fv_connection_write(ends.a.connection, ends.a.region, 0, 8, &wrong, 0, 0, 0));
     assert_soon(info_of(ends.a.connection).state == FV_CONNECTION_FAILED);
@@ -186,7 +187,11 @@ static void kill_peer(bool mid_transfer)
     bool lost_region_first = mid_transfer && strcmp(test_device_name(), "soft0") != 0 &&
                              info_of(ends.a.connection).status == FV_WC_REM_ACCESS_ERR;
 
-    assert_fails(result, lost_region_first ? EIO : ECONNRESET, "peer 127.0.0.1:");
+    /* iWARP ends a connection in one way for a death and for a refused write. */
+    bool cannot_tell = mid_transfer && !device_has(FV_FEATURE_ENDPOINTS) && result == -EIO;
+
+    assert_fails(result, lost_region_first || cannot_tell ? EIO : ECONNRESET,
+                 info_of(ends.a.connection).peer);
     assert_mentions(fv_last_error(), "died");
     fv_listener_release(listener);
     pair_release(&ends);
@@ -254,12 +259,13 @@ TEST(a_signal_ends_the_wait_alone)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_first_failure_is_kept_and_names_its_cause),
-        cmocka_unit_test(a_message_too_long_for_an_unknown_peer_is_explained_to_both),
-        cmocka_unit_test(a_peer_that_has_gone_fails_the_next_request),
-        cmocka_unit_test(keepalive_finds_a_peer_that_has_gone),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, the_first_failure_is_kept_and_names_its_cause),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS,
+                     a_message_too_long_for_an_unknown_peer_is_explained_to_both),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_peer_that_has_gone_fails_the_next_request),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, keepalive_finds_a_peer_that_has_gone),
         cmocka_unit_test(a_peers_close_is_seen_after_its_messages),
-        cmocka_unit_test(closing_on_the_last_message_does_not_fail_its_sender),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, closing_on_the_last_message_does_not_fail_its_sender),
         cmocka_unit_test(close_tells_of_work_that_was_lost),
         PROCESSES_TEST(a_peer_killed_mid_transfer_is_named),
         PROCESSES_TEST(a_peer_killed_while_we_only_receive_is_named),
@@ -267,5 +273,5 @@ int main(void)
         cmocka_unit_test(a_signal_ends_the_wait_alone),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

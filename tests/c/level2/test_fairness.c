@@ -193,5 +193,5 @@ int main(void)
         cmocka_unit_test(only_the_ranks_that_have_changed_are_listed),
     };
 
-    return cmocka_run_group_tests(tests, set_up, NULL);
+    return device_has(FV_FEATURE_ENDPOINTS) ? cmocka_run_group_tests(tests, set_up, NULL) : 0;
 }

@@ -195,5 +195,5 @@ int main(void)
         cmocka_unit_test(a_bad_list_of_addresses_is_refused_and_can_be_corrected),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(FV_FEATURE_ENDPOINTS, tests);
 }

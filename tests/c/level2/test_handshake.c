@@ -289,5 +289,5 @@ int main(void)
         cmocka_unit_test(a_group_listens_where_other_machines_can_reach_it),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(FV_FEATURE_ENDPOINTS, tests);
 }

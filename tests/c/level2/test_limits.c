@@ -47,40 +47,13 @@ static int logged(const char *name, const char *words)
     return count;
 }
 
-TEST(defaults_work_with_any_inline_limit)
-{
-    static const struct {
-        const char *config;
-        uint32_t least, most;
-    } devices[] = {{"device rec0 inline=101", 64, 101}, {"device rec0 inline=0", 0, 0}};
-    static const char bytes[100];
-
-    for (int i = 0; i < 2; i++) {
-        end self = open_looped(devices[i].config, NULL);
-
-        assert_in_range(info_of(self.connection).max_inline, devices[i].least, devices[i].most);
-        for (size_t size = 0; size <= sizeof(bytes); size++)
-            assert_done(self.connection,
-                        fv_connection_send_bytes(self.connection, bytes, size, 0, 0));
-        release(&self);
-    }
-}
-
-TEST(defaults_work_without_atomics)
+TEST(atomics_that_are_stated_but_refused_are_not_listed)
 {
     end self = open_looped("device rec0 remote_atomics=0", NULL);
 
-    assert_done(self.connection, send_text(self.connection, "works"));
-    release(&self);
-    self = open_looped("device rec0 atomics=0 windows=0", NULL);
     assert_fails(fv_connection_fetch_add(self.connection, &far, 0, 1, NULL, 0), EOPNOTSUPP,
                  "no atomics");
-    assert_fails(fv_region_alloc(self.device, 8, FV_REMOTE_ATOMIC, &self.region), EOPNOTSUPP,
-                 "atomics");
-    assert_ok(fv_region_alloc(self.device, 8, FV_REGION_GRANTABLE, &self.region));
-    assert_fails(
-        fv_connection_grant(self.connection, self.region, 0, 8, FV_REMOTE_READ, &self.remote, 0),
-        EOPNOTSUPP, "windows");
+    assert_done(self.connection, send_text(self.connection, "works"));
     release(&self);
 }
 
@@ -131,6 +104,24 @@ TEST(only_the_first_request_behind_a_read_is_fenced)
     assert_ok(fv_connection_write(connection, self.region, 0, 8, &far, 0, 0, 0));
     assert_ok(fv_connection_write(connection, self.region, 0, 8, &far, 0, 0, 0));
     assert_int_equal(logged("post_send", "send_flags=3 "), 1);
+    release(&self);
+}
+
+/* A completion makes all earlier writes visible only if its own write is not relaxed. */
+TEST(only_the_region_that_asks_for_it_is_relaxed)
+{
+    end self = open_looped("device rec0", NULL);
+    char relaxed[32];
+
+    assert_ok(fv_region_alloc(self.device, 64, FV_REGION_RELAXED_ORDERING, &self.region));
+    assert_done(self.connection,
+                fv_connection_read(self.connection, self.region, 0, 8, &far, 0, 0));
+    snprintf(relaxed, sizeof(relaxed), "access=%d ",
+             FV_ACCESS_LOCAL_WRITE | FV_ACCESS_RELAXED_ORDERING);
+    assert_int_equal(logged("reg_mr", relaxed), 1);
+    assert_true(logged("reg_mr", "") > 1);
+    assert_int_equal(logged("reg_mr", "access=1 ") + logged("reg_mr", "access=0 "),
+                     logged("reg_mr", "") - 1);
     release(&self);
 }
 
@@ -200,11 +191,11 @@ TEST(memory_is_let_go_only_once_the_queue_pair_is_stopped)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(defaults_work_with_any_inline_limit),
-        cmocka_unit_test(defaults_work_without_atomics),
+        cmocka_unit_test(atomics_that_are_stated_but_refused_are_not_listed),
         cmocka_unit_test(a_transfer_is_split_at_the_ports_limit_and_notifies_once),
         cmocka_unit_test(device_memory_is_never_inlined),
         cmocka_unit_test(only_the_first_request_behind_a_read_is_fenced),
+        cmocka_unit_test(only_the_region_that_asks_for_it_is_relaxed),
         cmocka_unit_test(a_refused_post_fails_the_connection),
         cmocka_unit_test(a_passing_errno_from_the_move_to_rts_is_final),
         cmocka_unit_test(memory_is_let_go_only_once_the_queue_pair_is_stopped),

@@ -174,7 +174,7 @@ TEST(the_peers_max_size_refuses_one_send_alone)
 
 TEST(sending_can_start_before_the_peer_has_a_messenger)
 {
-    messengers both = {.ends = pair_by_endpoints(NULL)};
+    messengers both = {.ends = pair_connected(NULL)};
 
     assert_ok(fv_messenger_create(both.ends.a.connection, NULL, &both.a));
     assert_ok(send_message(both.a, "early"));

@@ -93,6 +93,9 @@ static void abort_side(scene *self, fv_messenger *side)
     int sent = fv_transfer_wait(self->send, LONG_WAIT);
     int received = fv_transfer_wait(self->receive, LONG_WAIT);
 
+    /* iWARP does not say whether a write has met an abort or a refusal. */
+    if (sent == -EIO && !device_has(FV_FEATURE_ENDPOINTS))
+        sent = -ECONNRESET;
     assert_true(!sent || sent == (side == self->both.a ? -EBADF : -ECONNRESET));
     assert_true(!received || received == (side == self->both.b ? -EBADF : -ECONNRESET));
     fv_transfer_finish(self->send);
@@ -188,7 +191,7 @@ static void close_in_order(pair ends)
 TEST(the_peer_reads_all_and_then_a_clean_end)
 {
     close_in_order(pair_by_dialling("127.0.0.1", NULL));
-    close_in_order(pair_by_endpoints(NULL));
+    close_in_order(pair_connected(NULL));
 }
 
 TEST(shutting_down_waits_for_queued_sends)
@@ -287,7 +290,7 @@ TEST(a_lie_fails_the_connection_by_name)
 
 TEST(a_connection_that_cannot_carry_frames_is_refused)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.max_message = 63));
+    pair ends = pair_connected(OPTIONS(.max_message = 63));
     fv_connection *lone;
     fv_messenger *messenger;
 
@@ -307,11 +310,12 @@ int main(void)
         cmocka_unit_test(a_timeout_needs_nothing_of_an_idle_peer),
         cmocka_unit_test(the_peer_reads_all_and_then_a_clean_end),
         cmocka_unit_test(shutting_down_waits_for_queued_sends),
-        cmocka_unit_test(closing_a_connection_waits_for_messages_but_not_for_frames_of_its_own),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS,
+                     closing_a_connection_waits_for_messages_but_not_for_frames_of_its_own),
         cmocka_unit_test(an_abort_is_no_clean_end),
         cmocka_unit_test(a_lie_fails_the_connection_by_name),
         cmocka_unit_test(a_connection_that_cannot_carry_frames_is_refused),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -6,6 +6,30 @@
 #define HOST  "192.0.2.1"
 #define BY_CM .setup = FV_SETUP_RDMA_CM
 
+/* Soft-RoCE does not keep a service level, so the last two paths are noted on their way to it. */
+static struct {
+    const fv_qp *qp;
+    fv_ah_attr path;
+} paths[2];
+
+int __real_fv_modify_qp(fv_qp *qp, fv_qp_attr *attr, uint32_t mask);
+
+int __wrap_fv_modify_qp(fv_qp *qp, fv_qp_attr *attr, uint32_t mask)
+{
+    if (mask & FV_QP_AV) {
+        paths[1] = paths[0];
+        paths[0].qp = qp;
+        paths[0].path = attr->ah_attr;
+    }
+    return __real_fv_modify_qp(qp, attr, mask);
+}
+
+static const fv_ah_attr *path_given_to(const fv_qp *qp)
+{
+    assert_true(qp == paths[0].qp || qp == paths[1].qp);
+    return &paths[qp == paths[1].qp].path;
+}
+
 TEST(data_flows_both_ways_and_a_close_is_seen)
 {
     pair ends = pair_by_dialling(HOST, OPTIONS(BY_CM, .mtu = 1024));
@@ -65,6 +89,25 @@ TEST(a_late_receive_is_soon_retried_however_we_connected)
     }
 }
 
+TEST(the_service_level_and_traffic_class_reach_both_queue_pairs)
+{
+    setenv("FLATVERBS_SERVICE_LEVEL", "3", 1);
+    setenv("FLATVERBS_TRAFFIC_CLASS", "104", 1);
+
+    pair ends = pair_by_dialling(HOST, OPTIONS(BY_CM));
+
+    unsetenv("FLATVERBS_SERVICE_LEVEL");
+    unsetenv("FLATVERBS_TRAFFIC_CLASS");
+    for (int side = 0; side < 2; side++) {
+        const fv_ah_attr *path = path_given_to((side ? ends.a : ends.b).connection->qp);
+
+        assert_int_equal(path->sl, 3);
+        assert_int_equal(path->grh.traffic_class, 104);
+    }
+    assert_done(ends.a.connection, send_text(ends.a.connection, "works"));
+    pair_release(&ends);
+}
+
 TEST(wrong_addresses_and_devices_are_named)
 {
     fv_device *device = open_device(), *soft;
@@ -94,6 +137,7 @@ int main(void)
         cmocka_unit_test(data_flows_both_ways_and_a_close_is_seen),
         cmocka_unit_test(an_abort_is_seen),
         cmocka_unit_test(a_late_receive_is_soon_retried_however_we_connected),
+        cmocka_unit_test(the_service_level_and_traffic_class_reach_both_queue_pairs),
         cmocka_unit_test(wrong_addresses_and_devices_are_named),
     };
 

@@ -213,14 +213,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused_by_name),
-        cmocka_unit_test(a_refused_endpoint_leaves_room_for_another),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_refused_endpoint_leaves_room_for_another),
         cmocka_unit_test(work_can_be_posted_while_dialling),
-        cmocka_unit_test(foreign_handshakes_connect_with_their_own_assumptions),
-        cmocka_unit_test(a_listener_binds_only_the_address_that_it_is_given),
-        cmocka_unit_test(bad_clients_are_dropped_and_hold_up_nobody),
-        cmocka_unit_test(a_crowd_of_silent_clients_makes_way),
-        cmocka_unit_test(a_server_that_is_not_ours_is_named),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, foreign_handshakes_connect_with_their_own_assumptions),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_listener_binds_only_the_address_that_it_is_given),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, bad_clients_are_dropped_and_hold_up_nobody),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_crowd_of_silent_clients_makes_way),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_server_that_is_not_ours_is_named),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -46,11 +46,13 @@ static void *receive(void *argument)
     fv_message message;
 
     for (;;) {
-        int result = fv_connection_recv(self->ends.a.connection, &message, NULL, 0, FV_FOREVER);
+        uint32_t number;
+        int result = fv_connection_recv(self->ends.a.connection, &message, &number, sizeof(number),
+                                        FV_FOREVER);
 
         if (result)
             return note(self, result);
-        atomic_fetch_add(&self->seen[message.imm], 1);
+        atomic_fetch_add(&self->seen[number], 1);
         atomic_fetch_add(&self->done, 1);
     }
 }
@@ -119,7 +121,7 @@ static void send_each_once(crew *self)
     enum { MESSAGES = 500 };
 
     for (uint32_t i = 0; i < MESSAGES; i++) {
-        assert_ok(fv_connection_send_bytes(self->ends.b.connection, NULL, 0, FV_POST_IMM, i));
+        assert_ok(fv_connection_send_bytes(self->ends.b.connection, &i, sizeof(i), 0, 0));
         /* Now and then all fall asleep, and must be woken. */
         if (i % 10 == 0)
             assert_soon(self->done > i);
@@ -135,7 +137,8 @@ TEST(four_threads_work_while_a_fifth_ends_it)
     void (*endings[])(crew *) = {close_connection, abort_connection, close_device};
 
     for (int round = 0; round < 12; round++)
-        run(count, endings[round % 3], OPTIONS(.spin_ns = round % 2));
+        run(device_has(FV_FEATURE_ATOMICS) ? count : write_until_closed, endings[round % 3],
+            OPTIONS(.spin_ns = round % 2));
 }
 
 TEST(each_message_reaches_one_receiver)
@@ -156,5 +159,5 @@ int main(void)
         cmocka_unit_test(a_region_closes_between_other_threads_posts),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -8,7 +8,7 @@
 TEST(sends_of_every_size_arrive_whole)
 {
     static const uint32_t sizes[] = {0, 1, 2, 3, 4, 7, 8, 16, 17, 32, 33, 63, 128, 129, 1000, 4096};
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     uint8_t data[4096];
     fv_message message;
 
@@ -29,7 +29,7 @@ TEST(sends_of_every_size_arrive_whole)
 
 TEST(an_immediate_of_zero_differs_from_none)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
 
     assert_ok(send_text(ends.a.connection, "none"));
     assert_ok(fv_connection_send_bytes(ends.a.connection, "zero", 4, FV_POST_IMM, 0));
@@ -109,7 +109,7 @@ TEST(a_plain_verbs_peer_sees_the_bytes_alone)
 
 TEST(a_write_notifies_once_it_has_landed)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_message message;
 
     assert_ok(fv_connection_write(ends.a.connection, ends.a.region, 7, 100001, &ends.b.remote, 11,
@@ -124,7 +124,7 @@ TEST(a_write_notifies_once_it_has_landed)
 
 TEST(unregistered_bytes_may_be_reused_at_once)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.send_depth = 4));
+    pair ends = pair_connected(OPTIONS(.send_depth = 4));
     uint8_t *bytes = malloc(MEMORY);
 
     fill_pattern(bytes, MEMORY);
@@ -141,7 +141,7 @@ TEST(unregistered_bytes_may_be_reused_at_once)
 /* Small enough to go inline, too, which would take the bytes before the read had brought them. */
 TEST(a_write_behind_a_read_sends_what_was_read)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_connection *connection = ends.b.connection;
 
     for (uint64_t round = 0; round < 50; round++) {
@@ -171,7 +171,7 @@ static fv_batch scattered(void)
 
 TEST(a_batch_scatters_and_gathers)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.send_depth = 16));
+    pair ends = pair_connected(OPTIONS(.send_depth = 16));
     fv_batch batch = scattered();
 
     assert_done(ends.a.connection,
@@ -194,12 +194,13 @@ TEST(a_batch_scatters_and_gathers)
 /* The sender makes no further call, as if it had gone into an MPI barrier. */
 TEST(a_backlog_drains_with_nobody_waiting)
 {
-    pair ends = pair_by_endpoints(OPTIONS(.send_depth = 8));
+    pair ends = pair_connected(OPTIONS(.send_depth = 8));
     fv_batch batch = scattered();
 
     for (int round = 0; round < 3; round++) {
         assert_ok(fv_connection_write_many(ends.a.connection, ends.a.region, 0, MEMORY,
-                                           &ends.b.remote, &batch, FV_POST_IMM, 1));
+                                           &ends.b.remote, &batch, 0, 0));
+        assert_ok(send_text(ends.a.connection, ""));
         assert_ok(receive_nothing(ends.b.connection, LONG_WAIT));
         assert_memory_equal(ends.b.memory + remote_offsets[PAGES - 1],
                             ends.a.memory + offsets[PAGES - 1], lengths[PAGES - 1]);
@@ -209,7 +210,7 @@ TEST(a_backlog_drains_with_nobody_waiting)
 
 TEST(an_empty_batch_still_notifies)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
 
     assert_ok(fv_connection_write_many(ends.a.connection, ends.a.region, 0, 0, &ends.b.remote,
                                        &(fv_batch){0}, FV_POST_IMM, 9));
@@ -219,7 +220,7 @@ TEST(an_empty_batch_still_notifies)
 
 TEST(bad_arguments_post_nothing)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_connection *connection = ends.a.connection;
     fv_region *region = ends.a.region;
     fv_remote_region remote = ends.b.remote, read_only = remote;
@@ -241,7 +242,9 @@ TEST(bad_arguments_post_nothing)
                  "flags");
     assert_fails(fv_connection_send(connection, region, 0, 4097, 0, 0), EMSGSIZE,
                  "max_message, 4096");
-    assert_fails(fv_connection_fetch_add(connection, &remote, 4, 1, NULL, 0), EINVAL, "aligned");
+    if (device_has(FV_FEATURE_ATOMICS))
+        assert_fails(fv_connection_fetch_add(connection, &remote, 4, 1, NULL, 0), EINVAL,
+                     "aligned");
     assert_fails(fv_connection_write_many(connection, region, 0, MEMORY, &remote, &batch, 0, 0),
                  ERANGE, "transfer 998");
     assert_fails(fv_connection_wait(connection, 1, 0), EINVAL, "never given");
@@ -252,7 +255,7 @@ TEST(bad_arguments_post_nothing)
 
 TEST(a_message_that_does_not_fit_stays_in_line)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_message message;
     char small[4];
 
@@ -267,7 +270,7 @@ TEST(a_message_that_does_not_fit_stays_in_line)
 TEST(a_full_ring_stalls_the_sender_and_loses_nothing)
 {
     pair ends =
-        pair_by_endpoints(OPTIONS(.recv_depth = 2, .backlog = 4, .post_timeout_ns = SHORT_WAIT));
+        pair_connected(OPTIONS(.recv_depth = 2, .backlog = 4, .post_timeout_ns = SHORT_WAIT));
     fv_connection *connection = ends.a.connection;
     const char *texts[] = {"0", "1", "2", "3", "4", "5"};
 
@@ -296,11 +299,8 @@ TEST(the_smaller_of_each_limit_is_used)
 {
     pair ends = pair_open();
 
-    assert_ok(fv_connection_create(ends.a.device, OPTIONS(.psn = 0xfffffe, .max_rd_atomic = 2),
-                                   &ends.a.connection));
-    assert_ok(fv_connection_create(ends.b.device, OPTIONS(.mtu = 1024, .max_message = 100),
-                                   &ends.b.connection));
-    connect_both(ends.a.connection, ends.b.connection);
+    pair_connect(&ends, OPTIONS(.psn = 0xfffffe, .max_rd_atomic = 2),
+                 OPTIONS(.mtu = 1024, .max_message = 100));
     for (int side = 0; side < 2; side++) {
         fv_connection_info info = info_of(side ? ends.a.connection : ends.b.connection);
 
@@ -323,7 +323,7 @@ static bool is_readable(int fd, int timeout_ms)
 
 TEST(an_armed_descriptor_tells_of_each_change)
 {
-    pair ends = pair_by_endpoints(NULL);
+    pair ends = pair_connected(NULL);
     fv_connection *connection = ends.b.connection;
     int fd = (int)assert_ok(fv_connection_fd(connection));
 
@@ -348,14 +348,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sends_of_every_size_arrive_whole),
-        cmocka_unit_test(an_immediate_of_zero_differs_from_none),
-        cmocka_unit_test(a_plain_verbs_peer_sees_the_bytes_alone),
-        cmocka_unit_test(a_write_notifies_once_it_has_landed),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES, an_immediate_of_zero_differs_from_none),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_plain_verbs_peer_sees_the_bytes_alone),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES, a_write_notifies_once_it_has_landed),
         cmocka_unit_test(unregistered_bytes_may_be_reused_at_once),
         cmocka_unit_test(a_write_behind_a_read_sends_what_was_read),
         cmocka_unit_test(a_batch_scatters_and_gathers),
         cmocka_unit_test(a_backlog_drains_with_nobody_waiting),
-        cmocka_unit_test(an_empty_batch_still_notifies),
+        TEST_NEEDING(FV_FEATURE_IMMEDIATES, an_empty_batch_still_notifies),
         cmocka_unit_test(bad_arguments_post_nothing),
         cmocka_unit_test(a_message_that_does_not_fit_stays_in_line),
         cmocka_unit_test(a_full_ring_stalls_the_sender_and_loses_nothing),
@@ -363,5 +363,5 @@ int main(void)
         cmocka_unit_test(an_armed_descriptor_tells_of_each_change),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_needing(0, tests);
 }

@@ -134,7 +134,7 @@ def test_masked_offsets_are_refused(dev, pair):
 def test_a_subclass_cannot_lie_about_its_length(pair):
     pair[0].send(Boastful(b"short"))
     assert pair[1].recv(PATIENCE).data == b"short"
-    endpoint = pair[0].endpoint
+    endpoint = pair[0].info.remote
     assert fv.Endpoint.parse(Boastful(str(endpoint).encode())) == endpoint
     with pytest.raises(IndexError, match="too long"):
         str(bytes.__new__(fv.Gid, 1 << 20))

@@ -34,6 +34,7 @@ async def asleep(awaitable, turns=_POLLS + 5):
     return task
 
 
+@pytest.mark.needs("ATOMICS", "GRANTS")
 @on_a_loop
 async def test_dialling_accepting_and_every_operation_are_awaitable(dev):
     threads = threading.active_count()
@@ -58,15 +59,17 @@ async def test_dialling_accepting_and_every_operation_are_awaitable(dev):
 async def test_dialling_resolves_a_name(dev):
     with dev.listen("127.0.0.1") as listener:
         client = await dev.dial_async("localhost", listener.port)
-        assert (await listener.accept_async()).info.remote.qp_num == client.endpoint.qp_num
+        assert (await listener.accept_async()).info.remote.qp_num == client.info.local.qp_num
 
 
 @on_a_loop
 async def test_many_tasks_share_a_connection(pair):
     left, right = pair
     receives = [asyncio.ensure_future(right.recv_async()) for _ in range(200)]
-    await asyncio.gather(*(left.send(b"", imm=number) for number in range(200)))
-    assert sorted(message.imm for message in await asyncio.gather(*receives)) == list(range(200))
+    await asyncio.gather(*(left.send(bytes([number])) for number in range(200)))
+    assert sorted(message.data[0] for message in await asyncio.gather(*receives)) == list(
+        range(200)
+    )
 
 
 @on_a_loop
@@ -93,6 +96,7 @@ async def test_cancelling_a_receive_at_any_moment_loses_no_message(pair, turns, 
     assert (await (second if first.cancel() else first)).data == b"only one"
 
 
+@pytest.mark.needs("ENDPOINTS")
 @on_a_loop
 async def test_each_wait_takes_a_timeout(dev, pair):
     resume = stall(*pair)
@@ -166,6 +170,7 @@ async def test_tasks_that_retry_after_a_refused_reader_start_afresh(pair):
     assert await both == [b"one", b"two"]
 
 
+@pytest.mark.needs("ATOMICS")
 def test_loops_on_several_threads_share_a_connection(dev, pair):
     word = dev.alloc(8, remote="a")
 
@@ -177,6 +182,7 @@ def test_loops_on_several_threads_share_a_connection(dev, pair):
     assert sorted(value for run in runs for value in run.result()) == list(range(300))
 
 
+@pytest.mark.needs("ENDPOINTS")
 @on_a_loop
 async def test_a_groups_members_and_the_group_wait_together(dev):
     groups = [dev.group(rank, 3) for rank in range(3)]
@@ -191,11 +197,14 @@ async def test_a_groups_members_and_the_group_wait_together(dev):
     assert (await from_two).data == b"two"
 
 
-@pytest.mark.parametrize("verb", ["send", "write", "write_many", "fetch_add"])
+@pytest.mark.parametrize(
+    "verb",
+    ["send", "write", "write_many", pytest.param("fetch_add", marks=pytest.mark.needs("ATOMICS"))],
+)
 @on_a_loop
 async def test_a_post_on_a_loop_goes_beyond_the_backlog(dev, verb):
     left, right = connected_pair(dev, recv_depth=1, backlog=4, post_timeout=0)
-    resume, region = stall(left, right), dev.alloc(8, remote="wa")
+    resume, region = stall(left, right), dev.alloc(8, remote="a" if verb == "fetch_add" else "w")
     arguments = {
         "send": [b"x"],
         "write": [b"x", region.remote],
@@ -230,9 +239,9 @@ async def test_closing_lets_the_loop_finish_the_work(dev, owner):
         client = await closing.dial_async("127.0.0.1", listener.port)
         server = await listener.accept_async()
     for number in range(10):
-        client.send(b"", imm=number)
+        client.send(bytes([number]))
     closed = await asleep((client if owner == "connection" else closing).close_async(PATIENCE))
-    assert [(await server.recv_async()).imm for _ in range(10)] == list(range(10))
+    assert [(await server.recv_async()).data[0] for _ in range(10)] == list(range(10))
     await closed
     assert client.closed
 

@@ -5,6 +5,8 @@ from api_support import IN_GUEST, PATIENCE, stall
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+pytestmark = pytest.mark.needs("ATOMICS")
+
 ALL = 2**64 - 1
 words = st.one_of(st.integers(0, ALL), st.sampled_from([0, 1, ALL, 1 << 63, 0x8080808080808080]))
 quick = settings(

@@ -13,14 +13,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from api_support import PATIENCE, eventually, stall
+from api_support import LOOPBACK, PATIENCE, eventually, stall
 from child_python import run_python
 
 import flatverbs as fv
 from flatverbs._waiting import persist
 from flatverbs.testing import connected_pair
 
-CALLS = ["recv", "wait", "drain", "close", "post", "accept", "dial", "group.recv", "connect_all"]
+CALLS = [
+    *["recv", "wait", "drain", "close", "post", "accept", "dial"],
+    *[
+        pytest.param(call, marks=pytest.mark.needs("ENDPOINTS"))
+        for call in ("group.recv", "connect_all")
+    ],
+]
 
 
 @pytest.fixture(params=CALLS)
@@ -58,7 +64,7 @@ def prepare(request, dev):
     with socket.socket() as mute:
         # Until it listens it only keeps the port, which a listener that names it may use.
         mute.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        mute.bind(("127.0.0.1", 0))
+        mute.bind((LOOPBACK, 0))
         yield {
             "recv": lambda timeout: partial(stalled().recv, timeout),
             "wait": lambda timeout: partial(stalled().send(b"").wait, timeout),
@@ -158,6 +164,7 @@ def test_a_signal_whose_handler_returns_does_not_end_a_wait(pair):
         signal.signal(signal.SIGALRM, before)
 
 
+@pytest.mark.needs("ATOMICS")
 @pytest.mark.parametrize("end", ["close", "abort", "device"])
 def test_four_threads_post_and_wait_while_a_fifth_closes(dev, pair, end):
     left, word = pair[0], dev.alloc(8, remote="a")
@@ -180,11 +187,11 @@ def test_threads_that_share_a_connection_get_each_message_once(pair):
     with ThreadPoolExecutor(4) as pool:
         messages = [pool.submit(right.recv, PATIENCE) for _ in range(200)]
         for number in range(200):
-            left.send(b"%d" % number, imm=number)
-    received = sorted((each.result().imm, each.result().data) for each in messages)
-    assert received == [(number, b"%d" % number) for number in range(200)]
+            left.send(bytes([number]))
+    assert sorted(each.result().data[0] for each in messages) == list(range(200))
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_closing_wakes_those_who_wait(dev, pair):
     listener, group = dev.listen("127.0.0.1"), dev.group(0, 1)
     with ThreadPoolExecutor(3) as pool:

@@ -23,7 +23,7 @@ warnings.simplefilter("ignore")
 def post(dev=None):
     conn = (dev or fv.open()).dial("127.0.0.1", int(sys.argv[1]))
     for number in range({COUNT}):
-        conn.send(b"", imm=number)
+        conn.send(bytes([number]))
     print("posted", flush=True)
     return conn
 
@@ -78,7 +78,7 @@ def run_sender(dev, ending, receive):
 
 def receiver_of_all(*, clean):
     def receive(conn):
-        assert [conn.recv(PATIENCE).imm for _ in range(COUNT)] == list(range(COUNT))
+        assert [conn.recv(PATIENCE).data[0] for _ in range(COUNT)] == list(range(COUNT))
         with pytest.raises(fv.PeerClosed) as caught:
             conn.recv(PATIENCE)
         assert (caught.value.clean, caught.value.rank) == (clean, None)
@@ -135,7 +135,7 @@ def test_an_atexit_function_that_runs_after_ours_can_still_send(dev):
         def both():
             fv._exit._on_exit()
             for number in range(20):
-                conn.send(b"", imm=number)
+                conn.send(bytes([number]))
             print("posted", flush=True)
         conn = fv.open().dial("127.0.0.1", int(sys.argv[1]))
         atexit.unregister(fv._exit._on_exit)
@@ -156,6 +156,7 @@ def test_dropping_unfinished_work_warns_and_the_work_goes_on(dev):
     eventually(lambda: not is_pinned(buffer))
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_dropping_a_group_with_unfinished_work_warns_and_the_work_goes_on(dev):
     groups = [dev.group(rank, 2, recv_depth=1, private_recvs=True) for rank in range(2)]
     for rank in range(2):
@@ -219,6 +220,7 @@ def test_the_peer_learns_how_this_side_ended_and_can_pickle_that(dialled, end, c
     assert pickle.loads(pickle.dumps(caught.value)).clean is clean
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_a_group_reports_an_aborted_rank_once_and_then_the_end_of_all(dev):
     groups = [dev.group(rank, 3) for rank in range(3)]
     for group in groups:

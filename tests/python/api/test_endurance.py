@@ -9,15 +9,18 @@ from child_python import run_python
 
 MEASURE = """
 import json, os
+from pathlib import Path
 
 def usage():
     with open("/proc/self/statm") as statm:
         resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    names = [task.read_text().strip() for task in Path("/proc/self/task").glob("*/comm")]
+    assert names.count("fv-worker") <= 8, "a device starts up to 8 workers, on demand"
     return dict(
         resident=resident,
         objects=sys.getallocatedblocks(),
         descriptors=len(os.listdir("/proc/self/fd")),
-        threads=len(os.listdir("/proc/self/task")),
+        threads=len(names) - names.count("fv-worker"),
         registered=dev.info.registered,
     )
 

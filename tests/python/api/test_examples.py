@@ -22,6 +22,7 @@ def output_of(arguments):
     return subprocess.check_output(arguments, text=True, timeout=PATIENCE)
 
 
+@pytest.mark.needs("IMMEDIATES")
 @pytest.mark.processes
 def test_kv_cache_pages_go_from_python_to_rust(root, example):
     receiver = root / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/receive_pages"
@@ -82,6 +83,7 @@ def test_wrong_arguments_give_the_usage(example, name):
     assert f"Usage: {name}" in done.stderr
 
 
+@pytest.mark.needs("ATOMICS")
 @pytest.mark.processes
 def test_the_counter_and_the_lock_lose_no_update(example):
     rounds = 20 if IN_GUEST else 300

@@ -6,7 +6,7 @@ import socket
 import time
 
 import pytest
-from api_support import PATIENCE, stall, started
+from api_support import LOOPBACK, PATIENCE, stall, started
 from child_python import command
 
 import flatverbs as fv
@@ -39,7 +39,8 @@ def test_a_wrong_key(dev, dialled):
     conn, region = dialled[0], dev.alloc(8, remote="w")
     operation = conn.write(region, forged(region, rkey=region.remote.rkey ^ 0x55))
     error = fails(fv.RequestFailed, conn, "write", "key", operation.wait)
-    assert (error.errno, error.status, conn.info.status) == (errno.EIO, *[REM_ACCESS_ERR] * 2)
+    assert (error.errno, error.status) == (errno.EIO, conn.info.status)
+    assert error.status == REM_ACCESS_ERR or fv.Features.ENDPOINTS not in dev.info.features
     with pytest.raises(fv.RequestFailed, match=re.escape(str(error))):
         conn.send(b"later calls point to the first failure")
 
@@ -51,6 +52,7 @@ def test_an_access_out_of_bounds(dev, dialled):
     fails(fv.RequestFailed, conn, "read", "bounds", operation.wait)
 
 
+@pytest.mark.needs("ATOMICS")
 def test_a_missing_permission(dev, dialled):
     conn, region = dialled[0], dev.alloc(8, remote="r")
     fails(fv.AccessDenied, conn, "write", "permission", lambda: conn.write(region, region.remote))
@@ -88,8 +90,11 @@ def test_a_killed_peer_is_named_within_ten_seconds(dev, doing):
         assert time.monotonic() - start < 10
         # The kernel ends a dead process's objects one by one, and a write may meet the gap.
         lost_region_first = dev.name != "soft0" and conn.info.status == REM_ACCESS_ERR
-        assert type(error) is (fv.RequestFailed if lost_region_first else fv.PeerClosed)
-        assert f"127.0.0.1:{port}" in conn.info.peer
+        cannot_tell = dev.name == "siw0" and doing == "write" and "does not say which" in str(error)
+        assert type(error) is (
+            fv.RequestFailed if lost_region_first or cannot_tell else fv.PeerClosed
+        )
+        assert f"{LOOPBACK}:{port}" in conn.info.peer
 
 
 def test_dialling_nobody_is_refused(dev):

@@ -126,6 +126,7 @@ def test_a_region_in_use_refuses_to_close(dev, pair):
             misuse()
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_closing_the_device_closes_all_that_came_from_it(dev, pair):
     buffer = bytearray(8)
     region, listener, group = dev.register(buffer), dev.listen("127.0.0.1"), dev.group(0, 1)
@@ -139,6 +140,7 @@ def test_closing_the_device_closes_all_that_came_from_it(dev, pair):
             call()
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_every_object_ends_with_either_kind_of_block(dev):
     async def asynchronous_block(each):
         async with each as entered:
@@ -407,8 +409,9 @@ def test_a_forked_child_leaves_the_parents_objects_alone():
                     del right, target
                 sys.exit()
             assert os.wait()[1] == 0
-        left.write(source, target.remote, imm=1).wait(60)
-        print(right.recv(60).imm, bytes(target))
+        left.write(source, target.remote)
+        left.send(b"1").wait(60)
+        print(right.recv(60).data.decode(), bytes(target))
     """
     assert run_python(source) == "refused\nrefused\n1 b'parent'\n"
 

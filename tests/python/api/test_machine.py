@@ -56,7 +56,8 @@ class Machine(RuleBasedStateMachine):
 
     def open(self):
         self.dev = fv.open()
-        self.far = self.dev.alloc(SIZE + 8, remote="rwa")
+        self.has_atomics = fv.Features.ATOMICS in self.dev.info.features
+        self.far = self.dev.alloc(SIZE + 8, remote="rwa" if self.has_atomics else "rw")
         self.far_model, self.count = bytearray(SIZE), 0
         self.locals, self.operations = [], []
         self.connect()
@@ -99,6 +100,7 @@ class Machine(RuleBasedStateMachine):
         self.transfer(-1, span, verb, batch=False)
         del self.locals[-1], self.operations[-1]
 
+    @precondition(lambda self: self.has_atomics)
     @rule()
     def add(self):
         self.operations.append((self.left.fetch_add(self.far.remote[SIZE:], 1), self.count))

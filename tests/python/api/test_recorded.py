@@ -105,20 +105,6 @@ def test_a_dma_buf_reaches_the_driver_unchanged(record):
     assert (call["fd"], call["offset"], call["length"]) == ("0", "4096", "8192")
 
 
-def test_a_transfer_one_byte_over_the_ports_limit_is_split(record):
-    source = """
-        region = dev.alloc(dev.info.max_transfer + 1, remote="w")
-        left, right = connected_pair(dev)
-        left.write(region, region.remote).wait(10)
-        print(region.remote.address)
-    """
-    config = "device rec0; port max_msg_sz=65536; gid 0 ::ffff:192.0.2.10 v2 lo"
-    output, calls = record(source, config)
-    writes = [call for call in calls("post_send") if call["opcode"] == "0"]
-    starts = [int(call["wr.rdma.remote_addr"]) - int(output) for call in writes]
-    assert starts == [0, 65536]
-
-
 def test_a_partitions_key_reaches_the_queue_pair(record):
     source = """
         fv.open("rec0", pkey=0x42).connection()

@@ -20,6 +20,7 @@ def exchange_greetings(dev, host, setup):
     return client, server
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.parametrize("setup", ["tcp", "pingpong", fv.Setup.ASYNC_RDMA])
 def test_each_tcp_handshake_connects(dev, setup):
     exchange_greetings(dev, "127.0.0.1", setup)
@@ -28,11 +29,13 @@ def test_each_tcp_handshake_connects(dev, setup):
 def test_dialling_a_name_connects_or_says_why_not(dev):
     with dev.listen("127.0.0.1") as listener:
         client = dev.dial("localhost", listener.port)
-        assert listener.accept(PATIENCE).info.remote == client.endpoint
+        client.send(b"hello")
+        assert listener.accept(PATIENCE).recv(PATIENCE).data == b"hello"
     with pytest.raises(fv.InvalidArgument, match="port"):
         dev.dial("localhost", 65536)
 
 
+@pytest.mark.needs("IMMEDIATES")
 @pytest.mark.guest
 def test_rdma_cm_connects_and_notices_a_close(dev):
     client, server = exchange_greetings(dev, "192.0.2.1", "rdma_cm")
@@ -47,6 +50,7 @@ def test_soft0_says_that_it_has_no_rdma_cm(dev):
         dev.listen("127.0.0.1", setup="rdma_cm")
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_a_connection_uses_the_smaller_of_each_limit(dev):
     left, right = dev.connection(mtu=512, psn=0), dev.connection(max_message=100, psn=77)
     assert (left.info.state, left.info.remote) == (fv.ConnectionState.NEW, None)
@@ -72,6 +76,7 @@ def assert_all_to_all(groups):
         assert {m.rank: m.data for m in messages} == {r: b"from %d" % r for r in range(3)}
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_a_group_connects_on_first_use(groups):
     for group in groups:
         group.join([each.address for each in groups])
@@ -83,6 +88,7 @@ def test_a_group_connects_on_first_use(groups):
     assert_all_to_all(groups)
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_a_group_joins_through_a_communicator(groups):
     class Communicator:
         def allgather(self, value):
@@ -104,6 +110,7 @@ class Store(dict):
         self[key] = self.convert(value)
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.parametrize("convert", [str, str.encode])
 def test_a_group_joins_through_a_store_of_text_or_bytes(groups, convert):
     store = Store(convert)
@@ -112,6 +119,7 @@ def test_a_group_joins_through_a_store_of_text_or_bytes(groups, convert):
     assert_all_to_all(groups)
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_a_missing_or_garbled_rank_is_named(groups):
     with pytest.raises(fv.Timeout, match="flatverbs/1"):
         groups[0].join_store(Store(str), timeout=0.01)
@@ -122,6 +130,7 @@ def test_a_missing_or_garbled_rank_is_named(groups):
             groups[0][rank]
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_a_member_keeps_its_group_alive(dev):
     group = dev.group(0, 1)
     group.join([group.address])

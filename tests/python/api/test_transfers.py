@@ -24,6 +24,7 @@ def test_a_send_arrives_whole_from_any_source(dev, length):
         assert (message.kind, message.imm) == (fv.MessageKind.SEND, None)
 
 
+@pytest.mark.needs("IMMEDIATES")
 @pytest.mark.parametrize("imm", [0, 0x89ABCDEF])
 def test_an_immediate_arrives_as_the_same_integer(dev, pair, imm):
     left, right = pair
@@ -36,6 +37,7 @@ def test_an_immediate_arrives_as_the_same_integer(dev, pair, imm):
     assert bytes(target) == b"12345678"
 
 
+@pytest.mark.needs("IMMEDIATES")
 def test_the_notification_of_a_long_write_has_no_data(dev, pair):
     target = dev.alloc(1 << 16, remote="w")
     pair[0].write(dev.alloc(1 << 16), target.remote, imm=1)
@@ -84,6 +86,7 @@ def test_batches_take_any_sequence_of_integers(dev, pair):
         assert (bytes(target), bytes(back)) == (b"\0fgh\0a\0\0cd", b"\0cdfgh")
 
 
+@pytest.mark.needs("IMMEDIATES")
 def test_an_empty_batch_still_notifies(dev, pair):
     target = dev.alloc(8, remote="w")
     pair[0].write_many(target, [], target.remote, [], 8, imm=5).wait(PATIENCE)
@@ -159,6 +162,7 @@ def test_a_transfer_of_over_four_gibibytes_is_not_cut_short(dev, pair):
     assert memory.memory[2 * chunk :] == data[: chunk + 8] + bytes(chunk - 8)
 
 
+@pytest.mark.needs("ATOMICS")
 def test_pending_requests_are_counted_by_kind(dev, pair):
     left, right = pair
     resume, region = stall(left, right), dev.alloc(16, remote="rwa")
@@ -182,12 +186,12 @@ def test_a_full_backlog_times_out_and_loses_nothing(dev, post_timeout):
 
     def flood():
         for number in range(100):
-            left.send(b"", imm=number)
+            left.send(bytes([number]))
             sent.append(number)
 
     with pytest.raises(fv.Timeout, match=f"waited {post_timeout} s"):
         flood()
-    assert [right.recv(PATIENCE).imm for _ in sent] == sent
+    assert [right.recv(PATIENCE).data[0] for _ in sent] == sent
 
 
 @pytest.mark.parametrize("post_timeout", [0, 0.03, 0.25, 30])
@@ -218,12 +222,13 @@ def test_a_post_waits_for_exactly_its_timeout(dev, monkeypatch, post_timeout):
 def test_a_post_that_waits_for_room_goes_on_when_there_is_some(dev):
     left, right = connected_pair(dev, recv_depth=1, backlog=1, post_timeout=PATIENCE)
     with ThreadPoolExecutor(1) as pool:
-        received = pool.submit(lambda: [right.recv(PATIENCE).imm for _ in range(20)])
+        received = pool.submit(lambda: [right.recv(PATIENCE).data[0] for _ in range(20)])
         for number in range(20):
-            left.send(b"", imm=number)
+            left.send(bytes([number]))
         assert received.result() == list(range(20))
 
 
+@pytest.mark.needs("GRANTS")
 def test_a_grant_opens_a_slice_until_it_is_revoked(dev, pair):
     owner, guest = pair
     region = dev.alloc(4096, grantable=True)
@@ -239,6 +244,7 @@ def test_a_grant_opens_a_slice_until_it_is_revoked(dev, pair):
     region.close()
 
 
+@pytest.mark.needs("ATOMICS", "ENDPOINTS")
 def test_wrong_arguments_are_refused_by_name_and_the_connection_goes_on(dev, pair):
     left, right = pair
     region = dev.alloc(16, remote="rwa")

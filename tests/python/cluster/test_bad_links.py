@@ -1,5 +1,6 @@
 """Transfers over the test bed's link between rxe1 and rxe2, while it loses packets or is down."""
 
+import gc
 import json
 import random
 import subprocess
@@ -84,6 +85,53 @@ def test_a_long_write_and_read_arrive_intact_through_5_percent_packet_loss(ends,
     conn.read(copy, target.remote).wait(PATIENCE)
     assert bytes(copy) == data
     assert all(lost_packets(wire) > 0 for wire in WIRES)
+
+
+def test_atomics_behind_writes_give_the_right_values_through_packet_loss(ends, lost_packets):
+    near, far = ends
+    conn, _peer = connect(near, far, retry_cnt=7, ack_timeout=13)
+    source, target = near.alloc(40000), far.alloc(8 + 40000, remote="wa")
+    count = 0
+    while lost_packets("wire2") < 15:
+        adds = []
+        for length in (1, 5000, 40000) * 5:
+            conn.write(source[:length], target.remote[8:])
+            adds.append(conn.fetch_add(target.remote, 1))
+            conn.write(b"x" * 160, target.remote[8:])
+        assert [add.wait(PATIENCE) for add in adds] == list(range(count, count + len(adds)))
+        count += len(adds)
+
+
+def test_a_write_that_the_path_cannot_carry_is_not_blamed_on_the_peer(ends):
+    near, far = ends
+    conn, _peer = connect(near, far, ack_timeout=14)
+    source, target = near.alloc(1600), far.alloc(1600, remote="w")
+    conn.write(source, target.remote).wait(PATIENCE)
+    run("ip link set wire2 mtu 1500")
+    try:
+        with pytest.raises(fv.RequestFailed, match=r"a write of .* MTU of 4096"):
+            conn.write(source, target.remote).wait(PATIENCE)
+        assert far.connection().endpoint.mtu == 1024
+    finally:
+        run("ip link set wire2 mtu 9000")
+
+
+def test_a_removed_device_is_named_and_can_be_closed():
+    device = fv.open("rxe1")
+    listener = device.listen("192.0.2.129", setup="rdma_cm")
+    connections = device.dial("192.0.2.129", listener.port, setup="rdma_cm"), listener.accept()
+    # The command does not return until every user has closed the device.
+    with subprocess.Popen(["rdma", "link", "delete", "rxe1"]) as removal:
+        try:
+            for wait in listener.accept, *(each.recv for each in connections):
+                with pytest.raises(fv.Error, match="rxe1 was removed"):
+                    wait(PATIENCE)
+        finally:
+            device.close()
+            device = listener = connections = wait = None
+            gc.collect()
+            removal.wait(PATIENCE)
+            run("rdma link add rxe1 type rxe netdev wire1")
 
 
 def test_a_link_taken_down_is_named_in_the_error(ends, take_link_down):

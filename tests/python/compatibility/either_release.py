@@ -55,6 +55,27 @@ def move_data(device, conn, ours, theirs):
     assert bytes(exposed.memory) == (5).to_bytes(8, sys.byteorder) + pattern(theirs)
 
 
+def answer_plainly(device, conn):
+    """With what every device has. The peer speaks first."""
+    exposed = device.alloc(LENGTH, remote="rw")
+    assert conn.recv(PATIENCE).data == b"where?"
+    conn.send(exposed.remote.to_bytes())
+    assert conn.recv(PATIENCE).data == b"done"
+    assert bytes(exposed.memory) == b"x" * LENGTH
+    conn.send(b"seen").wait(PATIENCE)
+
+
+def ask_plainly(device, conn):
+    copy = device.alloc(LENGTH)
+    conn.send(b"where?")
+    peer = fv.RemoteRegion.from_bytes(conn.recv(PATIENCE).data)
+    conn.write(b"x" * LENGTH, peer)
+    conn.read(copy, peer).wait(PATIENCE)
+    assert bytes(copy.memory) == b"x" * LENGTH
+    conn.send(b"done")
+    assert conn.recv(PATIENCE).data == b"seen"
+
+
 def send_last_messages(conn):
     for message in LAST_MESSAGES:
         conn.send(message)
@@ -88,6 +109,12 @@ class OldSide:
 
     def move_data(self):
         move_data(self.device, self.conn, "old", "new")
+
+    def ask_plainly(self):
+        ask_plainly(self.device, self.conn)
+
+    def answer_plainly(self):
+        answer_plainly(self.device, self.conn)
 
     def send_and_close(self):
         send_last_messages(self.conn)

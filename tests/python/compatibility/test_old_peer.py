@@ -106,6 +106,7 @@ def close_in_order(old, closer, conn, whole, notices=True):
         old.run("close")
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.parametrize("setup", HOSTS)
 def test_dialling_an_old_listener(old, device, setup, closer):
     old.start("listen", HOSTS[setup], setup)
@@ -114,6 +115,7 @@ def test_dialling_an_old_listener(old, device, setup, closer):
     close_in_order(old, closer, conn, conn)
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.parametrize("setup", HOSTS)
 def test_accepting_an_old_client(old, device, setup, closer):
     listener = device.listen(HOSTS[setup], 0, setup=setup)
@@ -123,18 +125,40 @@ def test_accepting_an_old_client(old, device, setup, closer):
     close_in_order(old, closer, conn, conn)
 
 
+@pytest.mark.parametrize("client", ["old", "new"])
+def test_an_old_peer_by_rdma_cm_needs_no_feature(old, device, client):
+    """On iWARP it sends no trailer, and ignores ours."""
+    host = HOSTS["rdma_cm"]
+    if client == "old":
+        listener = device.listen(host, 0, setup="rdma_cm")
+        old.start("dial", host, "rdma_cm", listener.port)
+        old.start("ask_plainly")
+        either_release.answer_plainly(device, conn := listener.accept(PATIENCE))
+    else:
+        old.start("listen", host, "rdma_cm")
+        conn = device.dial(host, int(old.read()), setup="rdma_cm", timeout=PATIENCE)
+        old.start("answer_plainly")
+        either_release.ask_plainly(device, conn)
+    old.run("close")
+    with pytest.raises(fv.PeerClosed) as end:
+        conn.recv(PATIENCE)
+    assert end.value.clean is None
+
+
 def connect(old, conn):
     old.start("connect", conn.endpoint.to_bytes().hex())
     conn.connect(fv.Endpoint.from_bytes(bytes.fromhex(old.read())))
     return conn
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_exchanging_endpoints(old, device, closer):
     conn = connect(old, device.connection())
     move_data(old, device, conn)
     close_in_order(old, closer, conn, conn, notices=False)
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_an_old_peer_answers_probes_unawares_until_it_has_gone(old, device):
     conn = connect(old, device.connection(keepalive=0.01, ack_timeout=14))
     move_data(old, device, conn)
@@ -143,6 +167,7 @@ def test_an_old_peer_answers_probes_unawares_until_it_has_gone(old, device):
     close_in_order(old, "old", conn, conn)
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_group_joined_through_a_store(old, device, tmp_path, rank, closer):
     old.start("join", 1 - rank, 2, rank, tmp_path)
@@ -152,6 +177,7 @@ def test_a_group_joined_through_a_store(old, device, tmp_path, rank, closer):
     close_in_order(old, closer, group[1 - rank], group)
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_an_old_rank_s_orderly_end_is_not_taken_for_a_death(old, device, tmp_path):
     old.start("join", 2, 3, 0, tmp_path)
     first, second = groups = [device.group(rank, 3, host=HOST) for rank in range(2)]

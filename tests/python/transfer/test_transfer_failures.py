@@ -1,6 +1,7 @@
 """A transfer that fails says why in one line within 10 s, and leaves no partial file."""
 
 import os
+import re
 import socket
 import zlib
 
@@ -9,6 +10,7 @@ from example_programs import MIB, PATIENCE, Example, wait_until
 
 import flatverbs as fv
 
+PEER = re.compile(r"(127\.0\.0|192\.0\.2)\.1:\d+")  # on iWARP, loopback means the port's address
 DAMAGE = {
     "truncated": lambda data: data[:-9],
     "corrupt": lambda data: data[:-9] + bytes([data[-9] ^ 0x10]) + data[-8:],
@@ -41,7 +43,7 @@ def test_a_receiver_outlives_its_killed_sender_and_keeps_the_old_file(start, out
     output.write_text("old")
     sender, receiver = start_endless_transfer(start, "c", language, output)
     sender.stop()
-    assert "127.0.0.1" in receiver.error()
+    assert PEER.search(receiver.error())
     assert list(output.parent.iterdir()) == [output]
     assert output.read_text() == "old"
 
@@ -49,10 +51,11 @@ def test_a_receiver_outlives_its_killed_sender_and_keeps_the_old_file(start, out
 def test_a_sender_outlives_its_killed_receiver(start, output, language):
     sender, receiver = start_endless_transfer(start, language, "c", output)
     receiver.stop()
-    assert "127.0.0.1" in sender.error()
+    assert PEER.search(sender.error())
     assert not output.exists()
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.guest
 def test_a_sender_is_told_that_the_receiver_is_out_of_locked_memory(start, output):
     receiver = start("c", "receive_file", 0, output, locked_memory=MIB + MIB // 4)

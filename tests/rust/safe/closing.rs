@@ -58,7 +58,11 @@ fn closing_a_device_reports_lost_work_and_closes_all_the_same() {
         client.send_bytes(b"unread").post().unwrap();
     }
     server.abort();
-    fails(ours.close(), ErrorKind::PeerClosed, &["127.0.0.1"]);
+    fails(
+        ours.close(),
+        ErrorKind::PeerClosed,
+        &[&client.info().unwrap().peer],
+    );
     fails(ours.alloc(1), ErrorKind::Closed, &[]);
 }
 
@@ -103,6 +107,9 @@ fn an_error_tells_whether_the_peer_ended_in_order() {
 
 #[test]
 fn a_group_reports_an_aborted_rank_once_and_the_end_of_all_for_good() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let [root, aborting, closing] = joined(&device(), GroupOptions::new());
     root.connect_all(PATIENCE).unwrap();
     let end = || {
@@ -134,6 +141,9 @@ fn a_group_reports_an_aborted_rank_once_and_the_end_of_all_for_good() {
 
 #[test]
 fn keepalive_notices_a_lost_peer_by_default_and_can_be_turned_off() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let options = ConnectionOptions::new().ack_timeout(14);
     let [by_default, often, none, zero] = [
         options.clone(),

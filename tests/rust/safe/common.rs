@@ -66,6 +66,31 @@ pub fn fails<T: Debug>(result: Result<T, impl Into<Error>>, kind: ErrorKind, wor
     }
 }
 
+/// Whether the device lacks one of these features. It must then refuse each that it lacks, and that
+/// is all that a test which needs them can check there.
+pub fn lacks(features: Features) -> bool {
+    let lacking = features - device().info().unwrap().features;
+    for feature in lacking {
+        let pair = Pair::new();
+        let refusal: Error = match feature {
+            Features::IMMEDIATES => pair.near.send_bytes(b"").imm(1).post().unwrap_err().into(),
+            Features::ENDPOINTS => pair.near.endpoint().unwrap_err(),
+            Features::ATOMICS => pair
+                .device
+                .alloc_exposed(8, Access::REMOTE_ATOMIC)
+                .unwrap_err(),
+            Features::GRANTS => {
+                let region = pair.device.alloc_exposed(8, Access::GRANTABLE).unwrap();
+                let grant = pair.near.grant(region, Access::REMOTE_READ);
+                grant.post().unwrap_err().into()
+            }
+            _ => panic!("{feature:?} is never refused"),
+        };
+        assert_eq!(refusal.kind(), ErrorKind::Unsupported, "{refusal}");
+    }
+    !lacking.is_empty()
+}
+
 /// A client on one device, and the server's end on another.
 pub fn dialled(
     client: &Device,

@@ -17,10 +17,14 @@ fn dial_and_talk(host: &str, setup: Setup) -> (Connection, Connection) {
     let server = listener.accept(PATIENCE).unwrap();
     client.send_bytes(b"hello").wait().unwrap();
     assert_eq!(server.recv(PATIENCE).unwrap().data, b"hello");
-    assert_eq!(
-        client.info().unwrap().remote.unwrap().qp_num(),
-        server.endpoint().unwrap().qp_num()
-    );
+    if let Ok(endpoint) = server.endpoint() {
+        assert_eq!(
+            client.info().unwrap().remote.unwrap().qp_num(),
+            endpoint.qp_num()
+        );
+    } else {
+        assert!(lacks(Features::ENDPOINTS));
+    }
     (client, server)
 }
 
@@ -44,6 +48,9 @@ fn dialling_by_rdma_cm_connects_and_notices_the_close() {
 
 #[test]
 fn foreign_handshakes_bring_their_peers_mtu() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     for (setup, mtu) in [(Setup::Pingpong, 1024), (Setup::AsyncRdma, 512)] {
         assert_eq!(dial_and_talk("127.0.0.1", setup).0.info().unwrap().mtu, mtu);
     }
@@ -96,6 +103,9 @@ fn text_with_a_nul_is_refused_not_cut_short() {
 
 #[test]
 fn options_reach_the_connection_and_zero_means_zero() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let options = ConnectionOptions::new()
         .send_depth(7)
         .recv_depth(9)
@@ -129,6 +139,9 @@ fn options_reach_the_connection_and_zero_means_zero() {
 
 #[test]
 fn pending_requests_are_counted_by_kind() {
+    if lacks(Features::ATOMICS) {
+        return;
+    }
     let pair = Pair::stalled(ConnectionOptions::new());
     for _ in 0..2 {
         pair.near.write_bytes(b"x", &pair.remote, 0).post().unwrap();
@@ -172,6 +185,9 @@ fn a_port_that_is_taken_is_named() {
 
 #[test]
 fn dialling_a_silent_listener_times_out() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = silent.local_addr().unwrap().port();
     let dialled = device().dial("127.0.0.1", port, &ConnectionOptions::new(), BRIEFLY);
@@ -195,6 +211,9 @@ fn closing_the_device_wakes_those_who_wait_for_ever() {
 
 #[test]
 fn four_threads_post_and_wait_while_a_fifth_closes() {
+    if lacks(Features::ATOMICS) {
+        return;
+    }
     let (pair, done) = (Pair::new(), AtomicU64::new(0));
     let count = || {
         let mut results = Vec::new();

@@ -45,6 +45,9 @@ async fn dialling_accepting_and_closing_are_awaited_on_one_thread() {
 }
 
 async fn many_tasks_share_a_connection() {
+    if lacks(Features::ATOMICS | Features::IMMEDIATES) {
+        return;
+    }
     const TASKS: u32 = 16;
     const ROUNDS: u32 = 20;
     let pair = Pair::with(ConnectionOptions::new().recv_depth(4).backlog(4));
@@ -85,6 +88,9 @@ async fn many_tasks_share_a_connection_on_several_threads() {
 
 #[tokio::test]
 async fn cancelled_receives_lose_no_message() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
     let pair = Pair::new();
     for imm in 0..20 {
         assert!(
@@ -119,6 +125,9 @@ async fn a_cancelled_write_keeps_its_source_until_it_has_finished() {
 
 #[tokio::test]
 async fn a_request_cancelled_while_the_backlog_is_full_is_never_posted() {
+    if lacks(Features::ATOMICS) {
+        return;
+    }
     let pair = Pair::stalled(ConnectionOptions::new().backlog(1));
     assert!(
         timeout(BRIEFLY, pair.near.fetch_add(&pair.remote, 0, 1))
@@ -230,6 +239,9 @@ async fn send_to_a_sleeper(from: &Connection, to: &Connection) {
 
 #[tokio::test]
 async fn a_message_from_one_rank_wakes_no_task_of_another() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     const SIZE: u32 = 12;
     let options = ConnectionOptions::new().keepalive(None).recv_depth(16);
     let ranks = joined::<{ SIZE as usize }>(&device(), GroupOptions::new().connection(options));
@@ -382,6 +394,9 @@ fn a_connection_moves_to_a_new_runtime() {
 
 #[tokio::test]
 async fn a_group_and_its_connections_are_awaited_together() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let [first, second] = joined(&device(), GroupOptions::new());
     soon(first.connect_all_async()).await.unwrap();
     let (to_second, to_first) = (first.connection(1).unwrap(), second.connection(0).unwrap());
@@ -400,6 +415,9 @@ async fn a_group_and_its_connections_are_awaited_together() {
 
 #[tokio::test]
 async fn closing_a_group_awaits_each_rank_and_reports_the_one_that_failed() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let options = GroupOptions::new()
         .private_recvs(true)
         .connection(ConnectionOptions::new().recv_depth(2));
@@ -462,6 +480,9 @@ fn awaiting_without_a_runtime_panics_and_keeps_the_buffer_until_the_work_is_done
 /// Each of these would stop compiling if a future or an error lost `Send`.
 #[tokio::test]
 async fn every_kind_of_work_can_be_spawned_and_fail_into_a_boxed_error() {
+    if lacks(Features::ATOMICS | Features::GRANTS) {
+        return;
+    }
     async fn work(pair: Pair) -> Result<u64, Box<dyn std::error::Error + Send + Sync>> {
         let (near, remote) = (&pair.near, &pair.remote);
         let offsets = vec![0, 8];

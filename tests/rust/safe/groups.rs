@@ -15,6 +15,9 @@ pub fn joined<const SIZE: usize>(device: &Device, options: GroupOptions) -> [Gro
 
 #[test]
 fn every_rank_hears_from_every_rank() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let ranks = joined::<3>(&device(), GroupOptions::new());
     for (from, group) in (0..).zip(&ranks) {
         for to in 0..3 {
@@ -41,6 +44,9 @@ fn every_rank_hears_from_every_rank() {
 
 #[test]
 fn options_reach_the_group() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let connection = ConnectionOptions::new().max_message(64);
     let ranks = joined::<3>(
         &device(),
@@ -64,6 +70,9 @@ fn options_reach_the_group() {
 
 #[test]
 fn a_group_keeps_the_buffers_of_its_dropped_connections() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let device = device();
     let options = GroupOptions::new()
         .private_recvs(true)
@@ -92,6 +101,9 @@ fn a_group_keeps_the_buffers_of_its_dropped_connections() {
 
 #[test]
 fn a_connection_keeps_its_dropped_group_working() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let [first, second] = joined(&device(), GroupOptions::new());
     let connection = first.connection(1).unwrap();
     drop(first);
@@ -101,6 +113,9 @@ fn a_connection_keeps_its_dropped_group_working() {
 
 #[test]
 fn too_few_addresses_and_unknown_ranks_are_refused() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     let group = device()
         .group(0, 2, &GroupOptions::new().host("127.0.0.1"))
         .unwrap();

@@ -101,6 +101,9 @@ fn the_receive_that_brings_the_reply_frees_the_buffers_of_dropped_operations() {
 
 #[test]
 fn receiving_from_a_group_frees_what_its_connections_kept() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     for write in DROPPED_WRITES {
         let (device, options) = (device(), ConnectionOptions::new().recv_depth(2));
         let options = GroupOptions::new().private_recvs(true).connection(options);
@@ -244,9 +247,14 @@ fn a_failed_request_hands_the_buffer_back_and_names_the_cause() {
         .unwrap_err();
     assert_eq!(*failure.buffer, *b"abc");
     let info = pair.near.info().unwrap();
+    let status = if lacks(Features::ENDPOINTS) {
+        sys::FV_WC_WR_FLUSH_ERR // which is all that iWARP says
+    } else {
+        sys::FV_WC_REM_ACCESS_ERR
+    };
     assert_eq!(
         (info.state, info.status),
-        (ConnectionState::Failed, Some(sys::FV_WC_REM_ACCESS_ERR))
+        (ConnectionState::Failed, Some(status))
     );
     fails(
         Err::<(), _>(failure),
@@ -257,6 +265,9 @@ fn a_failed_request_hands_the_buffer_back_and_names_the_cause() {
 
 #[test]
 fn a_dropped_atomic_still_takes_effect() {
+    if lacks(Features::ATOMICS) {
+        return;
+    }
     let pair = Pair::stalled(ConnectionOptions::new());
     drop(pair.near.fetch_add(&pair.remote, 0, 5).post().unwrap());
     // If the result's word had been freed, one of these would now be in its place.

@@ -107,7 +107,12 @@ fn a_peer_killed_mid_transfer_is_named_and_the_buffer_comes_back() {
     let Err(WaitError::Failed(failure)) = write.wait_timeout(Duration::from_secs(10)) else {
         panic!("the write neither can succeed nor may hang");
     };
-    assert!(failure.to_string().contains("127.0.0.1"), "{failure}");
+    assert!(
+        failure
+            .to_string()
+            .contains(&connection.info().unwrap().peer),
+        "{failure}"
+    );
     assert_eq!(*failure.buffer, *pattern(65536));
 }
 
@@ -119,7 +124,7 @@ fn ctrl_c_ends_a_blocked_process_and_its_peer_notices() {
     fails(
         connection.recv(Duration::from_secs(10)),
         ErrorKind::PeerClosed,
-        &["127.0.0.1"],
+        &[&connection.info().unwrap().peer],
     );
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGINT));
 }
@@ -172,6 +177,9 @@ fn handled_signals_neither_end_a_wait_nor_keep_it_from_timing_out() {
 
 #[test]
 fn handled_signals_do_not_cut_closing_short() {
+    if lacks(Features::ENDPOINTS) {
+        return;
+    }
     static HANDLED: AtomicUsize = AtomicUsize::new(0);
     extern "C" fn count(_: i32) {
         HANDLED.fetch_add(1, Ordering::Relaxed);

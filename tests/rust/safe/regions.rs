@@ -243,6 +243,9 @@ fn granted(pair: &Pair) -> (Grant, Watch) {
 
 #[test]
 fn revoking_ends_the_access_and_returns_the_region() {
+    if lacks(Features::GRANTS) {
+        return;
+    }
     let pair = Pair::new();
     let (grant, _) = granted(&pair);
     let remote = grant.remote();
@@ -257,6 +260,9 @@ fn revoking_ends_the_access_and_returns_the_region() {
 
 #[test]
 fn a_connection_grants_again_after_revoking_with_a_new_key() {
+    if lacks(Features::GRANTS) {
+        return;
+    }
     let pair = Pair::new();
     let keys = [(); 3].map(|()| {
         let (grant, _) = granted(&pair);
@@ -269,6 +275,9 @@ fn a_connection_grants_again_after_revoking_with_a_new_key() {
 
 #[test]
 fn dropping_a_grant_revokes_it_and_then_frees_the_region() {
+    if lacks(Features::GRANTS) {
+        return;
+    }
     let pair = Pair::new();
     let (grant, watch) = granted(&pair);
     let remote = grant.remote();
@@ -285,6 +294,9 @@ fn dropping_a_grant_revokes_it_and_then_frees_the_region() {
 
 #[test]
 fn a_grant_dropped_after_its_connection_has_ended_frees_the_region() {
+    if lacks(Features::GRANTS) {
+        return;
+    }
     let pair = Pair::new();
     let (grant, watch) = granted(&pair);
     pair.far.abort();
@@ -294,6 +306,9 @@ fn a_grant_dropped_after_its_connection_has_ended_frees_the_region() {
 
 #[test]
 fn a_grant_dropped_while_the_backlog_is_full_is_revoked() {
+    if lacks(Features::GRANTS) {
+        return;
+    }
     let options = ConnectionOptions::new().backlog(1).recv_depth(2);
     let pair = Pair::with(options.post_timeout(BRIEFLY));
     let (grant, watch) = granted(&pair);

@@ -8,6 +8,9 @@ use crate::common::*;
 
 #[test]
 fn an_immediate_of_zero_differs_from_none() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
     let pair = Pair::new();
     pair.near.send(pair.region(b"plain")).post().unwrap();
     pair.near
@@ -49,6 +52,9 @@ fn messages_of_every_size_arrive_whole() {
 
 #[test]
 fn a_long_write_s_notification_needs_no_room() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
     let pair = Pair::new();
     pair.near
         .write(pair.region(&pattern(65536)), &pair.remote, 0)
@@ -123,6 +129,9 @@ fn a_missing_permission_is_refused_by_name() {
 
 #[test]
 fn a_batch_longer_than_the_queue_scatters_and_gathers() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
     let pair = Pair::with(ConnectionOptions::new().send_depth(16));
     let here: Vec<usize> = (0..200).map(|i| i * 300).collect();
     let there: Vec<usize> = (0..200).map(|i| i * 7 % 200 * 320).collect();
@@ -179,6 +188,9 @@ fn a_batch_with_uneven_arrays_or_outside_its_slice_is_refused() {
 
 #[test]
 fn each_atomic_changes_the_word_and_gives_its_earlier_value() {
+    if lacks(Features::ATOMICS) {
+        return;
+    }
     let Pair {
         near,
         far: _far,
@@ -210,6 +222,9 @@ fn each_atomic_changes_the_word_and_gives_its_earlier_value() {
 
 #[test]
 fn a_write_and_its_wait_allocate_nothing() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
     use std::alloc::{GlobalAlloc, Layout, System};
     use std::cell::Cell;
 

@@ -4,10 +4,6 @@ use flatverbs::*;
 
 use crate::{PATIENCE, device};
 
-const ANY_ACCESS: Access = Access::REMOTE_READ
-    .union(Access::REMOTE_WRITE)
-    .union(Access::REMOTE_ATOMIC);
-
 /// Two connections to each other, and a region that `near` can reach as `remote`.
 pub struct Pair {
     /// The device of both.
@@ -29,13 +25,23 @@ impl Pair {
         Self::with(ConnectionOptions::new())
     }
 
-    /// A pair with these options on both sides.
+    /// A pair with these options on both sides. It dials where the device has no endpoints.
     pub fn with(options: ConnectionOptions) -> Self {
         let device = device();
-        let [near, far] = [(); 2].map(|()| device.connection(&options).unwrap());
-        near.connect(&far.endpoint().unwrap()).unwrap();
-        far.connect(&near.endpoint().unwrap()).unwrap();
-        let target = device.alloc_exposed(65536, ANY_ACCESS).unwrap();
+        let features = device.info().unwrap().features;
+        let (near, far) = if features.contains(Features::ENDPOINTS) {
+            let [near, far] = [(); 2].map(|()| device.connection(&options).unwrap());
+            near.connect(&far.endpoint().unwrap()).unwrap();
+            far.connect(&near.endpoint().unwrap()).unwrap();
+            (near, far)
+        } else {
+            let listener = device.listen("127.0.0.1", 0, &options).unwrap();
+            let near = device.dial("127.0.0.1", listener.port(), &options, PATIENCE);
+            (near.unwrap(), listener.accept(PATIENCE).unwrap())
+        };
+        let mut access = Access::REMOTE_READ | Access::REMOTE_WRITE;
+        access.set(Access::REMOTE_ATOMIC, features.contains(Features::ATOMICS));
+        let target = device.alloc_exposed(65536, access).unwrap();
         let remote = target.remote().unwrap();
         Self {
             device,

@@ -19,6 +19,16 @@ long setting(const char *name, long otherwise)
     return text && *text ? strtol(text, NULL, 0) : otherwise;
 }
 
+/* Tests may read and set these at any time. */
+EXPORT _Atomic int fakecard_lid = 1, fakecard_mtu; /* as an enum ibv_mtu; 0 for the link's usual */
+EXPORT _Atomic int fakecard_arp_timeouts;          /* that are still to come */
+EXPORT _Atomic int fakecard_arp_ms = 1000, fakecard_arp_waiters;
+
+__attribute__((constructor)) static void read_settings(void)
+{
+    fakecard_arp_timeouts = setting("FAKECARD_ARP_TIMEOUTS", 0);
+}
+
 static bool link_is(const char *name)
 {
     const char *link = getenv("FAKECARD_LINK");
@@ -124,6 +134,8 @@ static int query_port(const struct call *call)
         .gid_tbl_len = gid_count(),
         .pkey_tbl_len = 1,
     };
+    if (fakecard_mtu)
+        out->active_mtu = fakecard_mtu;
     if (ethernet) {
         out->link_layer = IBV_LINK_LAYER_ETHERNET;
         out->lid = vendor.ethernet_lid;
@@ -132,7 +144,8 @@ static int query_port(const struct call *call)
         out->flags = IBV_QPF_GRH_REQUIRED;
     if (link_is("ib")) {
         out->link_layer = IBV_LINK_LAYER_INFINIBAND;
-        out->lid = out->sm_lid = 1;
+        out->sm_lid = 1;
+        out->lid = fakecard_lid;
     }
     return in->port_num == 1 ? 0 : EINVAL;
 }
@@ -408,16 +421,17 @@ static bool in_range(const struct ib_uverbs_query_qp_resp *attr)
 /* On RoCE the kernel looks for the peer's MAC address, and gives up after a second. */
 static int resolve(const struct ib_uverbs_qp_dest *peer)
 {
-    static long timeouts;
-
     if (!peer->is_global)
         return EINVAL;
-    if (timeouts >= setting("FAKECARD_ARP_TIMEOUTS", 0))
+    if (!fakecard_arp_timeouts)
         return 0;
-    timeouts++;
+    fakecard_arp_timeouts--;
+    fakecard_arp_waiters++;
     pthread_mutex_unlock(&kernel_lock);
-    sleep(1);
+    for (int waited = 0; waited < fakecard_arp_ms; waited += 5)
+        usleep(5000);
     pthread_mutex_lock(&kernel_lock);
+    fakecard_arp_waiters--;
     return ETIMEDOUT;
 }
 

@@ -15,7 +15,7 @@ struct event {
     enum ibv_event_type type;
 };
 
-bool device_failed;
+enum health health_of[MAX_DESCRIPTORS];
 static TAILQ_HEAD(, event) events = TAILQ_HEAD_INITIALIZER(events);
 static int async_fd_of[MAX_DESCRIPTORS];
 
@@ -56,7 +56,7 @@ static void drop(struct event *event)
     eventfd_t count;
 
     TAILQ_REMOVE(&events, event, link);
-    if (!first_on(event->fd))
+    if (!first_on(event->fd) && health_of[event->fd] != REMOVED)
         eventfd_read(event->fd, &count);
     free(event);
 }
@@ -71,14 +71,41 @@ void raise_async_event(struct object *object, enum ibv_event_type type)
     add(async_fd_of[object->device], ASYNC_EVENTS, object, type);
 }
 
-/* For tests to call: the card stops for good, and every open device hears of it. */
-EXPORT void fakecard_fail_device(void)
+static void end_open_devices(enum health health)
 {
     pthread_mutex_lock(&kernel_lock);
-    device_failed = true;
-    for (int fd = 0; fd < MAX_DESCRIPTORS; fd++)
-        if (roles[fd] == ASYNC_EVENTS)
-            add(fd, ASYNC_EVENTS, NULL, IBV_EVENT_DEVICE_FATAL);
+    for (int fd = 0; fd < MAX_DESCRIPTORS; fd++) {
+        if (roles[fd] == ORDINARY)
+            continue;
+        health_of[fd] = health;
+        add(fd, ASYNC_EVENTS, NULL, IBV_EVENT_DEVICE_FATAL);
+        if (health == REMOVED && roles[fd] == COMPLETION_CHANNEL)
+            eventfd_write(fd, 1);
+    }
+    pthread_mutex_unlock(&kernel_lock);
+}
+
+/* The next three are for tests to call. To a device that is opened later, the card is back. */
+
+/* The card stops, and every open device hears of it. */
+EXPORT void fakecard_fail_device(void)
+{
+    end_open_devices(FAILED);
+}
+
+/* The same, and then every command, and every read of an event, gives EIO. */
+EXPORT void fakecard_remove_device(void)
+{
+    end_open_devices(REMOVED);
+}
+
+/* Raises a CQ's, an SRQ's or a queue pair's error on the newest of its kind. */
+EXPORT void fakecard_fail_newest(enum ibv_event_type type)
+{
+    enum kind kind = type == IBV_EVENT_CQ_ERR ? CQ : type == IBV_EVENT_SRQ_ERR ? SRQ : QP;
+
+    pthread_mutex_lock(&kernel_lock);
+    raise_async_event(LIST_FIRST(&objects[kind]), type);
     pthread_mutex_unlock(&kernel_lock);
 }
 
@@ -125,7 +152,9 @@ ssize_t read_event(int fd, void *buffer, size_t size)
     for (;;) {
         pthread_mutex_lock(&kernel_lock);
         struct event *event = first_on(fd);
-        ssize_t result = event ? take(event, buffer, size) : -EAGAIN;
+        ssize_t result = event                      ? take(event, buffer, size)
+                         : health_of[fd] == REMOVED ? -EIO
+                                                    : -EAGAIN;
         pthread_mutex_unlock(&kernel_lock);
 
         if (result >= 0)

@@ -95,7 +95,8 @@ void destroy_object(struct object *object);
 void destroy_objects_of(int device);
 
 /* events.c */
-extern bool device_failed;
+enum health { WORKING, FAILED, REMOVED };
+extern enum health health_of[MAX_DESCRIPTORS];
 int open_channel(void);
 int open_async_events(int device);
 void raise_completion_event(struct cq *cq);

@@ -96,7 +96,7 @@ EXPORT ssize_t write(int fd, const void *buffer, size_t size)
         return NEXT(write)(fd, buffer, size);
 
     pthread_mutex_lock(&kernel_lock);
-    int error = run_command(fd, buffer, size);
+    int error = health_of[fd] == REMOVED ? EIO : run_command(fd, buffer, size);
     pthread_mutex_unlock(&kernel_lock);
     return error ? fail(error) : (ssize_t)size;
 }
@@ -115,6 +115,7 @@ EXPORT int close(int fd)
         destroy_objects_of(fd);
         drop_events_on(fd);
         roles[fd] = ORDINARY;
+        health_of[fd] = WORKING;
         pthread_mutex_unlock(&kernel_lock);
     }
     return NEXT(close)(fd);
