@@ -56,7 +56,8 @@ static void attend(fvi_engine *engine)
     bool is_abandoned = !outgoing && (has_outgoing_work(engine) || (shares && !incoming));
     fvi_error unused; /* without the watch, the looks go on */
 
-    if (!engine->channel) {
+    /* A removed card's channel is readable for ever. */
+    if (!engine->channel || engine->has_failed) {
         fvi_watch_stop(service, &background->channel);
         return;
     }
