@@ -85,6 +85,7 @@ def test_random_layouts_move_as_numpy_would_move_them(dev, monkeypatch, seed):
     peer.close()
 
 
+@pytest.mark.needs("IMMEDIATES")
 def test_one_notice_follows_all_blocks(dev, pair):
     source, target = np.arange(3 * 8 * 64.0).reshape(3, 8, 64), np.zeros((3, 4, 64))
     ours, theirs = dev.register_blocks(list(source)), dev.register_blocks(list(target), "w")
@@ -154,6 +155,7 @@ def test_what_is_no_pool_is_refused(dev, pools, options, kind, words):
     assert dev.info.registered == before
 
 
+@pytest.mark.needs("IMMEDIATES")
 def test_a_transfer_that_does_not_fit_moves_nothing(dev, pair):
     target = np.zeros((2, 4, 8), np.uint8)
     ours = dev.register_blocks(list(np.ones((2, 6, 8), np.uint8)))

@@ -17,7 +17,8 @@ def stalled(dev):
     conn, peer = connected_pair(dev, recv_depth=RECV_DEPTH, send_depth=8)
     source, target = dev.register(b"x" * 64), dev.alloc(64, remote="w")
     resume = stall(conn, peer)
-    begun = conn.write_many(source, range(32), target.remote, range(32), 1, imm=1)
+    imm = 1 if fv.Features.IMMEDIATES in dev.info.features else None
+    begun = conn.write_many(source, range(32), target.remote, range(32), 1, imm=imm)
     yield conn, peer, target, begun, resume
     conn.abort()
 

@@ -65,6 +65,7 @@ def test_every_dense_layout_moves_both_ways(dev, pair, monkeypatch, largest):
             theirs["tail"]
 
 
+@pytest.mark.needs("IMMEDIATES")
 def test_names_choose_some_and_each_is_a_remote_region(dev, pair):
     source, target = model(3), model(0) | {"theirs alone": np.zeros(1)}
     ours, far = dev.register_tensors(source), dev.register_tensors(target, remote="w")
