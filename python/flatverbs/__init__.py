@@ -9,7 +9,16 @@ from ._blocks import Blocks, RemoteBlocks
 from ._connection import Connection
 from ._device import Device, RegionOptions, open
 from ._endpoint import Endpoint, Gid, RemoteRegion
-from ._enums import Access, ConnectionState, EndpointFlags, Features, Link, MessageKind, Setup
+from ._enums import (
+    Access,
+    ConnectionState,
+    EndpointFlags,
+    Features,
+    Link,
+    MessageKind,
+    Ready,
+    Setup,
+)
 from ._errors import (
     AccessDenied,
     AddressInUse,
@@ -48,6 +57,7 @@ from ._named import RemoteTensors, Tensors
 from ._operation import Operation
 from ._options import ConnectionOptions
 from ._paths import get_include, get_library_dir
+from ._poller import Poller
 from ._region import Region, RegionSlice
 from ._survey import GidEntry, Port, devices
 
@@ -90,9 +100,11 @@ __all__ = [
     "OutOfBounds",
     "OutOfMemory",
     "PeerClosed",
+    "Poller",
     "Port",
     "PortDown",
     "ProtocolError",
+    "Ready",
     "Refused",
     "Region",
     "RegionOptions",

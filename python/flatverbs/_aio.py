@@ -46,9 +46,9 @@ class Watcher:
     Going to sleep and waking costs far more than most operations take. So at first the tasks just
     try again for a few turns of the loop, and only then is the descriptor armed.
 
-    Only the first of each line is woken, and it wakes the next as it leaves. In a group, only
-    the lines of the ranks that have changed are. So the work for an event grows neither with the
-    tasks that share a connection nor with the ranks.
+    Only the first of each line is woken, and it wakes the next as it leaves. In a group or a
+    poller, only the lines of the members that have changed are. So the work for an event grows
+    neither with the tasks that share a connection nor with the members.
     """
 
     def __init__(self, descriptor: Descriptor, loop: asyncio.AbstractEventLoop) -> None:
@@ -60,18 +60,18 @@ class Watcher:
         self._turn: asyncio.Handle | None = loop.call_soon(self._poll, _POLLS)
         descriptor.watchers[loop] = self
 
-    def join(self, rank: int | None, line: object, waiter: _Waiter) -> None:
-        waiters = self._lines.setdefault(rank, {}).setdefault(line, [])
+    def join(self, member: int | None, line: object, waiter: _Waiter) -> None:
+        waiters = self._lines.setdefault(member, {}).setdefault(line, [])
         bisect.insort(waiters, waiter, key=_place_of)
 
-    def leave(self, rank: int | None, line: object, waiter: _Waiter) -> None:
-        lines = self._lines[rank]
+    def leave(self, member: int | None, line: object, waiter: _Waiter) -> None:
+        lines = self._lines[member]
         waiters = lines[line]
         waiters.remove(waiter)
         if not waiters:
             del lines[line]
             if not lines:
-                del self._lines[rank]
+                del self._lines[member]
         elif not self._loop.is_closed():
             waiters[0].wake()
         if not self._lines and not self.failure:
@@ -81,11 +81,11 @@ class Watcher:
             else:
                 self._loop.remove_reader(self._fileno)
 
-    def wake_soon(self, rank: int | None, line: object, place: int) -> None:
+    def wake_soon(self, member: int | None, line: object, place: int) -> None:
         """Has the waits at one place try again, out of their turn. Any thread may call it."""
 
         def wake() -> None:
-            waiters = self._lines.get(rank, {}).get(line, [])
+            waiters = self._lines.get(member, {}).get(line, [])
             start = bisect.bisect_left(waiters, place, key=_place_of)
             for waiter in waiters[start : bisect.bisect_right(waiters, place, key=_place_of)]:
                 waiter.wake()
@@ -110,22 +110,22 @@ class Watcher:
         else:
             self._rearm()
 
-    def _wake(self, ranks: list[int] | None = None) -> None:
-        for rank in self._lines if ranks is None else [None, *ranks]:
-            for waiters in self._lines.get(rank, {}).values():
+    def _wake(self, members: list[int] | None = None) -> None:
+        for member in self._lines if members is None else [None, *members]:
+            for waiters in self._lines.get(member, {}).values():
                 waiters[0].wake()
 
     def _rearm(self) -> None:
-        ranks = None
+        members = None
         try:
-            ranks = self._descriptor.arm()
+            members = self._descriptor.arm()
         finally:
             # Arming may have cleared an event that another thread's loop has not seen yet.
             for other in self._descriptor.watchers.copy().values():
                 if other is not self:
                     with suppress(RuntimeError):
-                        other._loop.call_soon_threadsafe(other._wake, ranks)
-            self._wake(ranks)
+                        other._loop.call_soon_threadsafe(other._wake, members)
+            self._wake(members)
 
 
 async def wait(
@@ -135,7 +135,7 @@ async def wait(
     loop = asyncio.get_running_loop()
     waiter = _Waiter(place)
     watcher = descriptor.watchers.get(loop) or Watcher(descriptor, loop)
-    watcher.join(descriptor.rank, line, waiter)
+    watcher.join(descriptor.member, line, waiter)
     timer = None if timeout is None else loop.call_later(timeout, waiter.expire)
     try:
         while (result := attempt(0)) in UNFINISHED:
@@ -149,7 +149,7 @@ async def wait(
     finally:
         if timer is not None:
             timer.cancel()
-        watcher.leave(descriptor.rank, line, waiter)
+        watcher.leave(descriptor.member, line, waiter)
 
 
 async def poll(attempt: Attempt, timeout: float | None) -> int:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import errno
 from functools import partial
 from typing import Any
 
-from ._arguments import c_string, unsigned
 from ._channel import Channel
 from ._closing import Draining
 from ._endpoint import Endpoint
 from ._enums import ConnectionState
 from ._errors import WrongProcess
 from ._exit import WorkClaim
-from ._info import ConnectionInfo, connection_info, failure_of, query_connection
+from ._info import ConnectionInfo, address_of, connection_info, failure_of, query_connection
 from ._lifetime import sweep
 from ._message import Inbox, Message
 from ._native import ffi, lib
@@ -23,8 +23,10 @@ from ._waiting import Descriptor, persist
 class Connection(Channel, Draining):
     """A reliable connection to one peer. Any number of threads and tasks can share it.
 
-    It comes from `Device.connection`, `Device.dial`, `Listener.accept` or a `Group`. The first
-    failure ends it, and every later call raises that, once the messages that had arrived are read.
+    It comes from `Device.connection`, `Device.dial`, `Listener.accept`, a `Poller` or a `Group`.
+    The first failure ends it, and every later call raises that, once the messages that had arrived
+    are read.
+
     A `with` block closes it, or aborts it if the block raises anything but `SystemExit`.
     """
 
@@ -54,6 +56,24 @@ class Connection(Channel, Draining):
         """The state, the limits, and the count of pending requests of each kind, as of now."""
         return connection_info(self._handle)
 
+    def _address(self, side: int) -> tuple[str, int] | None:
+        both = ffi.new("fv_address[2]")
+        result = lib.fv_connection_addresses(self._handle, both, both + 1)
+        if result == -errno.ENOTCONN:
+            return None
+        self._check(result)
+        return address_of(both[side])
+
+    @property
+    def local_address(self) -> tuple[str, int] | None:
+        """This side's numeric host and port, if it was dialled or accepted."""
+        return self._address(0)
+
+    @property
+    def peer_address(self) -> tuple[str, int] | None:
+        """The peer's numeric host and port, if it was dialled or accepted. It outlasts the peer."""
+        return self._address(1)
+
     @property
     def closed(self) -> bool:
         """Whether it has been closed or aborted on this side."""
@@ -71,10 +91,6 @@ class Connection(Channel, Draining):
                 "use Endpoint.from_bytes or Endpoint.parse"
             )
         self._check(lib.fv_connection_connect(self._handle, peer._struct))
-
-    def _dial(self, host: str, port: int) -> None:
-        address = c_string("host", host), unsigned("port", port, 16)
-        self._check(lib.fv_connection_dial(self._handle, *address))
 
     def wait_connected(self, timeout: float | None = None) -> None:
         """Blocks until a group's connection is made, and starts that if need be."""

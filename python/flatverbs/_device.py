@@ -11,25 +11,25 @@ from ._arguments import c_string, nanoseconds, sized, unsigned
 from ._blocks import Blocks
 from ._closing import Draining
 from ._connection import Connection, ConnectionClaim
+from ._dialing import DIAL_TIMEOUT, dial, dial_async
 from ._enums import Access, access_of
-from ._errors import OutOfBounds, Refused, Unreachable, check
+from ._errors import OutOfBounds, check
 from ._exit import watch_child_exit
 from ._group import Group, GroupClaim
-from ._info import DeviceInfo, device_info
+from ._info import DeviceInfo, address_of, device_info
 from ._lifetime import Claim, devices, sweep
 from ._listener import Listener
 from ._memory import Pin, pin_memory, words_of
 from ._named import Tensors
 from ._native import ffi, lib
 from ._options import ConnectionOptions, Settings
+from ._poller import Poller
 from ._region import Region, RegionSlice, make_region, unpin_all
 from ._survey import device_options
-from ._waiting import Deadline, call_aside, is_numeric, unresolved
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer, Unpack
 
-_DIAL_TIMEOUT = 30.0
 _REGION_FLAGS = {
     "read_only": lib.FV_REGION_READ_ONLY,
     "grantable": lib.FV_REGION_GRANTABLE,
@@ -115,6 +115,13 @@ class Device(Draining):
     def port(self) -> int:
         """The number of the port."""
         return self._port
+
+    @property
+    def host(self) -> str:
+        """An address of this machine that peers can dial: where a group listens by default."""
+        struct = ffi.new("fv_address *")
+        check(lib.fv_device_host(self._handle, struct))
+        return address_of(struct)[0]
 
     @property
     def info(self) -> DeviceInfo:
@@ -278,54 +285,29 @@ class Device(Draining):
         self,
         host: str,
         port: int,
-        timeout: float | None = _DIAL_TIMEOUT,
+        timeout: float | None = DIAL_TIMEOUT,
+        *,
+        retry_for: float = 0,
         **options: Unpack[ConnectionOptions],
     ) -> Connection:
-        """Connects to a listener. The connection raises `PeerClosed` when that side goes away."""
-        deadline, connection = Deadline(timeout), self.connection(**options)
-        try:
-            if is_numeric(host):
-                connection._dial(host, port)
-            elif call_aside(partial(connection._dial, host, port), deadline):
-                timeout = deadline.left()
-            else:
-                raise unresolved(host, timeout)
-            connection.wait_connected(timeout)
-        except BaseException:
-            connection.abort()
-            raise
-        return connection
+        """Connects to a listener. The connection raises `PeerClosed` when that side goes away.
+
+        While nothing listens there, it tries again for `retry_for` seconds, which `timeout` does
+        not count.
+        """
+        return dial(partial(self.connection, **options), host, port, timeout, retry_for)
 
     async def dial_async(
         self,
         host: str,
         port: int,
-        timeout: float | None = _DIAL_TIMEOUT,
+        timeout: float | None = DIAL_TIMEOUT,
+        *,
+        retry_for: float = 0,
         **options: Unpack[ConnectionOptions],
     ) -> Connection:
         """As `dial`, on the running event loop, which also resolves the name."""
-        from ._aio import resolve
-
-        deadline = Deadline(timeout)
-        *others, last = await resolve(host, timeout)
-        for address in others:
-            try:
-                return await self._dial_address(address, port, deadline, options)
-            except (Refused, Unreachable):
-                continue
-        return await self._dial_address(last, port, deadline, options)
-
-    async def _dial_address(
-        self, address: str, port: int, deadline: Deadline, options: ConnectionOptions
-    ) -> Connection:
-        connection = self.connection(**options)
-        try:
-            connection._dial(address, port)
-            await connection.wait_connected_async(deadline.left())
-        except BaseException:
-            connection.abort()
-            raise
-        return connection
+        return await dial_async(partial(self.connection, **options), host, port, timeout, retry_for)
 
     def listen(self, host: str, port: int = 0, **options: Unpack[ConnectionOptions]) -> Listener:
         """Listens on `host` alone (`"0.0.0.0"` or `"::"` for all). Port 0 takes a free one."""
@@ -335,6 +317,20 @@ class Device(Draining):
         claim = Claim("fv_listener", lib.fv_listener_release, device=self._handle)
         handle = claim.acquire(lambda out: check(create(out)))
         return Listener(self, handle, host, settings.post_timeout)
+
+    def poller(
+        self, *, private_recvs: bool = False, **options: Unpack[ConnectionOptions]
+    ) -> Poller:
+        """Makes a set of connections and listeners that one thread can serve.
+
+        The options are every member's. `send_depth` is 16 by default, and `recv_depth`, which
+        counts for the whole poller, is what fits in 2 MiB. With `private_recvs`, or if the device
+        cannot share them, each member has receive buffers of its own: what fits in 32 KiB.
+        """
+        settings, flags = Settings(options), lib.FV_POLLER_PRIVATE_RECVS if private_recvs else 0
+        create = partial(lib.fv_poller_create, self._handle, settings.struct, flags)
+        claim = Claim("fv_poller", lib.fv_poller_release, device=self._handle)
+        return Poller(self, claim.acquire(lambda out: check(create(out))), settings.post_timeout)
 
     def group(
         self,

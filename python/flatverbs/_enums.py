@@ -64,6 +64,20 @@ class ConnectionState(enum.IntEnum):
     CLOSED = lib.FV_CONNECTION_CLOSED
 
 
+class Ready(enum.IntFlag):
+    """What `Poller.wait` reports. All but `FINISHED` stay set until they are dealt with."""
+
+    NONE = 0
+    CLIENT = lib.FV_READY_CLIENT
+    """The listener's `accept` would not wait."""
+    MESSAGE = lib.FV_READY_MESSAGE
+    """The member's `recv` would give a message."""
+    ENDED = lib.FV_READY_ENDED
+    """The member has failed or its peer has ended. Read what is left, and close it."""
+    FINISHED = lib.FV_READY_FINISHED
+    """More of the member's operations have finished. Ask for it with `Poller.watch`."""
+
+
 class Setup(enum.IntEnum):
     """How `dial` and `listen` exchange endpoints. Names such as `"rdma_cm"` are taken too."""
 

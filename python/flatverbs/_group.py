@@ -18,7 +18,7 @@ from ._memory import copy_of
 from ._message import Inbox, Message
 from ._native import ffi, lib
 from ._operation import Cells
-from ._waiting import Descriptor, persist
+from ._waiting import Descriptor, list_changed, persist
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -90,9 +90,8 @@ class Group(Draining):
         self._handle = handle
         self._cells: dict[int, tuple[Any, Cells]] = claim.kept
         self._post_timeout = post_timeout
-        self._descriptor = Descriptor(
-            handle, lib.fv_group_fd, lib.fv_group_arm, lib.fv_group_changed
-        )
+        changed = partial(list_changed, partial(lib.fv_group_changed, handle), "uint32_t")
+        self._descriptor = Descriptor(handle, lib.fv_group_fd, lib.fv_group_arm, changed)
         self._inbox = Inbox(
             handle, lib.fv_group_recv, self._descriptor, partial(_recv_failure, handle)
         )

@@ -109,6 +109,10 @@ def failure_of(handle: Any, rank: int | None, result: int, message: str | None =
     return error
 
 
+def address_of(struct: Any) -> tuple[str, int]:
+    return text_of(struct.host), struct.port
+
+
 def device_info(handle: Any) -> DeviceInfo:
     struct = _query("fv_device_info", lib.fv_device_query, handle)
     fields = _fields(

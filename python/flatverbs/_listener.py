@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ._closing import Resource
 from ._connection import Connection, ConnectionClaim
 from ._fast import uninterrupted
-from ._native import lib
+from ._info import address_of
+from ._native import ffi, lib
 from ._waiting import Arrivals, Descriptor
 
 if TYPE_CHECKING:
@@ -42,12 +43,25 @@ class Listener(Resource):
         return int(lib.fv_listener_port(self._handle))
 
     @property
+    def address(self) -> tuple[str, int]:
+        """The numeric host and the port that it is bound to."""
+        struct = ffi.new("fv_address *")
+        lib.fv_listener_address(self._handle, struct)
+        return address_of(struct)
+
+    @property
     def closed(self) -> bool:
-        """Whether it or its device has been closed."""
+        """Whether it, its poller or its device has been closed."""
         return self._closed or self._device.closed
 
+    def _claim(self) -> ConnectionClaim:
+        return ConnectionClaim(self._device._handle)
+
+    def _client(self, claim: ConnectionClaim, handle: Any) -> Connection:
+        return claim.wrap(handle, self._post_timeout)
+
     def _fetch(self, timeout_ns: int) -> int:
-        claim = ConnectionClaim(self._device._handle)
+        claim = self._claim()
         try:
             return int(lib.fv_listener_accept(self._handle, timeout_ns, claim.out))
         finally:
@@ -56,7 +70,7 @@ class Listener(Resource):
 
     @uninterrupted
     def _keep(self, claim: ConnectionClaim, handle: Any) -> None:
-        self._accepted += [claim.wrap(claim.watch(handle), self._post_timeout)]
+        self._accepted += [self._client(claim, claim.watch(handle))]
 
     def accept(self, timeout: float | None = None) -> Connection:
         """Blocks until a client is connected, or raises `Timeout`. Other threads run meanwhile."""

@@ -67,7 +67,7 @@ class Operation(Ticket, Generic[_T_co]):
         if channel._check(lib.fv_connection_cancel(channel._handle, self._ticket)):
             self._cancelled = True
             for watcher in channel._descriptor.watchers.copy().values():
-                watcher.wake_soon(channel._descriptor.rank, channel, self._ticket)
+                watcher.wake_soon(channel._descriptor.member, channel, self._ticket)
         return self._cancelled
 
     def done(self) -> bool:

@@ -12,7 +12,7 @@ _POST_TIMEOUT = 30.0
 
 
 class ConnectionOptions(TypedDict, total=False):
-    """What `connection`, `dial`, `listen` and `group` take as keywords. Times are in seconds."""
+    """What `connection`, `dial`, `listen`, `poller` and `group` take. Times are in seconds."""
 
     send_depth: int
     """Requests in the device at once: 128."""

@@ -177,17 +177,30 @@ def _give_way() -> Generator[None, None, None]:
     yield
 
 
-class Descriptor:
-    """The descriptor of a connection, group or listener, and the event loops that watch it."""
+def list_changed(changed: Callable[[Any, int], int], ctype: str) -> list[int] | None:
+    """Returns all the members that C lists as changed, or None if it cannot say."""
+    members, room = [], ffi.new(f"{ctype}[64]")
+    while (count := changed(room, len(room))) >= 0:
+        members += ffi.unpack(room, count)
+        if count < len(room):
+            return members
+    return None
 
-    __slots__ = ("_arm", "_changed", "_fileno", "_giving_way", "_handle", "rank", "watchers")
+
+class Descriptor:
+    """The descriptor of a connection, group, poller or listener, and the loops that watch it."""
+
+    __slots__ = (
+        *("_arm", "_changed", "_fileno", "_giving_way", "_handle"),
+        *("member", "rank", "watchers"),
+    )
 
     def __init__(
         self,
         handle: Any,
         fileno: Callable[[Any], int],
         arm: Callable[[Any], int] | None = None,
-        changed: Callable[[Any, Any, int], int] | None = None,
+        changed: Callable[[], list[int] | None] | None = None,
     ) -> None:
         self._handle = handle
         self._fileno = fileno
@@ -195,29 +208,25 @@ class Descriptor:
         self._changed = changed
         self._giving_way = 0
         self.rank: int | None = None
-        """The member of a group whose changes end the waits that go through this; else any do."""
+        self.member: int | None = None
+        """The rank or poller's member whose changes end the waits through this; else any do."""
         self.watchers: dict[object, Watcher] = {}
 
     def for_rank(self, rank: int) -> Descriptor:
         """Returns a group's descriptor as one member uses it."""
         member = Descriptor(self._handle, self._fileno, self._arm, self._changed)
-        member.rank, member.watchers = rank, self.watchers
+        member.member, member.rank, member.watchers = rank, rank, self.watchers
         return member
 
     def fileno(self) -> int:
         return check(self._fileno(self._handle))
 
     def arm(self) -> list[int] | None:
-        """Arms it, and returns the ranks that have changed, or None if any may have."""
+        """Arms it, and returns the members that have changed, or None if any may have."""
         # If arming fails then so does the next attempt, which has more to say about why.
         if (self._arm and self._arm(self._handle) < 0) or not self._changed:
             return None
-        ranks, room = [], ffi.new("uint32_t[64]")
-        while (count := self._changed(self._handle, room, len(room))) >= 0:
-            ranks += ffi.unpack(room, count)
-            if count < len(room):
-                return ranks
-        return None
+        return self._changed()
 
     async def persist(
         self, attempt: Attempt, timeout: float | None, line: object, place: int = 0
