@@ -1,9 +1,9 @@
-"""Sends a request's KV cache to scattered pages, as the prefill side of an LLM server would.
+"""Sends a request's KV cache to scattered pages, from Python to a server in Rust.
 
 Usage: send_pages.py HOST PORT
 
-The receiver is examples/rust/receive_pages.rs. It sends its cache's remote region and a block
-table; the pages go in one batch, whose notification carries their checksum.
+The receiver is examples/rust/receive_pages.rs. It sends its cache's remote blocks and a block
+table; the pages of all layers go in one call, whose notification carries their checksum.
 """
 
 import sys
@@ -13,21 +13,21 @@ import numpy as np
 
 import flatverbs as fv
 
-PAGE = 4096
+LAYERS, PAGES, PAGE = 4, 384, 4096
 
 
 def main(host: str, port: str) -> None:
     random = np.random.default_rng()
-    cache = random.integers(0, 256, (1536, PAGE), np.uint8)
-    pages = random.choice(len(cache), 1000, replace=False)
+    cache = random.integers(0, 256, (LAYERS, PAGES, PAGE), np.uint8)
+    pages = random.choice(PAGES, 250, replace=False)
 
-    with fv.open() as dev, dev.dial(host, int(port), send_depth=128) as conn:
-        peer = fv.RemoteRegion.from_bytes(conn.recv().data)
-        table = np.frombuffer(conn.recv().data, "<u4").astype(np.int64)
-        crc = zlib.crc32(cache[pages].data)
-        conn.write_many(dev.register(cache), pages * PAGE, peer, table * PAGE, PAGE, imm=crc).wait()
+    with fv.open() as dev, dev.dial(host, int(port)) as conn:
+        peer = fv.RemoteBlocks.from_bytes(conn.recv().data)
+        table = np.frombuffer(conn.recv().data, "<u4")
+        crc = zlib.crc32(cache[:, pages].tobytes())
+        conn.write_blocks(dev.register_blocks(list(cache)), pages, peer, table, imm=crc).wait()
         conn.recv()
-        print(f"sent {len(pages)} pages over {dev.name}, crc32 {crc:08x}")
+        print(f"sent {LAYERS * len(pages)} pages over {dev.name}, crc32 {crc:08x}")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,24 @@
 //! Receives a request's KV cache into scattered pages, as the decode side of an LLM server would.
 //!
-//! It sends its cache's remote region, then a block table of little-endian `u32` page numbers. The
-//! peer writes its *i*-th page to the table's *i*-th, all in one batch, whose immediate is the CRC-32
-//! of the pages in that order. An empty message answers it.
+//! It sends its cache's remote blocks, then a block table of little-endian `u32` page numbers. In
+//! each layer the peer writes its *i*-th page to the table's *i*-th. All go in one transfer, whose
+//! immediate is the CRC-32 of the pages in that order. An empty message answers it.
 
 use std::error::Error;
 use std::process::ExitCode;
 
-use flatverbs::{Access, ConnectionOptions, Device};
+use flatverbs::{Access, Blocks, ConnectionOptions, Device};
 
 const PAGE_SIZE: usize = 4096;
-const CACHE_PAGES: u32 = 1536;
-const REQUEST_PAGES: u32 = 1000;
+const LAYERS: usize = 4;
+const CACHE_PAGES: u32 = 384;
+const REQUEST_PAGES: u32 = 250;
 
 fn receive(host: &str, port: u16) -> Result<(), Box<dyn Error>> {
     let device = Device::open()?;
-    let cache = device.alloc_exposed(CACHE_PAGES as usize * PAGE_SIZE, Access::REMOTE_WRITE)?;
+    let layer = |_| device.alloc_exposed(CACHE_PAGES as usize * PAGE_SIZE, Access::REMOTE_WRITE);
+    let layers: Vec<_> = (0..LAYERS).map(layer).collect::<Result<_, _>>()?;
+    let cache = Blocks::new(layers, PAGE_SIZE)?;
     let listener = device.listen(host, port, &ConnectionOptions::new())?;
     println!("listening on port {}", listener.port());
     let connection = listener.accept(None)?;
@@ -30,9 +33,11 @@ fn receive(host: &str, port: u16) -> Result<(), Box<dyn Error>> {
     let notification = connection.recv(None)?;
     let mut checksum = crc32fast::Hasher::new();
     let mut page = [0; PAGE_SIZE];
-    for number in table {
-        cache.copy_out(number as usize * PAGE_SIZE, &mut page);
-        checksum.update(&page);
+    for layer in cache.buffers() {
+        for &number in &table {
+            layer.copy_out(number as usize * PAGE_SIZE, &mut page);
+            checksum.update(&page);
+        }
     }
     let checksum = checksum.finalize();
     if notification.imm != Some(checksum) {
@@ -41,7 +46,8 @@ fn receive(host: &str, port: u16) -> Result<(), Box<dyn Error>> {
     // The pages are safe now, whatever becomes of this answer.
     let _ = connection.send_bytes(&[]).wait();
     let name = device.info()?.name;
-    println!("received {REQUEST_PAGES} pages over {name}, crc32 {checksum:08x}");
+    let pages = LAYERS * table.len();
+    println!("received {pages} pages over {name}, crc32 {checksum:08x}");
     Ok(())
 }
 

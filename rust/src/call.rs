@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, Result, sys};
 
+pub const CANCELLED: c_int = -libc::ECANCELED;
 pub const INTERRUPTED: c_int = -libc::EINTR;
 pub const TIMED_OUT: c_int = -libc::ETIMEDOUT;
 pub const FOREVER: i64 = sys::FV_FOREVER as i64;

@@ -57,6 +57,8 @@ kinds! {
     WouldBlock = EAGAIN,
     /// The wait has ended, and the work goes on.
     TimedOut = ETIMEDOUT,
+    /// The work was cancelled. Any part of it may have landed, and no more will.
+    Cancelled = ECANCELED,
     /// A signal ended a call. The waits of this crate go on instead.
     Interrupted = EINTR,
     /// The object is closed.

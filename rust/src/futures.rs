@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::check;
+use crate::call::{CANCELLED, check};
 use crate::reactor::Event;
 use crate::request::Returned;
 use crate::work::Work;
@@ -72,6 +72,9 @@ impl<T: Outcome> Operation<'_, T> {
     /// Waits until it has finished, so that [`wait`](Self::wait) returns at once. Cancelling this
     /// keeps the operation, so it is the way to get a buffer back after a timeout.
     pub async fn finished(&mut self) -> Result<()> {
+        if self.is_withdrawn() {
+            return Ok(());
+        }
         self.connection().finish(self.ticket()).await
     }
 
@@ -143,7 +146,11 @@ impl Connection {
         let last = self.query()?.last_ticket;
         self.finish(last).await?;
         self.free_finished();
-        self.check(self.wait_for(last, Some(NOW)))
+        match self.wait_for(last, Some(NOW)) {
+            // That says nothing of the work before it.
+            CANCELLED => in_time(self.drain(NOW)).unwrap_or(Ok(())),
+            result => self.check(result),
+        }
     }
 
     /// As [`close`](Self::close), with no time limit. If it is cancelled, the work goes on and new

@@ -52,6 +52,7 @@
 
 #![warn(missing_debug_implementations)]
 
+mod blocks;
 mod buffer;
 mod call;
 mod connection;
@@ -81,6 +82,7 @@ mod survey;
 mod transfer;
 pub mod work;
 
+pub use blocks::{Blocks, RemoteBlocks};
 pub use buffer::{Buffer, Destination, Slice, Source};
 pub use connection::Connection;
 pub use device::Device;

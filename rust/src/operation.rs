@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::buffer::sealed::Sealed;
-use crate::call::TIMED_OUT;
-use crate::{Connection, Error, Failure};
+use crate::call::{CANCELLED, TIMED_OUT, count};
+use crate::{Connection, Error, Failure, Result, sys};
 
 /// What an [`Operation`] gives when it succeeds: its region, an atomic's earlier value, a
 /// [`Grant`](crate::Grant), or `()`.
@@ -73,11 +73,12 @@ impl Outcome for u64 {
 
 /// Work that has been posted. It owns its buffer until it has finished, and waiting gives a `T`.
 ///
-/// Dropping it does not cancel the work. The buffer is then dropped by a later post, receive,
+/// Dropping it does not [cancel](Self::cancel) the work. The buffer is then dropped by a later post, receive,
 /// drain, close or registration, once the device is done with it.
 pub struct Operation<'c, T: Outcome> {
     connection: Cow<'c, Connection>,
     ticket: u64,
+    cancelled: bool,
     /// Empty once it has been handed back.
     held: Option<T::Held>,
 }
@@ -88,6 +89,7 @@ impl<'c, T: Outcome> Operation<'c, T> {
         Self {
             connection,
             ticket,
+            cancelled: false,
             held: Some(held),
         }
     }
@@ -99,7 +101,24 @@ impl<'c, T: Outcome> Operation<'c, T> {
 
     /// Whether it has finished, well or badly, so that [`wait`](Self::wait) would not block.
     pub fn is_finished(&self) -> bool {
-        self.connection.has_finished(self.ticket)
+        self.connection.has_finished(self.ticket) || self.is_withdrawn()
+    }
+
+    /// Withdraws what the card has not been given of a write, a read or a batch. Never blocks.
+    ///
+    /// Gives `false`, and changes nothing, if the card has all of it or it is of another kind. After
+    /// `true` any part may have landed, and no immediate is delivered. Waiting then fails with
+    /// [`Cancelled`](crate::ErrorKind::Cancelled) once no more can land, and hands the buffer back.
+    pub fn cancel(&mut self) -> Result<bool> {
+        // SAFETY: the connection is alive.
+        let result = unsafe { sys::fv_connection_cancel(self.connection.as_raw(), self.ticket) };
+        self.cancelled |= count(result)? == 1;
+        Ok(self.cancelled)
+    }
+
+    /// Whether it was cancelled and the device is done with its buffer, perhaps out of its turn.
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        self.cancelled && self.connection.wait_for(self.ticket, Some(Duration::ZERO)) == CANCELLED
     }
 
     /// Waits until it and all earlier operations have finished.
@@ -127,6 +146,7 @@ impl<'c, T: Outcome> Operation<'c, T> {
         Operation {
             connection: Cow::Owned(Connection::clone(&self.connection)),
             ticket: self.ticket,
+            cancelled: self.cancelled,
             held: self.held.take(),
         }
     }
@@ -147,6 +167,11 @@ impl<'c, T: Outcome> Operation<'c, T> {
         if result != 0 {
             return Err(self.give_up(Error::last(result.into()).about(&self.connection)));
         }
+        if self.cancelled {
+            // So long ago that the library has forgotten.
+            let message = "the operation was cancelled; any part of it may have landed";
+            return Err(self.give_up(Error::new(libc::ECANCELED, message.into())));
+        }
         Ok(T::succeed(self.take()))
     }
 
@@ -154,7 +179,7 @@ impl<'c, T: Outcome> Operation<'c, T> {
     pub(crate) fn give_up(&mut self, error: Error) -> Failure<T::Returned> {
         // A failed connection has finished every ticket. If it is the wait that failed, the device
         // must be stopped before the buffer is anyone else's.
-        if self.connection.finished() < self.ticket {
+        if self.connection.finished() < self.ticket && !self.is_withdrawn() {
             self.connection.abort();
         }
         Failure {

@@ -5,6 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+pub use crate::blocks::BlockTransfer;
 use crate::buffer::sealed::Sealed;
 pub use crate::grant::{Granting, Revoking};
 use crate::{

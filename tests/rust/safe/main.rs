@@ -1,5 +1,6 @@
 //! The safe crate, on the device that `FLATVERBS_DEVICE` names.
 
+mod blocks;
 mod closing;
 mod common;
 mod connections;

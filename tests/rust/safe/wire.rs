@@ -234,3 +234,11 @@ fn structs_with_unions_are_plain_values() {
 fn the_crates_have_the_project_s_version() {
     assert_eq!(version(), include_str!("../../../VERSION").trim());
 }
+
+#[test]
+fn remote_blocks_keep_their_golden_bytes() {
+    let all: Value = serde_json::from_str(include_str!("../../vectors/wire.json")).unwrap();
+    let golden = bytes(&all["blocks"]).unwrap();
+    let blocks = RemoteBlocks::from_bytes(&golden).unwrap();
+    assert_eq!((blocks.len(), blocks.to_bytes()), (2, golden));
+}
