@@ -6,7 +6,8 @@ PyMODINIT_FUNC PyInit__fast(void)
 {
     PyObject *module = PyModule_Create(&definition);
 
-    if (module && (add_span(module) || add_lifetime(module) || add_shortcuts(module)))
+    if (module && (add_span(module) || add_pool_list(module) || add_lifetime(module) ||
+                   add_shortcuts(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -4,9 +4,10 @@
 #define FLATVERBS_PYTHON_FAST_H
 
 #include <Python.h>
+#include <stdbool.h>
 #include <structmember.h>
 
-#include <flatverbs/connection.h>
+#include <flatverbs/blocks.h>
 
 /* A range of a region or of a remote region. At most one of the two pointers is set. */
 typedef struct span {
@@ -20,8 +21,24 @@ typedef struct span {
 
 extern PyTypeObject *span_type;
 
+/* The first four arguments of write_blocks and read_blocks. They stay good while other threads run.
+ */
+typedef struct block_arguments {
+    const fv_blocks *local;
+    const fv_remote_blocks *remote;
+    const uint64_t *ids[2];
+    uint64_t count;
+    PyObject *copies[2]; /* of the ids */
+} block_arguments;
+
+/* False if they are not of the usual kinds. Only an exception such as KeyboardInterrupt is left
+ * set. */
+bool take_block_arguments(PyObject *const *values, block_arguments *into);
+void drop_block_arguments(block_arguments *arguments);
+
 /* Each returns 0, or -1 with an exception set. */
 int add_span(PyObject *module);
+int add_pool_list(PyObject *module);
 int add_lifetime(PyObject *module);
 int add_shortcuts(PyObject *module);
 

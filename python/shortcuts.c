@@ -1,4 +1,4 @@
-/* Shortcuts through send, write, read and wait.
+/* Shortcuts through send, write, read, their twins for blocks, and wait.
  *
  * Each stands in for a Python method, and serves only a plain call that succeeds. All else goes to
  * that method, which therefore defines the behaviour and words every error. A refused post has done
@@ -35,7 +35,7 @@ typedef struct shortcut {
     PyObject *general, *doc;
 } shortcut;
 
-enum { SEND, WRITE, READ, WAIT, SHORTCUTS };
+enum { SEND, WRITE, READ, WRITE_BLOCKS, READ_BLOCKS, WAIT, SHORTCUTS };
 
 static shortcut shortcuts[SHORTCUTS];
 static PyTypeObject *poster_type, *ticket_type, *operation_type;
@@ -164,6 +164,28 @@ static int64_t submit(fv_connection *to, int which, const request *it)
                                      it->flags, it->imm);
 }
 
+/* Made before posting, so that nothing can fail once the work is posted. */
+static inline ticket *new_operation(PyObject *channel, PyObject *owner)
+{
+    ticket *operation = (ticket *)PyType_GenericAlloc(operation_type, 0);
+
+    if (operation) {
+        operation->channel = Py_NewRef(channel);
+        operation->region = Py_XNewRef(owner);
+    }
+    return operation;
+}
+
+static inline PyObject *conclude(int which, call made, ticket *operation, int64_t number)
+{
+    if (number < 0) {
+        Py_DECREF(&operation->base);
+        return pass_on(which, made);
+    }
+    operation->number = (uint64_t)number;
+    return &operation->base;
+}
+
 static inline PyObject *post(int which, call made)
 {
     fv_connection *connection = ((poster *)made.self)->connection;
@@ -173,24 +195,16 @@ static inline PyObject *post(int which, call made)
     if (!connection || !take_arguments(which, made, &it))
         return pass_on(which, made);
 
-    /* Made first, so that nothing can fail once the work is posted. */
-    ticket *operation = (ticket *)PyType_GenericAlloc(operation_type, 0);
+    ticket *operation = new_operation(made.self, it.owner);
 
     if (!operation)
         return NULL;
-    operation->channel = Py_NewRef(made.self);
-    operation->region = Py_XNewRef(it.owner);
 
     PyThreadState *thread = PyEval_SaveThread();
     int64_t number = submit(connection, which, &it);
 
     PyEval_RestoreThread(thread);
-    if (number < 0) {
-        Py_DECREF(&operation->base);
-        return pass_on(which, made);
-    }
-    operation->number = (uint64_t)number;
-    return &operation->base;
+    return conclude(which, made, operation, number);
 }
 
 static PyObject *post_send(PyObject *self, PyObject *const *values, Py_ssize_t n, PyObject *names)
@@ -206,6 +220,51 @@ static PyObject *post_write(PyObject *self, PyObject *const *values, Py_ssize_t 
 static PyObject *post_read(PyObject *self, PyObject *const *values, Py_ssize_t n, PyObject *names)
 {
     return post(READ, (call){self, values, n, names});
+}
+
+static int64_t submit_blocks(fv_connection *to, int which, const block_arguments *blocks,
+                             const request *it)
+{
+    if (which == READ_BLOCKS)
+        return fv_connection_read_blocks(to, blocks->local, blocks->ids[0], blocks->remote,
+                                         blocks->ids[1], blocks->count, it->flags);
+    return fv_connection_write_blocks(to, blocks->local, blocks->ids[0], blocks->remote,
+                                      blocks->ids[1], blocks->count, it->flags, it->imm);
+}
+
+static PyObject *post_blocks(int which, call made)
+{
+    fv_connection *connection = ((poster *)made.self)->connection;
+    request it = {.flags = FV_POST_NO_WAIT};
+    block_arguments blocks;
+    int64_t number = 0;
+
+    if (!connection || made.count != 4 ||
+        (made.names && (which == READ_BLOCKS || !take_imm(made, &it))) ||
+        !take_block_arguments(made.values, &blocks))
+        return PyErr_Occurred() ? NULL : pass_on(which, made);
+
+    ticket *operation = new_operation(made.self, made.values[0]);
+
+    if (operation) {
+        PyThreadState *thread = PyEval_SaveThread();
+
+        number = submit_blocks(connection, which, &blocks, &it);
+        PyEval_RestoreThread(thread);
+    }
+    drop_block_arguments(&blocks);
+    return operation ? conclude(which, made, operation, number) : NULL;
+}
+
+static PyObject *write_blocks(PyObject *self, PyObject *const *values, Py_ssize_t n,
+                              PyObject *names)
+{
+    return post_blocks(WRITE_BLOCKS, (call){self, values, n, names});
+}
+
+static PyObject *read_blocks(PyObject *self, PyObject *const *values, Py_ssize_t n, PyObject *names)
+{
+    return post_blocks(READ_BLOCKS, (call){self, values, n, names});
 }
 
 /* ---- Waiting ---- */
@@ -348,6 +407,11 @@ static shortcut shortcuts[SHORTCUTS] = {
     [WRITE] = {METHOD("write", post_write), "local, remote, *, imm=None, fence=True", &poster_type,
                NULL, NULL},
     [READ] = {METHOD("read", post_read), "local, remote, *, fence=True", &poster_type, NULL, NULL},
+    [WRITE_BLOCKS] = {METHOD("write_blocks", write_blocks),
+                      "local, ids, remote, remote_ids, *, imm=None, fence=True", &poster_type, NULL,
+                      NULL},
+    [READ_BLOCKS] = {METHOD("read_blocks", read_blocks),
+                     "local, ids, remote, remote_ids, *, fence=True", &poster_type, NULL, NULL},
     [WAIT] = {METHOD("wait", wait_for), "timeout=None", &ticket_type, NULL, NULL},
 };
 

@@ -1,7 +1,6 @@
 /* Posting blocks. The lists are copied and checked before the lock is taken. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "connection/admit.h"
 #include "connection/checks.h"
@@ -24,7 +23,7 @@ typedef struct order {
 
 /* ---- Regions and pools ---- */
 
-static int copy_local_regions(const order *given, fvi_segment *segments)
+static FVI_NOINLINE int copy_local_regions(const order *given, fvi_segment *restrict segments)
 {
     uint64_t position = 0;
 
@@ -43,7 +42,7 @@ static int copy_local_regions(const order *given, fvi_segment *segments)
     return 0;
 }
 
-static int copy_remote_regions(const order *given, fvi_segment *segments)
+static FVI_NOINLINE int copy_remote_regions(const order *given, fvi_segment *restrict segments)
 {
     uint64_t position = 0;
 
@@ -76,19 +75,20 @@ typedef struct bounds {
     uint64_t local, remote;
 } bounds;
 
-static int pair_pools(const order *given, fvi_block_batch *batch, bounds *fewest)
+static FVI_NOINLINE int pair_pools(const order *given, fvi_block_batch *batch, bounds *least)
 {
+    const fv_pool *near = given->local->pools, *far = given->remote->pools;
+    const fvi_segment *segments = batch->segments, *remote_segments = batch->remote_segments;
+    const uint64_t count = given->local->pool_count;
+    const uint64_t first = given->near.first, remote_first = given->far.first;
     fvi_pool_pair *pair = batch->pools;
+    bounds fewest = {UINT64_MAX, UINT64_MAX};
 
-    *fewest = (bounds){UINT64_MAX, UINT64_MAX};
-    for (uint64_t i = 0; i < given->local->pool_count; i++) {
-        const fv_pool *near = &given->local->pools[i], *far = &given->remote->pools[i];
-        int code = place_pool("local", i, near,
-                              batch->segments + (near->region - given->near.first), &pair->local);
+    for (uint64_t i = 0; i < count; i++, near++, far++) {
+        int code = place_pool("local", i, near, &segments[near->region - first], &pair->local);
 
         if (!code)
-            code = place_pool("remote", i, far,
-                              batch->remote_segments + (far->region - given->far.first),
+            code = place_pool("remote", i, far, &remote_segments[far->region - remote_first],
                               &pair->remote);
         if (FVI_UNLIKELY(code))
             return code;
@@ -97,12 +97,12 @@ static int pair_pools(const order *given, fvi_block_batch *batch, bounds *fewest
                             "the block size of pool %" PRIu64 " is %" PRIu64
                             " bytes here, and %" PRIu64 " at the peer",
                             i, near->block_size, far->block_size);
-        fewest->local = FVI_MIN(fewest->local, near->count);
-        fewest->remote = FVI_MIN(fewest->remote, far->count);
+        fewest = (bounds){FVI_MIN(fewest.local, near->count), FVI_MIN(fewest.remote, far->count)};
         pair->block_size = near->block_size;
         pair += near->block_size != 0;
     }
     batch->pool_count = (uint64_t)(pair - batch->pools);
+    *least = fewest;
     return 0;
 }
 
@@ -122,64 +122,59 @@ static FVI_COLD int refuse_block(const char *side, const fv_pool *pools, uint64_
                     side, (int64_t)id, index, pool, fewest);
 }
 
-/* Checks the ids while it gathers them into runs, for which `words` has room. */
-static int merge_neighbours(const order *given, bounds fewest, fvi_block_batch *batch,
-                            uint64_t *words)
-{
-    const uint64_t count = given->count;
-    const uint64_t *ids = batch->singles.ids, *remote_ids = batch->singles.remote_ids;
-    uint64_t *firsts = words, *remote_firsts = words + count, *lengths = words + 2 * count;
-    uint64_t runs = 0, longest = 1;
-
-    for (uint64_t i = 0; i < count; i++) {
-        if (FVI_UNLIKELY(ids[i] >= fewest.local))
-            return refuse_block("local", given->local->pools, fewest.local, i, ids[i]);
-        if (FVI_UNLIKELY(remote_ids[i] >= fewest.remote))
-            return refuse_block("remote", given->remote->pools, fewest.remote, i, remote_ids[i]);
-        if (i && ids[i] == ids[i - 1] + 1 && remote_ids[i] == remote_ids[i - 1] + 1) {
-            lengths[runs - 1]++;
-            longest = FVI_MAX(longest, lengths[runs - 1]);
-        } else {
-            firsts[runs] = ids[i];
-            remote_firsts[runs] = remote_ids[i];
-            lengths[runs++] = 1;
-        }
-    }
-    batch->merged = (fvi_runs){runs, firsts, remote_firsts, lengths, 1, longest};
-    return 0;
-}
-
-/* Whether all are in range, and no two are neighbours. So it mostly is in a cache that has aged. */
-static bool are_all_single(const uint64_t *ids, const uint64_t *remote_ids, uint64_t count,
-                           bounds fewest)
+/* Returns whether all are in range and none are neighbours, as mostly in a cache that has aged.
+ * Each id is read once, so a thread that changes them cannot slip a number past. */
+static FVI_NOINLINE bool copy_ids(const volatile uint64_t *ids, const volatile uint64_t *remote_ids,
+                                  uint64_t count, bounds fewest, fvi_run *blocks)
 {
     uint64_t next = UINT64_MAX;
 
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (uint64_t i = 0; i < count; i++) {
-        if (FVI_UNLIKELY(ids[i] >= fewest.local || remote_ids[i] >= fewest.remote))
+        const uint64_t id = blocks[i].id = ids[i], remote_id = blocks[i].remote_id = remote_ids[i];
+
+        if (FVI_UNLIKELY(id >= fewest.local || remote_id >= fewest.remote))
             return false;
-        if (FVI_UNLIKELY(ids[i] == next) && remote_ids[i] == remote_ids[i - 1] + 1)
+        if (FVI_UNLIKELY(id == next) && remote_id == blocks[i - 1].remote_id + 1)
             return false;
-        next = ids[i] + 1;
+        next = id + 1;
     }
     return true;
 }
 
-/* It is the copy that is checked, so a thread that changes the ids cannot slip a number past. */
-static int copy_ids(const order *given, bounds fewest, fvi_block_batch *batch, uint64_t *words)
+/* The same, with care. After the blocks there is room for as many runs and lengths. */
+static int merge_ids(const order *given, bounds fewest, fvi_run *blocks, fvi_runs *merged)
 {
-    static const uint64_t one = 1;
-    const uint64_t count = given->count;
+    const volatile uint64_t *ids = given->ids, *remote_ids = given->remote_ids;
+    fvi_run *runs = blocks + given->count;
+    uint64_t *lengths = (void *)(runs + given->count), made = 0, longest = 1;
 
-    if (count) {
-        memcpy(words, given->ids, count * sizeof(*words));
-        memcpy(words + count, given->remote_ids, count * sizeof(*words));
+    for (uint64_t i = 0; i < given->count; i++) {
+        const fvi_run block = blocks[i] = (fvi_run){ids[i], remote_ids[i]};
+
+        if (FVI_UNLIKELY(block.id >= fewest.local))
+            return refuse_block("local", given->local->pools, fewest.local, i, block.id);
+        if (FVI_UNLIKELY(block.remote_id >= fewest.remote))
+            return refuse_block("remote", given->remote->pools, fewest.remote, i, block.remote_id);
+        if (i && block.id == blocks[i - 1].id + 1 &&
+            block.remote_id == blocks[i - 1].remote_id + 1) {
+            lengths[made - 1]++;
+            longest = FVI_MAX(longest, lengths[made - 1]);
+        } else {
+            runs[made] = block;
+            lengths[made++] = 1;
+        }
     }
-    batch->merged = batch->singles = (fvi_runs){count, words, words + count, &one, 0, 1};
-    return are_all_single(words, words + count, count, fewest)
+    *merged = (fvi_runs){made, runs, lengths, longest};
+    return 0;
+}
+
+static int take_ids(const order *given, bounds fewest, fvi_block_batch *batch, fvi_run *blocks)
+{
+    batch->merged = batch->singles = (fvi_runs){given->count, blocks, NULL, 1};
+    return copy_ids(given->ids, given->remote_ids, given->count, fewest, blocks)
                ? 0
-               : merge_neighbours(given, fewest, batch, words + 2 * count);
+               : merge_ids(given, fewest, blocks, &batch->merged);
 }
 
 /* ---- The batch ---- */
@@ -204,7 +199,7 @@ static int find_regions(order *given)
 
 static int make_batch(order *given, fvi_block_batch **made)
 {
-    const size_t per_block = 5 * sizeof(uint64_t); /* two ids, and a run */
+    const size_t per_block = 2 * sizeof(fvi_run) + sizeof(uint64_t); /* single, and merged */
     int code = find_regions(given);
 
     if (code)
@@ -228,7 +223,7 @@ static int make_batch(order *given, fvi_block_batch **made)
     if (!code)
         code = pair_pools(given, batch, &fewest);
     if (!code)
-        code = copy_ids(given, fewest, batch, (void *)(batch->pools + given->local->pool_count));
+        code = take_ids(given, fewest, batch, (void *)(batch->pools + given->local->pool_count));
     if (code)
         free(batch);
     else

@@ -10,37 +10,41 @@ static inline uint64_t address_at(const fvi_segment *segment, uint64_t position)
 }
 
 /* The loop that blocks spend their time in, for a pool in which each run is one request. Like
- * add_uniform() in chain.c, it decides nothing. */
-static FVI_NOINLINE fv_send_wr *add_whole_runs(fvi_send_queue *queue, fvi_op *op,
-                                               const fvi_pool_pair *pool, const fvi_runs *runs,
-                                               fv_send_wr *wr, uint64_t room)
+ * add_uniform() in chain.c it decides nothing, so `has_lengths` must be a constant. */
+static FVI_INLINE fv_send_wr *add_whole_runs(fvi_send_queue *queue, fvi_op *op,
+                                             const fvi_pool_pair *pool, const fvi_runs *runs,
+                                             fv_send_wr *wr, uint64_t room, bool has_lengths)
 {
     const fvi_segment *near = pool->local.first, *far = pool->remote.first;
-    const uint64_t size = pool->block_size, step = runs->stride;
-    const bool inlines = size * runs->longest <= fvi_inline_limit(queue, op->kind, near->region);
+    const uint64_t size = pool->block_size;
+    const bool inlines = size * runs->longest <= queue->limits.max_inline &&
+                         fvi_inline_limit(queue, op->kind, near->region);
     const uint64_t here =
         address_at(near, pool->local.position) + (inlines ? fvi_to_pointer(near->region) : 0);
     const uint64_t there = address_at(far, pool->remote.position);
     const uint64_t stride = pool->local.stride, remote_stride = pool->remote.stride;
     const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = fvi_opcodes[op->kind];
     const uint32_t lkey = near->key, rkey = far->key;
-    const uint64_t *ids = runs->ids, *remote_ids = runs->remote_ids;
-    const uint64_t *length = runs->lengths + op->index * step;
-    const uint64_t end = FVI_MIN(runs->count, op->index + room);
+    const uint64_t count = FVI_MIN(runs->count - op->index, room);
+    const fvi_run *run = runs->at + op->index, *const end = run + count;
+    const uint64_t *length = has_lengths ? runs->lengths + op->index : NULL;
     uint64_t request = queue->requests_posted;
     fv_sge *sge = wr->sg_list;
 
-    for (uint64_t i = op->index; i < end; i++, length += step, wr++, sge++) {
-        *sge = (fv_sge){here + ids[i] * stride, (uint32_t)(*length * size), lkey};
+    queue->requests_posted += count;
+    op->index += count;
+#pragma GCC unroll 4
+    for (; run < end; run++, wr++, sge++) {
+        sge->addr = here + run->id * stride;
+        sge->length = (uint32_t)(has_lengths ? *length++ * size : size);
+        sge->lkey = lkey;
         wr->wr_id = ++request;
         wr->num_sge = 1;
         wr->opcode = opcode;
         wr->send_flags = flags;
-        wr->wr.rdma.remote_addr = there + remote_ids[i] * remote_stride;
+        wr->wr.rdma.remote_addr = there + run->remote_id * remote_stride;
         wr->wr.rdma.rkey = rkey;
     }
-    queue->requests_posted = request;
-    op->index = end;
     return wr;
 }
 
@@ -61,14 +65,14 @@ static const fvi_segment *segment_at(const fvi_pool_side *side, uint64_t positio
 }
 
 /* Adds as much of the next run as one request can carry, within one region of each side. */
-static void add_piece(fvi_send_queue *queue, fvi_op *op, const fvi_pool_pair *pool,
-                      const fvi_runs *runs, fv_send_wr *wr)
+static FVI_NOINLINE void add_piece(fvi_send_queue *queue, fvi_op *op, const fvi_pool_pair *pool,
+                                   const fvi_runs *runs, fv_send_wr *wr)
 {
-    const uint64_t i = op->index,
-                   left = runs->lengths[i * runs->stride] * pool->block_size - op->offset;
-    const uint64_t here = pool->local.position + runs->ids[i] * pool->local.stride + op->offset;
-    const uint64_t there =
-        pool->remote.position + runs->remote_ids[i] * pool->remote.stride + op->offset;
+    const fvi_run run = runs->at[op->index];
+    const uint64_t blocks = runs->lengths ? runs->lengths[op->index] : 1;
+    const uint64_t left = blocks * pool->block_size - op->offset;
+    const uint64_t here = pool->local.position + run.id * pool->local.stride + op->offset;
+    const uint64_t there = pool->remote.position + run.remote_id * pool->remote.stride + op->offset;
     const fvi_segment *near = segment_at(&pool->local, here),
                       *far = segment_at(&pool->remote, there);
     const uint64_t within = FVI_MIN(near[1].position - here, far[1].position - there);
@@ -96,12 +100,14 @@ fv_send_wr *fvi_add_blocks(fvi_send_queue *queue, fvi_op *op, fv_send_wr *wr,
                                    ? &batch->merged
                                    : &batch->singles;
 
-        if (FVI_LIKELY(pool->local.first == pool->local.last &&
-                       pool->remote.first == pool->remote.last &&
-                       size * runs->longest <= queue->limits.max_transfer))
-            wr = add_whole_runs(queue, op, pool, runs, wr, (uint64_t)(limit - wr));
-        else
+        if (FVI_UNLIKELY(pool->local.first != pool->local.last ||
+                         pool->remote.first != pool->remote.last ||
+                         size * runs->longest > queue->limits.max_transfer))
             add_piece(queue, op, pool, runs, wr++);
+        else if (runs->lengths)
+            wr = add_whole_runs(queue, op, pool, runs, wr, (uint64_t)(limit - wr), true);
+        else
+            wr = add_whole_runs(queue, op, pool, runs, wr, (uint64_t)(limit - wr), false);
         if (op->index == runs->count) {
             op->index = 0;
             batch->next_pool++;

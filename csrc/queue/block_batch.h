@@ -19,12 +19,15 @@ typedef struct fvi_pool_side {
     uint64_t position, stride;
 } fvi_pool_side;
 
-/* Runs of blocks that are neighbours on both sides. */
+/* Blocks that are neighbours on both sides, by the first of them. */
+typedef struct fvi_run {
+    uint64_t id, remote_id;
+} fvi_run;
+
 typedef struct fvi_runs {
     uint64_t count;
-    const uint64_t *ids, *remote_ids; /* of each one's first block */
-    const uint64_t *lengths;          /* in blocks */
-    uint64_t stride;                  /* of `lengths`: 1, or 0 if all share one */
+    const fvi_run *at;
+    const uint64_t *lengths; /* in blocks; NULL if each is 1 */
     uint64_t longest;
 } fvi_runs;
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar
 from ._arguments import integer, unsigned
 from ._closing import Resource
 from ._errors import Busy, InvalidArgument, OutOfBounds, check
+from ._fast import PoolList
 from ._memory import copy_of, words_of
 from ._native import ffi, lib
 
@@ -33,7 +34,7 @@ def decode(from_bytes: Callable[..., int], data: Buffer, *more: Any) -> Any:
     return ffi.gc(out[0], lib.fv_remote_blocks_free)
 
 
-class _Pools:
+class _Pools(PoolList):
     """What both sides' lists can do. `_owner` keeps the regions of `_struct` alive."""
 
     __slots__ = ("_owner", "_pools", "_struct")
@@ -46,9 +47,10 @@ class _Pools:
 
     @classmethod
     def _of(cls: type[_P], ctype: Any, owner: object, regions: Any, count: int, pools: Any) -> _P:
-        made = object.__new__(cls)
+        made = cls.__new__(cls)
         made._owner, made._pools = owner, pools
         made._struct = ffi.new(ctype, (regions, count, pools, len(pools)))
+        made._cover(int(ffi.cast("uintptr_t", made._struct)), isinstance(made, RemoteBlocks))
         return made
 
     def _with(self: _P, pools: Any) -> _P:

@@ -263,6 +263,7 @@ class Channel(Poster):
         post = lib.fv_connection_read_many
         return self._post_from(Operation(), post, _flags(fence), local, remote._struct(), batch)
 
+    @with_shortcut
     def write_blocks(
         self,
         local: Blocks,
@@ -285,6 +286,7 @@ class Channel(Poster):
         )
         return self._post(Operation(), local, lib.fv_connection_write_blocks, tail, *arguments)
 
+    @with_shortcut
     def read_blocks(
         self,
         local: Blocks,

@@ -18,6 +18,12 @@ class Span:
         """Becomes the whole of the `fv_remote_region` at `address`."""
     def __getitem__(self, key: slice) -> Any: ...
 
+class PoolList:
+    """The base of blocks and remote blocks."""
+
+    def _cover(self, address: int, is_remote: bool, /) -> None:
+        """Becomes the `fv_blocks` or `fv_remote_blocks` at `address`."""
+
 class Poster:
     """The base of connections."""
 

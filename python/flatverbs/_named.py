@@ -254,4 +254,4 @@ def tensor_blocks(
         raise TypeError(f"names must be a list of names, such as [{names!r}]")
     pairing = local._pairing(remote, reads)
     near, far = pairing.whole if names is None else pairing.select(names)
-    return near, (0,), far, (0,)
+    return near, [0], far, [0]

@@ -89,7 +89,7 @@ def test_random_layouts_move_as_numpy_would_move_them(dev, monkeypatch, seed):
 def test_one_notice_follows_all_blocks(dev, pair):
     source, target = np.arange(3 * 8 * 64.0).reshape(3, 8, 64), np.zeros((3, 4, 64))
     ours, theirs = dev.register_blocks(list(source)), dev.register_blocks(list(target), "w")
-    pair[0].write_blocks(ours, [7, 2], theirs.remote, range(2), imm=7)
+    pair[0].write_blocks(ours, np.array([2, 0, 7])[::-2], theirs.remote, [0, 1], imm=7)
     pair[0].write_blocks(ours, [], theirs.remote, [], imm=8)
     assert pair[1].recv(PATIENCE).imm == 7
     assert np.array_equal(target[:, :2], source[:, [7, 2]])
@@ -167,6 +167,11 @@ def test_a_transfer_that_does_not_fit_moves_nothing(dev, pair):
         ((ours, np.array([0, -1]), theirs, [0, 1]), fv.OutOfBounds, "local block -1"),
         ((ours, [-1], theirs, [0]), fv.OutOfBounds, "out of range"),
         ((ours, [0], theirs, [0, 1]), fv.InvalidArgument, "1 ids, but 2 remote_ids"),
+        ((ours, [True], theirs, [0]), TypeError, "integers"),
+        ((ours, np.zeros((1, 1), int), theirs, [0]), TypeError, "integers"),
+        ((ours, np.zeros(1), theirs, [0]), TypeError, "integers"),
+        ((ours, np.ma.masked_all(1, int), theirs, [0]), fv.BadMemory, "masked"),
+        ((theirs, [0], theirs, [0]), TypeError, "not RemoteBlocks and"),
         ((ours, [0.0], theirs, [0]), TypeError, "integers"),
         ((ours, np.array([True]), theirs, [0]), TypeError, "integers"),
         ((ours[1], [0], theirs, [0]), fv.InvalidArgument, "count of pools is 1 here, and 2"),

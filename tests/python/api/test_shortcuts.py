@@ -1,5 +1,6 @@
 """The shortcuts in C do just what the Python methods behind them do."""
 
+import array
 import ast
 import gc
 import inspect
@@ -35,9 +36,12 @@ def python_calls(action):
 
 def test_plain_calls_run_no_python(dev, pair):
     left, region = pair[0], dev.alloc(64, remote="rw")
-    peer = region.remote
+    peer, blocks = region.remote, dev.register_blocks([region], block_bytes=8)
+    theirs = blocks.remote
 
     def plain():
+        left.write_blocks(blocks, [0], theirs, array.array("q", [1]), imm=7)
+        left.read_blocks(blocks, [0], theirs, [1])
         left.write(region[:8], peer[8:16])
         left.write(b"bytes", peer, imm=7)
         left.read(region[16:24], peer)
