@@ -1,15 +1,19 @@
-"""The eight figures that have targets."""
+"""The figures that have targets."""
 
 import re
 import subprocess
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from . import soft
-from .lab import BUILD, NULL_PORT, Lab, program
+from .lab import BUILD, NULL_PORT, Lab, nixl_program, port_of, program
 from .results import Figure
 from .worker import Case, Samples, take_turns
+from .workers.serve import POOLS
+from .workers.two_sides import SHAPES
 
 BATCH = 1000
 SOFT_ROUNDS = 21
@@ -95,6 +99,25 @@ def soft_bandwidth_speedup(lab: Lab) -> Figure:
     return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs", crossings)
 
 
+@cache
+def _beside_nixl(shape: str, lab: Lab) -> Figure:
+    cases = Case(program("blocks", port_of("soft0")), shape), Case(nixl_program(), shape)
+    ours, theirs = ([each / 1e3 for each in samples] for samples in _pair(lab, *cases))
+    return Figure(ours, theirs, "NIXL", "speedup", SHAPES[shape], "µs")
+
+
+def blocks_speedup(lab: Lab) -> Figure:
+    """The least of the shapes' speed-ups, against the least of their targets."""
+    least = min((_beside_nixl(shape, lab) for shape in SHAPES), key=Figure.value)
+    return replace(least, target=min(SHAPES.values()))
+
+
+def blocks_cost(lab: Lab) -> Figure:
+    width = POOLS * 16
+    cases = lab.case("python", "blocks", width), lab.case("c", "level2_batch", width)
+    return Figure(*_pair(lab, *cases), "C's write_many", "cost", 1.25)
+
+
 FIGURES: dict[str, Callable[[Lab], Figure]] = {
     measure.__name__: measure
     for measure in (
@@ -106,5 +129,7 @@ FIGURES: dict[str, Callable[[Lab], Figure]] = {
         soft_latency_cost,
         soft_rate_speedup,
         soft_bandwidth_speedup,
+        blocks_cost,
+        blocks_speedup,
     )
-}
+} | {f"blocks_{shape}": partial(_beside_nixl, shape) for shape in SHAPES}

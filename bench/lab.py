@@ -16,6 +16,7 @@ from .worker import Case, Program, Samples, interleave
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "bench"
 NULL_LIBRARY = BUILD / "null" / "libibverbs.so.1"
+NIXL = BUILD / "nixl"
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 Port = tuple[str, str, str]
@@ -34,6 +35,7 @@ _WORKERS = {
     "rust": ((BUILD / "cargo/release/bench-flatverbs",), _FOR_FLATVERBS),
     "python": ((sys.executable, "-m", "bench.workers.with_flatverbs"), _FOR_FLATVERBS),
     "round_trip": ((sys.executable, "-m", "bench.workers.round_trip"), _FOR_FLATVERBS),
+    "blocks": ((sys.executable, "-m", "bench.workers.blocks"), _FOR_FLATVERBS),
     "ibverbs_crate": ((BUILD / "cargo/release/bench-ibverbs",), _PRELOADED),
     "ibverbs": ((sys.executable, "-m", "bench.workers.with_ibverbs"), _ON_THE_PATH),
     "pyverbs": ((SYSTEM_PYTHON, "-m", "bench.workers.with_pyverbs"), _PRELOADED),
@@ -50,6 +52,23 @@ def program(worker: str, port: Port) -> Program:
     command, setting = _WORKERS[worker]
     settings = (_NO_BLAS_THREADS, setting) if port == NULL_PORT else (_NO_BLAS_THREADS,)
     return Program((*map(str, command), *port), settings)
+
+
+def nixl_program() -> Program:
+    """Returns NIXL's worker. UCX listens on every address, so it gets no network but loopback."""
+    command = (
+        str(ROOT / "tests/testbed/loopback-only"),
+        sys.executable,
+        "-m",
+        "bench.workers.with_nixl",
+    )
+    settings = {
+        "PYTHONPATH": str(NIXL),
+        "NIXL_LOG_LEVEL": "ERROR",  # it logs to standard output
+        "UCX_TLS": "sm,self",
+        "UCX_MM_ERROR_HANDLING": "y",  # or notices could go only by TCP
+    }
+    return Program(command, (_NO_BLAS_THREADS, *settings.items()))
 
 
 @dataclass(frozen=True)

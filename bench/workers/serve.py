@@ -7,6 +7,7 @@ from time import perf_counter_ns
 SIZE = 256
 SLOTS = 4096
 LENGTH = SIZE * SLOTS
+POOLS = 160
 
 Case = Callable[[int, int], Callable[[], None]]
 """Takes a count and a width, prepares, and returns what is to be timed."""

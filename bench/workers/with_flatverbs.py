@@ -6,7 +6,7 @@ import numpy as np
 
 import flatverbs as fv
 
-from .serve import LENGTH, SIZE, port, scattered, serve
+from .serve import LENGTH, POOLS, SIZE, port, scattered, serve
 
 
 def main() -> None:
@@ -36,7 +36,18 @@ def main() -> None:
 
         return run
 
-    serve(write=write, batch=batch)
+    def blocks(count: int, width: int) -> Callable[[], None]:
+        ours = dev.register_blocks([region] * POOLS, block_bytes=SIZE)
+        theirs = dev.register_blocks([target] * POOLS, block_bytes=SIZE).remote
+        here, there = (np.array(scattered(width // POOLS, first)) // SIZE for first in (0, 1))
+
+        def run() -> None:
+            for _ in range(count):
+                conn.write_blocks(ours, here, theirs, there).wait()
+
+        return run
+
+    serve(write=write, batch=batch, blocks=blocks)
 
 
 main()
