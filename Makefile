@@ -23,7 +23,7 @@ compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so it goes first and the rest runs beside it.
-SUITES := test-guest test-c test-python test-rust test-cards test-asan test-tsan test-fuzz test-install test-frozen lint
+SUITES := test-guest test-c test-python test-rust test-cards test-asan test-tsan test-fuzz test-install test-models test-frozen lint
 COUNTS_LINES := 1
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
@@ -74,6 +74,9 @@ test-fuzz: tools ## a short seeded run of each libFuzzer target
 test-install: tools ## installs by pip, cargo and CMake, and runs a transfer with each
 	$(compute) scripts/suite python tests/install -m 'not matrix'
 
+test-models: build-python ## examples/models, on a small model with random weights
+	$(compute) scripts/model-examples
+
 test-frozen: build-c build-python ## whether the ABI and the APIs are still those that were released
 	$(compute) scripts/suite frozen
 
@@ -86,7 +89,7 @@ test-compatibility: build-c build-python build-release ## only the tests against
 test-device: build-c build-python build-rust build-peers build-release ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
 
-.PHONY: test-iwarp test-ray test-long
+.PHONY: test-iwarp test-ray test-real-model test-long
 
 test-cards: build-c build-python build-rust rdma-core ## the vendors' providers, and level 2 on mlx5's
 	$(stage) scripts/suite cards $(or $(RDMA_CORES),old new)
@@ -97,9 +100,12 @@ test-iwarp: build-c build-python build-rust build-release ## only Soft-iWARP, wh
 test-ray: build-python ## not in `make test`: the example of tensors between Ray's actors
 	$(stage) scripts/ray-example
 
-test-long: ## what is too slow for `make test`: test-cards on the system's rdma-core, test-ray, test-tsan-all and test-install-all
+test-real-model: build-python ## not in `make test`: examples/models on distilgpt2, from Hugging Face
+	$(stage) scripts/model-examples distilbert/distilgpt2
+
+test-long: ## what is too slow for `make test`: test-cards on the system's rdma-core, test-ray, test-real-model, test-tsan-all and test-install-all
 	@$(MAKE) --no-print-directory --keep-going RDMA_CORES=system \
-		test-cards test-ray test-tsan-all test-install-all
+		test-cards test-ray test-real-model test-tsan-all test-install-all
 
 coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/
 	$(stage) python tests/coverage/report.py build/coverage

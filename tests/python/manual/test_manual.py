@@ -35,7 +35,8 @@ def test_the_c_runs(page, expected, root, built, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "expected"), [("README.md", "7 hello\n"), ("docs/endpoints.md", "")]
+    ("page", "expected"),
+    [("README.md", "7 hello\n"), ("docs/endpoints.md", ""), ("docs/blocks.md", "")],
 )
 def test_the_python_runs(page, expected, root):
     assert output_of(sys.executable, "-c", code_in(root / page, "python")) == expected
