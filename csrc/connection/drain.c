@@ -58,7 +58,7 @@ static fate destroy_queue_pair(fv_connection *connection, fvi_error *error)
     /* A bound window holds its queue pair. */
     FVI_LIST_FOR_EACH (node, &connection->grants.windows)
         fv_dealloc_mw(FVI_CONTAINER_OF(node, fvi_window, node)->mw);
-    if (!connection->qp || !fvi_error_keep(error, fv_destroy_qp(connection->qp)) ||
+    if (!connection->qp || fvi_error_keep(error, fv_destroy_qp(connection->qp)) >= 0 ||
         fvi_device_is_gone(fvi_device_of(connection), error->code))
         return DESTROYED;
     return move_to(connection, FV_QPS_RESET) ? STILL_ALIVE : ONLY_RESET;

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from api_support import LOOPBACK, PATIENCE, eventually, stall
+from api_support import PATIENCE, eventually, stall
 from child_python import run_python
 
 import flatverbs as fv
@@ -21,10 +21,10 @@ from flatverbs._waiting import persist
 from flatverbs.testing import connected_pair
 
 CALLS = [
-    *["recv", "wait", "drain", "close", "post", "accept", "dial"],
+    *["recv", "wait", "drain", "close", "post", "accept"],
     *[
         pytest.param(call, marks=pytest.mark.needs("ENDPOINTS"))
-        for call in ("group.recv", "connect_all")
+        for call in ("dial", "group.recv", "connect_all")
     ],
 ]
 
@@ -64,7 +64,7 @@ def prepare(request, dev):
     with socket.socket() as mute:
         # Until it listens it only keeps the port, which a listener that names it may use.
         mute.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        mute.bind((LOOPBACK, 0))
+        mute.bind(("127.0.0.1", 0))
         yield {
             "recv": lambda timeout: partial(stalled().recv, timeout),
             "wait": lambda timeout: partial(stalled().send(b"").wait, timeout),

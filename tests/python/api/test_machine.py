@@ -144,7 +144,8 @@ class Machine(RuleBasedStateMachine):
         with suppress(fv.Busy):
             local.region.close()
             assert view == local.model
-            self.locals.remove(local)
+        # A busy one is dropped instead, so that which rules apply never depends on timing.
+        self.locals.remove(local)
 
     @rule()
     def settle(self):

@@ -217,6 +217,7 @@ def test_a_post_waits_for_exactly_its_timeout(dev, monkeypatch, post_timeout):
     assert Settings(options).struct.post_timeout_ns == 1
     monkeypatch.undo()
     assert right.recv(PATIENCE).data == b"fills the receiver"
+    left.drain(PATIENCE)
 
 
 def test_a_post_that_waits_for_room_goes_on_when_there_is_some(dev):

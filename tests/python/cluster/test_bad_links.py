@@ -1,6 +1,5 @@
 """Transfers over the test bed's link between rxe1 and rxe2, while it loses packets or is down."""
 
-import gc
 import json
 import random
 import subprocess
@@ -8,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from child_python import run_python
 
 import flatverbs as fv
 
@@ -117,21 +117,30 @@ def test_a_write_that_the_path_cannot_carry_is_not_blamed_on_the_peer(ends):
 
 
 def test_a_removed_device_is_named_and_can_be_closed():
-    device = fv.open("rxe1")
-    listener = device.listen("192.0.2.129", setup="rdma_cm")
-    connections = device.dial("192.0.2.129", listener.port, setup="rdma_cm"), listener.accept()
-    # The command does not return until every user has closed the device.
-    with subprocess.Popen(["rdma", "link", "delete", "rxe1"]) as removal:
-        try:
-            for wait in listener.accept, *(each.recv for each in connections):
-                with pytest.raises(fv.Error, match="rxe1 was removed"):
-                    wait(PATIENCE)
-        finally:
-            device.close()
-            device = listener = connections = wait = None
-            gc.collect()
-            removal.wait(PATIENCE)
-            run("rdma link add rxe1 type rxe netdev wire1")
+    """A removal waits for each process that has opened the device, so this makes a new one."""
+    source = """
+        import subprocess
+        device = fv.open("rxe9")
+        listener = device.listen("198.51.100.1", setup="rdma_cm")
+        ends = device.dial("198.51.100.1", listener.port, setup="rdma_cm"), listener.accept()
+        quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+        removal = subprocess.Popen(["rdma", "link", "delete", "rxe9"], **quiet)
+        removal.returncode = 0  # it outlives us
+        for wait in listener.accept, *(end.recv for end in ends):
+            try:
+                wait(60)
+            except fv.Error as error:
+                print("rxe9 was removed" in str(error) or error)
+        device.close()
+    """
+    run("ip link add spare type veth peer name spare2")
+    try:
+        for step in "addr add 198.51.100.1/24 dev spare", "link set spare up", "link set spare2 up":
+            run(f"ip {step}")
+        run("rdma link add rxe9 type rxe netdev spare")
+        assert run_python(source) == "True\n" * 3
+    finally:
+        run("ip link delete spare")
 
 
 def test_a_link_taken_down_is_named_in_the_error(ends, take_link_down):
