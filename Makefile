@@ -103,9 +103,13 @@ test-ray: build-python ## not in `make test`: the example of tensors between Ray
 test-real-model: build-python ## not in `make test`: examples/models on distilgpt2, from Hugging Face
 	$(stage) scripts/model-examples distilbert/distilgpt2
 
-test-long: ## what is too slow for `make test`: test-cards on the system's rdma-core, test-ray, test-real-model, test-tsan-all and test-install-all
+.PHONY: test-slow-cm
+test-slow-cm: build-c ## not in `make test`: the case of soft0's rdma_cm that takes over a minute
+	$(stage) env SLOW_CM_CASE=1 scripts/suite python tests/python/soft -k cases_of_rdma_cm
+
+test-long: ## what is too slow for `make test`: test-cards on the system's rdma-core, test-ray, test-real-model, test-slow-cm, test-tsan-all and test-install-all
 	@$(MAKE) --no-print-directory --keep-going RDMA_CORES=system \
-		test-cards test-ray test-real-model test-tsan-all test-install-all
+		test-cards test-ray test-real-model test-slow-cm test-tsan-all test-install-all
 
 coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/
 	$(stage) python tests/coverage/report.py build/coverage

@@ -65,7 +65,7 @@ int fvi_cm_started(int result, const char *action)
 
     if (!fvi_has_refusal() && (errnum == ENODEV || errnum == ENOENT || errnum == EOPNOTSUPP))
         errnum = fvi_refuse(ENODEV, "it needs an RDMA device and /dev/infiniband/rdma_cm "
-                                    "(`modprobe rdma_ucm`); soft0 has no rdma_cm");
+                                    "(`modprobe rdma_ucm`), or FLATVERBS_DEVICE=soft0");
     return fvi_cm_done(NULL, errnum, action, NULL);
 }
 

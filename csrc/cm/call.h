@@ -1,8 +1,8 @@
-/* Calling librdmacm, and saying why it failed. */
+/* Calling the connection manager, and saying why it failed. */
 #ifndef FVI_CM_CALL_H
 #define FVI_CM_CALL_H
 
-#include "native/librdmacm.h"
+#include "cm/driver.h"
 #include "verbs/call.h"
 
 /* Refuses with EOPNOTSUPP: the library did not load, or is too old. Returns -1, as it would. */
@@ -10,11 +10,9 @@ FVI_COLD int fvi_cm_lacks_entry(const char *entry);
 
 /* As FVI_CALL and FVI_MAKE. */
 #define FVI_CM_CALL(entry, ...)                                                                    \
-    (errno = 0,                                                                                    \
-     fvi_librdmacm()->entry ? fvi_librdmacm()->entry(__VA_ARGS__) : fvi_cm_lacks_entry(#entry))
+    (errno = 0, fvi_cm()->entry ? fvi_cm()->entry(__VA_ARGS__) : fvi_cm_lacks_entry(#entry))
 #define FVI_CM_MAKE(entry, ...)                                                                    \
-    (errno = 0, fvi_librdmacm()->entry ? fvi_librdmacm()->entry(__VA_ARGS__)                       \
-                                       : (fvi_cm_lacks_entry(#entry), NULL))
+    (errno = 0, fvi_cm()->entry ? fvi_cm()->entry(__VA_ARGS__) : (fvi_cm_lacks_entry(#entry), NULL))
 
 /* Refuses with EINVAL if not: librdmacm would follow the id's missing context. */
 bool fvi_cm_has_device(const fv_cm_id *id);

@@ -11,13 +11,13 @@ int fv_cm_create_event_channel(fv_cm_event_channel **channel)
 
 void fv_cm_destroy_event_channel(fv_cm_event_channel *channel)
 {
-    fvi_librdmacm()->destroy_event_channel(channel);
+    fvi_cm()->destroy_event_channel(channel);
 }
 
 static void acknowledge(const fvi_event *event, uint32_t count)
 {
     (void)count; /* each event is a subject of its own */
-    fvi_librdmacm()->ack_cm_event(event->subject);
+    fvi_cm()->ack_cm_event(event->subject);
 }
 
 /* librdmacm counts a connection request against its listener. */
@@ -42,7 +42,7 @@ int fv_cm_get_cm_event(fv_cm_event_channel *channel, fv_cm_event **event)
         return 0;
     }
     if (taken->event == FV_CM_EVENT_CONNECT_REQUEST)
-        fvi_librdmacm()->destroy_id(taken->id);
+        fvi_cm()->destroy_id(taken->id);
     acknowledge(&entry, 1);
     return fvi_cm_done(NULL, ENOMEM, "get an event", NULL);
 }

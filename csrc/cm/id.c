@@ -18,7 +18,7 @@ int fv_cm_get_devices(fv_context ***list)
 void fv_cm_free_devices(fv_context **list)
 {
     if (list)
-        fvi_librdmacm()->free_devices(list);
+        fvi_cm()->free_devices(list);
 }
 
 int fv_cm_create_id(fv_cm_event_channel *channel, void *context, uint32_t ps, fv_cm_id **id)
@@ -70,12 +70,12 @@ int fv_cm_resolve_route(fv_cm_id *id, int timeout_ms)
 
 uint16_t fv_cm_get_src_port(fv_cm_id *id)
 {
-    return fvi_librdmacm()->get_src_port(id);
+    return fvi_cm()->get_src_port(id);
 }
 
 uint16_t fv_cm_get_dst_port(fv_cm_id *id)
 {
-    return fvi_librdmacm()->get_dst_port(id);
+    return fvi_cm()->get_dst_port(id);
 }
 
 static int check_can_take_qp(const fv_cm_id *id, const fv_pd *pd)
@@ -128,7 +128,7 @@ void fv_cm_destroy_qp(fv_cm_id *id)
     if (!id->qp)
         return;
     settle_queue_pair(id);
-    fvi_librdmacm()->destroy_qp(id);
+    fvi_cm()->destroy_qp(id);
 }
 
 int fv_cm_init_qp_attr(fv_cm_id *id, fv_qp_attr *attr, uint32_t *attr_mask)
@@ -160,7 +160,7 @@ int fv_cm_getaddrinfo(const char *node, const char *service, const fv_cm_addrinf
 void fv_cm_freeaddrinfo(fv_cm_addrinfo *result)
 {
     if (result)
-        fvi_librdmacm()->freeaddrinfo(result);
+        fvi_cm()->freeaddrinfo(result);
 }
 
 int fv_cm_create_ep(fv_cm_addrinfo *info, fv_pd *pd, fv_qp_init *init, fv_cm_id **id)
@@ -174,5 +174,5 @@ void fv_cm_destroy_ep(fv_cm_id *id)
 {
     settle_queue_pair(id);
     fvi_events_settle(id, FVI_ANY_EVENT_TYPE);
-    fvi_librdmacm()->destroy_ep(id);
+    fvi_cm()->destroy_ep(id);
 }

@@ -105,7 +105,7 @@ int fvi_options_resolve(const fv_device *device, const fv_connection_options *gi
     if (!code && options->setup != FV_SETUP_RDMA_CM && options->setup <= FV_SETUP_ASYNC_RDMA)
         code = fvi_require_endpoints(device, "use that set-up");
     if (!code)
-        code = fvi_port_check_connectable(&device->port, options->setup == FV_SETUP_RDMA_CM);
+        code = fvi_port_check_connectable(&device->port);
     if (!code)
         code = fvi_device_port_now(device, &now);
     if (!code)

@@ -13,6 +13,28 @@ struct fv_cm_event_channel {
     int fd;
 };
 
+typedef struct fvi_sa_path_rec {
+    fv_gid dgid;
+    fv_gid sgid;
+    uint16_t dlid;
+    uint16_t slid;
+    int raw_traffic;
+    uint32_t flow_label;
+    uint8_t hop_limit;
+    uint8_t traffic_class;
+    int reversible;
+    uint8_t numb_path;
+    uint16_t pkey;
+    uint8_t sl;
+    uint8_t mtu_selector;
+    uint8_t mtu;
+    uint8_t rate_selector;
+    uint8_t rate;
+    uint8_t packet_life_time_selector;
+    uint8_t packet_life_time;
+    uint8_t preference;
+} fvi_sa_path_rec;
+
 /* struct rdma_route, with its struct rdma_addr written out. */
 typedef struct fvi_cm_route {
     struct sockaddr_storage src_storage;
@@ -56,6 +78,8 @@ typedef struct fvi_cm_driver {
     int (*resolve_route)(fv_cm_id *id, int timeout_ms);
     int (*create_qp)(fv_cm_id *id, fv_pd *pd, fv_qp_init *init);
     void (*destroy_qp)(fv_cm_id *id);
+    int (*create_srq)(fv_cm_id *id, fv_pd *pd, fv_srq_init_attr *init);
+    void (*destroy_srq)(fv_cm_id *id);
     int (*connect)(fv_cm_id *id, fv_cm_conn_param *param);
     int (*accept)(fv_cm_id *id, fv_cm_conn_param *param);
     int (*reject)(fv_cm_id *id, const void *private_data, uint8_t private_data_len);
@@ -77,6 +101,7 @@ typedef struct fvi_cm_driver {
 
     /* optional */
     int (*create_qp_ex)(fv_cm_id *id, fv_qp_init *init);
+    int (*create_srq_ex)(fv_cm_id *id, fv_srq_init_attr_ex *init);
     int (*join_multicast_ex)(fv_cm_id *id, fv_cm_join_mc_attr_ex *attr, void *context);
     int (*init_qp_attr)(fv_cm_id *id, fv_qp_attr *attr, uint32_t *attr_mask);
     int (*establish)(fv_cm_id *id);

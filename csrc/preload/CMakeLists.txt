@@ -1,5 +1,6 @@
-# soft0 under libibverbs' names, for LD_PRELOAD. It holds a device of its own and needs only libc.
-add_library(flatverbs_preload SHARED verbs.c unsupported.c)
+# soft0 under the names of libibverbs and librdmacm, for LD_PRELOAD.
+# It holds a device of its own and needs only libc.
+add_library(flatverbs_preload SHARED verbs.c cm.c unsupported.c)
 target_include_directories(flatverbs_preload PRIVATE
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/csrc)
 target_link_libraries(flatverbs_preload PRIVATE flatverbs_static Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,4 +1,4 @@
-/* The other exported verbs that take a handle. The real library would follow the handle to private
+/* The other exported calls that take a handle. The real library would follow the handle to private
  * data that soft0 does not have, so each is answered here. None reads its arguments. */
 #include <stddef.h>
 
@@ -20,8 +20,6 @@ static int refuse(const char *verb)
 #define GIVES_NULL(name)      GIVES(void *, name, NULL)
 #define GIVES_NOTHING(name)   GIVES(void, name, )
 
-GIVES_ERRNO(ibv_attach_mcast)
-GIVES_ERRNO(ibv_detach_mcast)
 GIVES_ERRNO(ibv_query_ece)
 GIVES_ERRNO(ibv_set_ece)
 GIVES_ERRNO(ibv_query_port_speed)
@@ -55,6 +53,13 @@ GIVES_ERRNO(ibv_inc_comp_cntr)
 GIVES_ERRNO(ibv_inc_err_comp_cntr)
 GIVES_ERRNO(ibv_read_comp_cntr)
 GIVES_ERRNO(ibv_read_err_comp_cntr)
+
+GIVES_MINUS_ONE(rdma_resolve_addrinfo)
+GIVES_MINUS_ONE(rdma_query_addrinfo)
+GIVES_MINUS_ONE(rdma_write_cm_event)
+
+/* rsockets read the private part of an identifier. Every other call of theirs needs this one. */
+GIVES_MINUS_ONE(rsocket)
 
 /* Private to rdma-core: it takes a provider's description of a device. */
 GIVES_MINUS_ONE(ibv_read_ibdev_sysfs_file)

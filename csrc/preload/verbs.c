@@ -77,6 +77,8 @@ FORWARD(int, destroy_srq, (fv_srq *srq), srq)
 FORWARD(fv_qp_ex *, qp_to_qp_ex, (fv_qp *qp), qp)
 FORWARD(int, query_qp_data_in_order,
         (fv_qp *qp, uint32_t opcode, uint32_t flags), qp, opcode, flags)
+FORWARD(int, attach_mcast, (fv_qp *qp, const fv_gid *gid, uint16_t lid), qp, gid, lid)
+FORWARD(int, detach_mcast, (fv_qp *qp, const fv_gid *gid, uint16_t lid), qp, gid, lid)
 FORWARD(fv_ah *, create_ah, (fv_pd *pd, fv_ah_attr *attr), pd, attr)
 FORWARD(int, init_ah_from_wc,
         (fv_context *context, uint8_t port_num, fv_wc *wc, fv_grh *grh, fv_ah_attr *attr),

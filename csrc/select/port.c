@@ -61,12 +61,8 @@ uint32_t fvi_port_mbps(const fvi_port *port)
                : 0;
 }
 
-int fvi_port_check_connectable(const fvi_port *port, int by_cm)
+int fvi_port_check_connectable(const fvi_port *port)
 {
-    if (port->link == FV_ENDPOINT_SOFT && by_cm)
-        return fvi_fail(EOPNOTSUPP,
-                        "cannot connect through %s by rdma_cm, which it lacks; use the TCP set-up",
-                        port->name);
     if (port->transport != FV_TRANSPORT_IB && port->transport != FV_TRANSPORT_IWARP)
         return fvi_fail(
             EOPNOTSUPP,

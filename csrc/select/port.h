@@ -33,9 +33,8 @@ typedef struct fvi_port {
 int fvi_port_open(const char *name, const fv_device_options *options, fvi_port *port);
 void fvi_port_close(fvi_port *port);
 
-/* Fails with -EOPNOTSUPP, saying what the port lacks, unless it can make a reliable connection
- * by exchanged endpoints, or by rdma_cm if `by_cm`. */
-int fvi_port_check_connectable(const fvi_port *port, int by_cm);
+/* Fails with -EOPNOTSUPP, saying what the port lacks, unless it can make a reliable connection. */
+int fvi_port_check_connectable(const fvi_port *port);
 
 /* Fills in the path to `peer`, finding our GID again if it has moved. Fails with -ENETUNREACH if
  * the peer has no address that this port can reach, with -ENETDOWN if the port is down, and with

@@ -48,7 +48,8 @@ void fvi_setup_succeed(fv_connection *connection, fvi_server *server, const fvi_
 
 void fvi_setup_fail(fv_connection *connection, fvi_server *server, fvi_error *error)
 {
-    if (server && fvi_is_shortage(-error->code))
+    /* ENOSPC is how epoll says that it has run out of watches. */
+    if (server && (fvi_is_shortage(-error->code) || error->code == -ENOSPC))
         server->on_trouble(server, error);
     fvi_engine_lock(fvi_engine_of(connection));
     fvi_error_describe(error, "cannot connect to %s: %s", connection->peer.name, error->text);

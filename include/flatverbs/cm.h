@@ -3,7 +3,10 @@
  *
  * An address is a pointer to a struct sockaddr_in, sockaddr_in6 or sockaddr_ib. An id with a
  * channel reports each step there as an event. One without blocks in the call, and keeps the event
- * in fv_cm_id_event(). One thread at a time may use an id. soft0 has no connection manager. */
+ * in fv_cm_id_event(). One thread at a time may use an id.
+ *
+ * The first call chooses the process's connection manager: soft0's where there is no RDMA hardware
+ * or FLATVERBS_DEVICE names only soft0, and else the system's librdmacm. */
 #ifndef FLATVERBS_CM_H
 #define FLATVERBS_CM_H
 

@@ -14,6 +14,13 @@ function(fv_add_test name where)
     set_tests_properties(${name} PROPERTIES LABELS ${where} TIMEOUT 300)
 endfunction()
 
+# fv_also_on_soft0(NAME COMMAND...) runs a test of the guest's outside it too, as NAME_soft0.
+function(fv_also_on_soft0 name)
+    add_test(NAME ${name}_soft0 COMMAND ${ARGN})
+    set_tests_properties(${name}_soft0 PROPERTIES
+        LABELS "host;threads" TIMEOUT 300 ENVIRONMENT FLATVERBS_DEVICE=soft0)
+endfunction()
+
 include(recording/use.cmake)
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

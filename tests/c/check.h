@@ -55,4 +55,10 @@ static inline const char *test_device_name(void)
     return name && *name ? name : "soft0";
 }
 
+/* For rdma_cm: an address of the test bed's, or loopback on soft0. */
+static inline const char *test_address(const char *in_test_bed)
+{
+    return strcmp(test_device_name(), "soft0") != 0 ? in_test_bed : "127.0.0.1";
+}
+
 #endif

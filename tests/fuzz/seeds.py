@@ -59,6 +59,21 @@ def soft_notes():
     yield post + greeting + greeting
 
 
+def soft_cm():
+    def message(kind, reason=0):
+        return bytes([0, 0, kind, reason]) + bytes(81)
+
+    req, rep, rtu, rej, dreq, drep = (message(kind, 28 * (kind == 3)) for kind in range(6))
+    tell, accept, reject, establish, notify, disconnect = (bytes([step]) for step in range(6))
+    for udp in (0, 2):
+        server, client = bytes([udp]) + req, bytes([udp | 1])
+        yield server + accept + tell + rtu + tell + dreq + disconnect
+        yield server + accept + notify + disconnect + tell + drep
+        yield server + reject
+        yield client + tell + rep + establish + disconnect + tell + dreq
+        yield client + tell + rej
+
+
 def handshakes():
     for role in range(9):
         yield from (bytes([role, style]) + bytes(100) for style in (20, 255))
@@ -109,6 +124,7 @@ SEEDS = {
     "frames": frames(),
     "handshake": handshakes(),
     "messenger": messenger_frames(),
+    "soft_cm": soft_cm(),
     "soft_notes": soft_notes(),
     "soft_replies": soft_replies(),
     "soft_requests": soft_requests(),

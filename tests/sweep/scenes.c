@@ -193,7 +193,7 @@ int dial_as_pingpong(void)
 
 int dial_by_rdma_cm(void)
 {
-    return dial_by(FV_SETUP_RDMA_CM, GUEST_HOST);
+    return dial_by(FV_SETUP_RDMA_CM, test_address(GUEST_HOST));
 }
 
 static int form_group(uint32_t flags)

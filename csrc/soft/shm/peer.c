@@ -1,42 +1,27 @@
 #include "soft/shm/peer.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <flatverbs/verbs.h>
 
 #include "base/cancel.h"
 #include "soft/shm/memfd.h"
+#include "soft/shm/socket.h"
 #include "soft/shm/tx.h"
 
-#define SOCKET_TYPE (SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK)
-
 enum { EVENTS_AT_ONCE = 64, NOTES_AT_ONCE = 256 };
-
-static socklen_t name_node(struct sockaddr_un *name, uint32_t number)
-{
-    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1) +
-           (socklen_t)snprintf(name->sun_path + 1, sizeof name->sun_path - 1,
-                               "flatverbs/soft0/%u/%u", (unsigned)geteuid(), number);
-}
 
 static int claim_node(soft_node *node, uint32_t start)
 {
     for (uint32_t i = 0; i < SOFT_NODES; i++) {
-        struct sockaddr_un name;
-        socklen_t length;
-
         node->number = node->self.number = 1 + (start + i) % SOFT_NODES;
-        length = name_node(&name, node->number);
-        if (!bind(node->listen_fd, (struct sockaddr *)&name, length))
+        node->listen_fd =
+            fvi_soft_bind_socket(SOFT_SOCKET_TYPE, fvi_soft_socket_name("%u", node->number));
+        if (node->listen_fd >= 0)
             return 0;
         if (errno != EADDRINUSE)
             break;
@@ -49,8 +34,7 @@ int fvi_soft_listen(soft_node *node, uint32_t start)
     /* On edges, so that a lack of descriptors does not make the thread spin. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = &node->listen_fd};
 
-    if ((node->listen_fd = socket(AF_UNIX, SOCKET_TYPE, 0)) >= 0 && !claim_node(node, start) &&
-        !listen(node->listen_fd, SOMAXCONN) &&
+    if (!claim_node(node, start) && !listen(node->listen_fd, SOMAXCONN) &&
         !epoll_ctl(node->epoll_fd, EPOLL_CTL_ADD, node->listen_fd, &event))
         return 0;
     if (errno == EADDRINUSE)
@@ -64,13 +48,10 @@ int fvi_soft_listen(soft_node *node, uint32_t start)
 /* Takes over the socket. Returns 0 or an errno. */
 static int add_peer(soft_node *node, int fd, uint32_t number, soft_peer **made)
 {
-    struct ucred owner = {0};
-    socklen_t size = sizeof owner;
+    pid_t pid = fvi_soft_socket_peer(fd);
     soft_peer *peer;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &owner, &size) || owner.uid != geteuid()) {
-        fvi_soft_trace("turned away process %d, which belongs to user %u", (int)owner.pid,
-                       (unsigned)owner.uid);
+    if (pid < 0) {
         close(fd);
         return EPERM;
     }
@@ -81,7 +62,7 @@ static int add_peer(soft_node *node, int fd, uint32_t number, soft_peer **made)
         close(fd);
         return ENOMEM;
     }
-    *peer = (soft_peer){.node = node, .fd = fd, .number = number, .pid = owner.pid};
+    *peer = (soft_peer){.node = node, .fd = fd, .number = number, .pid = pid};
     fvi_list_init(&peer->tx_lanes);
     fvi_list_init(&peer->rx_lanes);
     fvi_list_append(&node->peers, &peer->in_node);
@@ -242,17 +223,9 @@ void fvi_soft_serve_sockets(soft_node *node)
 
 static int dial(soft_node *node, uint32_t number, soft_peer **peer)
 {
-    struct sockaddr_un name;
-    socklen_t length = name_node(&name, number);
-    int fd = socket(AF_UNIX, SOCKET_TYPE, 0), error;
+    int fd = fvi_soft_connect_socket(SOFT_SOCKET_TYPE, fvi_soft_socket_name("%u", number));
 
-    if (fd < 0)
-        return errno;
-    if (!connect(fd, (struct sockaddr *)&name, length))
-        return add_peer(node, fd, number, peer);
-    error = errno;
-    close(fd);
-    return error;
+    return fd < 0 ? errno : add_peer(node, fd, number, peer);
 }
 
 int fvi_soft_reach(soft_node *node, uint32_t number, soft_peer **peer)

@@ -1,7 +1,4 @@
-/* Sockets between processes. They carry shared memory, kicks, and by closing, news of a death.
- *
- * The names are abstract, so no file is left behind, and anyone may connect to them or bind them:
- * both ends check the other's user before they send or take anything. */
+/* Sockets between processes. They carry shared memory, kicks, and by closing, news of a death. */
 #ifndef FVI_SOFT_SHM_PEER_H
 #define FVI_SOFT_SHM_PEER_H
 

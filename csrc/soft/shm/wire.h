@@ -52,9 +52,12 @@ enum soft_packet_flags {
 typedef struct soft_route {
     uint32_t flow_label;
     uint8_t traffic_class, hop_limit;
-    uint8_t gid_indexes; /* bit 0: the source's; bit 1: the destination's */
+    uint8_t gid_indexes; /* bit 0: the source's; bit 1: the destination's; or SOFT_TO_GROUP */
     uint8_t sl;
 } soft_route;
+
+/* A multicast datagram is in bulk, and its span's `compare` and `swap` hold the group's GID. */
+enum { SOFT_TO_GROUP = 4, SOFT_MULTICAST_QP = 0xffffff };
 
 typedef union soft_target {
     uint64_t address;

@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "soft/faults/setting.h"
 #include "soft/transport/inject.h"
+#include "soft/transport/multicast.h"
 #include "soft/transport/path.h"
 #include "soft/transport/progress.h"
 #include "soft/transport/serve.h"
@@ -48,6 +49,9 @@ static void after_fork_in_child(void)
     if (current) {
         current->lock.abandoned = true;
         fvi_soft_disown_node(&current->node);
+        for (int index = 0; index < SOFT_MAX_QPS; index++)
+            if (current->qps[index])
+                fvi_soft_detach_all(current->qps[index]);
         current->ancestor = inherited;
         inherited = current;
         current = NULL;

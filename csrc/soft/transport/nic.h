@@ -54,6 +54,7 @@ struct soft_nic {
     sem_t started;
     uint32_t next_index;
 
+    int64_t attached_at; /* when a QP last joined a multicast group */
     uint64_t random;
     fv_gid gids[SOFT_GIDS];
     fvi_list contexts;

@@ -76,6 +76,7 @@ static inline uint32_t soft_ring_mask(uint32_t count)
 typedef struct soft_ah {
     fv_ah native;
     soft_route route;
+    fv_gid destination;
     soft_member member;
 } soft_ah;
 

@@ -20,4 +20,12 @@ int fvi_soft_check_port(uint32_t port_num);
 int fvi_soft_route(const soft_nic *nic, const fv_ah_attr *path, soft_route *route);
 fv_grh fvi_soft_make_grh(const soft_nic *nic, soft_route route, uint32_t length);
 
+static inline bool soft_is_multicast(const fv_gid *gid)
+{
+    static const uint8_t ipv4_mapped[12] = {[10] = 0xff, 0xff};
+
+    return gid->raw[0] == 0xff ||
+           (!memcmp(gid->raw, ipv4_mapped, sizeof ipv4_mapped) && gid->raw[12] >> 4 == 0xe);
+}
+
 #endif

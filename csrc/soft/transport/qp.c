@@ -137,6 +137,7 @@ static void leave_lanes(soft_qp *qp)
         fvi_soft_close_lane(FVI_CONTAINER_OF(node, soft_tx_lane, in_owner));
     fvi_list_remove(&qp->in_awaiting_port);
     qp->receiving = NULL;
+    qp->fanout.sent = 0;
     qp->attr.sq_draining = 0;
     fvi_soft_review_holds(qp);
 }

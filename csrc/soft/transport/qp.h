@@ -2,6 +2,7 @@
 #ifndef FVI_SOFT_TRANSPORT_QP_H
 #define FVI_SOFT_TRANSPORT_QP_H
 
+#include "soft/shm/group.h"
 #include "soft/transport/cq.h"
 #include "soft/transport/memory.h"
 
@@ -56,6 +57,14 @@ typedef struct soft_send_queue {
     uint32_t reads;    /* reads and atomics in flight */
 } soft_send_queue;
 
+/* The group that a QP last sent to. */
+typedef struct soft_fanout {
+    fv_gid group;
+    soft_members members;
+    uint32_t sent; /* members that have the request under way */
+    int64_t listed_at;
+} soft_fanout;
+
 typedef struct soft_builder soft_builder;
 
 struct soft_qp {
@@ -72,7 +81,8 @@ struct soft_qp {
     fv_qp_attr attr;
 
     soft_receive_queue own_rq;
-    fvi_list tx_lanes, rx_lanes, windows;
+    fvi_list tx_lanes, rx_lanes, windows, groups;
+    soft_fanout fanout;
     fvi_list in_awaiting_port;
     int64_t port_deadline;
     uint64_t send_ops, lanes_made;

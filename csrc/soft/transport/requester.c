@@ -4,6 +4,7 @@
 
 #include "soft/shm/emit.h"
 #include "soft/transport/inject.h"
+#include "soft/transport/multicast.h"
 
 /* How an attempt to send a request ended. */
 typedef enum step { SENT, BLOCKED, FAILED } step;
@@ -120,12 +121,44 @@ static FVI_INLINE step send_packets(soft_qp *qp, soft_tx_lane *out, soft_request
     return SENT;
 }
 
-static bool switch_tx(soft_qp *qp, uint32_t to_qp)
+static step send_to_qp(soft_qp *qp, soft_request *request, uint32_t to_qp)
 {
-    if (qp->tx)
-        soft_announce(qp->tx);
-    qp->tx = fvi_soft_find_lane(qp, to_qp);
-    return qp->tx;
+    if (!qp->tx || qp->tx->terms.to_qp != to_qp) {
+        if (qp->tx)
+            soft_announce(qp->tx);
+        if (!(qp->tx = fvi_soft_find_lane(qp, to_qp)))
+            return halt(request, FV_WC_LOC_QP_OP_ERR);
+    }
+    return send_packets(qp, qp->tx, request);
+}
+
+static step send_to_group(soft_qp *qp, soft_request *request)
+{
+    const fv_gid group = {.global = {request->compare, request->swap}};
+    soft_fanout *fanout = &qp->fanout;
+
+    if (!fanout->sent && !fvi_soft_find_members(qp, &group))
+        return halt(request, FV_WC_LOC_QP_OP_ERR);
+    /* A bad key fails the request even if the group is empty. */
+    if (!fvi_soft_check_buffers(qp->nic,
+                                (soft_buffers){.pd = qp->native.qp_base.pd,
+                                               .entries = request->entries,
+                                               .count = request->count},
+                                &qp->halted))
+        return halt(request, FV_WC_LOC_PROT_ERR);
+    for (; fanout->sent < fanout->members.count; fanout->sent++) {
+        step result = send_to_qp(qp, request, fanout->members.numbers[fanout->sent]);
+
+        if (result != SENT)
+            return result;
+    }
+    fanout->sent = 0;
+    return SENT;
+}
+
+static bool is_for_group(const soft_qp *qp, const soft_request *request)
+{
+    return soft_qp_type(qp) == FV_QPT_UD && request->target.route.gid_indexes & SOFT_TO_GROUP;
 }
 
 static const char *reason_to_drop(soft_qp *qp, const soft_request *request)
@@ -136,6 +169,8 @@ static const char *reason_to_drop(soft_qp *qp, const soft_request *request)
         return NULL;
     if (request->length > SOFT_MTU)
         return "it is longer than the MTU of 4096";
+    if (is_for_group(qp, request) && request->to_qp != SOFT_MULTICAST_QP)
+        return "a datagram for a group must name QP 0xffffff";
     return fvi_soft_loses_datagram(qp->nic) ? "a fault was injected" : NULL;
 }
 
@@ -144,12 +179,11 @@ static FVI_NOINLINE step send_unreliably(soft_qp *qp, soft_request *request)
 {
     const char *dropped;
 
-    if ((!qp->tx || qp->tx->terms.to_qp != request->to_qp) && !switch_tx(qp, request->to_qp))
-        return halt(request, FV_WC_LOC_QP_OP_ERR);
     /* Once for each request, so that timing does not change which ones a seed loses. */
     if (request->spared || !(dropped = reason_to_drop(qp, request))) {
         request->spared = true;
-        return send_packets(qp, qp->tx, request);
+        return is_for_group(qp, request) ? send_to_group(qp, request)
+                                         : send_to_qp(qp, request, request->to_qp);
     }
     fvi_soft_trace("QP %#x dropped request %#" PRIx64 ": %s", soft_qp_num(qp), request->wr_id,
                    dropped);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "soft/transport/multicast.h"
 #include "soft/transport/path.h"
 
 /* One packet's way through the responder. */
@@ -196,6 +197,13 @@ static soft_verdict run_datagram(const arrival *a)
     const soft_packet *packet = a->packet;
     fv_grh grh = fvi_soft_make_grh(a->qp->nic, packet->target.route, packet->length);
 
+    if (packet->target.route.gid_indexes & SOFT_TO_GROUP) {
+        grh.dgid = (fv_gid){.global = {packet->body.span.compare, packet->body.span.swap}};
+        if (!fvi_soft_is_attached(a->qp, &grh.dgid)) {
+            *a->why = fvi_soft_reason("it is not attached to that group");
+            return drop(a);
+        }
+    }
     if (packet->key != a->qp->attr.qkey) {
         *a->why = fvi_soft_reason("its Q_Key is %#x, not %#x", a->qp->attr.qkey, packet->key);
         return drop(a);

@@ -7,14 +7,20 @@
 fv_ah *fvi_soft_create_ah(fv_pd *pd, fv_ah_attr *attr)
 {
     soft_nic *nic = soft_nic_of(pd->context);
+    bool is_group = soft_is_multicast(&attr->grh.dgid);
+    fv_ah_attr path = *attr;
     soft_route route;
     soft_ah *ah;
 
-    if (fvi_soft_route(nic, attr, &route) ||
+    if (is_group)
+        path.grh.dgid = nic->gids[0];
+    if (fvi_soft_route(nic, &path, &route) ||
         !(ah = fvi_soft_begin_object(pd->context, sizeof *ah, "an address handle")))
         return NULL;
     ah->native = (fv_ah){pd->context, pd, soft_enrol(pd->context, SOFT_AH, &ah->member, ah)};
     ah->route = route;
+    ah->route.gid_indexes |= is_group ? SOFT_TO_GROUP : 0;
+    ah->destination = attr->grh.dgid;
     soft_hold_pd(pd);
     soft_leave(nic);
     return &ah->native;
@@ -31,6 +37,8 @@ int fvi_soft_init_ah_from_wc(fv_context *context, uint8_t port_num, fv_wc *wc, f
     if (!(wc->wc_flags & FV_WC_GRH))
         return 0;
     memcpy(&header, (const void *)grh, sizeof header);
+    if (soft_is_multicast(&header.dgid))
+        header.dgid = soft_nic_of(context)->gids[SOFT_GIDS - 1];
     if ((index = fvi_soft_find_gid(soft_nic_of(context), &header.dgid, sizeof header.dgid)) < 0) {
         fvi_soft_complain(EINVAL, "these 40 bytes are not the GRH of a message to soft0");
         return -1;

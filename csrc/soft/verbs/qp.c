@@ -1,10 +1,15 @@
 /* Creating, querying and destroying queue pairs. */
 #include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 
+#include "base/cancel.h"
 #include "native/driver.h"
+#include "soft/transport/multicast.h"
 #include "soft/transport/serve.h"
 #include "soft/verbs/verbs.h"
+
+#define LONGEST_LINGER (250 * FVI_MILLISECOND)
 
 static int check_kind(const fv_qp_init *init)
 {
@@ -68,6 +73,7 @@ static void free_qp(soft_qp *qp)
     free(qp->sq.ring);
     free(qp->own_rq.ring);
     free(qp->taken);
+    free(qp->fanout.members.numbers);
     free(qp);
 }
 
@@ -118,7 +124,8 @@ static void count_as_user(const soft_qp *qp, int change)
 
 static int set_up(soft_qp *qp, fv_context *context, const fv_qp_init *init)
 {
-    fvi_list *lists[] = {&qp->tx_lanes, &qp->rx_lanes, &qp->windows, &qp->in_awaiting_port};
+    fvi_list *lists[] = {&qp->tx_lanes, &qp->rx_lanes, &qp->windows, &qp->groups,
+                         &qp->in_awaiting_port};
     int error;
 
     for (size_t i = 0; i < FVI_COUNT(lists); i++)
@@ -194,13 +201,34 @@ int fvi_soft_query_qp(fv_qp *handle, fv_qp_attr *attr, int mask, fv_qp_init *ini
     return 0;
 }
 
+/* A card would have sent these long ago, and programs such as mckey never ask whether it has. */
+static void finish_unreliable_sends(soft_qp *qp)
+{
+    FVI_UNCANCELLABLE;
+    int64_t deadline = fvi_now() + LONGEST_LINGER;
+
+    while (soft_qp_type(qp) != FV_QPT_RC && qp->state == FV_QPS_RTS &&
+           qp->sq.sent != qp->sq.posted && fvi_now() < deadline) {
+        soft_leave(qp->nic);
+        poll(NULL, 0, 1);
+        soft_enter(qp->nic);
+        fvi_soft_catch_up(qp->nic);
+    }
+}
+
 int fvi_soft_destroy_qp(fv_qp *handle)
 {
     soft_qp *qp = (soft_qp *)handle;
-    int error = fvi_soft_end_object(handle->context, &qp->member, NULL, "QP");
 
-    if (error)
-        return error;
+    if (!soft_enter(qp->nic))
+        return ECHILD;
+    if (!fvi_list_is_empty(&qp->groups) && !soft_context_of(handle->context)->closing) {
+        soft_leave(qp->nic);
+        return soft_fail(EBUSY, "the QP is still attached to a multicast group; detach it first");
+    }
+    finish_unreliable_sends(qp);
+    fvi_list_remove(&qp->member.in_context);
+    fvi_soft_detach_all(qp);
     fvi_soft_reset_qp(qp);
     FVI_LIST_FOR_EACH (node, &qp->rx_lanes)
         fvi_soft_refuse_lane(FVI_CONTAINER_OF(node, soft_rx_lane, in_owner), SOFT_DESTROYED,
@@ -213,4 +241,31 @@ int fvi_soft_destroy_qp(fv_qp *handle)
     soft_leave(qp->nic);
     free_qp(qp);
     return 0;
+}
+
+static int change_group(fv_qp *handle, const fv_gid *gid, int (*change)(soft_qp *, const fv_gid *))
+{
+    soft_qp *qp = (soft_qp *)handle;
+    int error;
+
+    if (!soft_enter(qp->nic))
+        return ECHILD;
+    /* What has come already is judged by the old membership. */
+    fvi_soft_catch_up(qp->nic);
+    error = change(qp, gid);
+    soft_leave(qp->nic);
+    return error;
+}
+
+/* RoCE has no LIDs. */
+int fvi_soft_attach_mcast(fv_qp *qp, const fv_gid *gid, uint16_t lid)
+{
+    (void)lid;
+    return change_group(qp, gid, fvi_soft_attach);
+}
+
+int fvi_soft_detach_mcast(fv_qp *qp, const fv_gid *gid, uint16_t lid)
+{
+    (void)lid;
+    return change_group(qp, gid, fvi_soft_detach);
 }

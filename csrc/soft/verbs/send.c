@@ -128,11 +128,18 @@ static int keep_atomic(soft_request *request, const fv_send_wr_atomic *atomic)
 
 static int keep_destination(const soft_qp *qp, soft_request *request, const fv_send_wr_ud *ud)
 {
-    if (!ud->ah)
+    const soft_ah *ah = (const soft_ah *)ud->ah;
+
+    if (!ah)
         return soft_fail(EINVAL, "a send on a UD QP needs an address handle");
     if (ud->ah->pd != qp->native.qp_base.pd)
         return soft_fail(EINVAL, "the address handle is of another protection domain");
-    request->target.route = ((const soft_ah *)ud->ah)->route;
+    request->target.route = ah->route;
+    if (ah->route.gid_indexes & SOFT_TO_GROUP) {
+        request->flags |= SOFT_IN_BULK;
+        request->compare = ah->destination.global.subnet_prefix;
+        request->swap = ah->destination.global.interface_id;
+    }
     request->to_qp = ud->remote_qpn & 0xffffff;
     request->key = ud->remote_qkey & OWN_QKEY ? qp->attr.qkey : ud->remote_qkey;
     return 0;

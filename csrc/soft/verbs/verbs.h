@@ -107,6 +107,8 @@ fv_qp *fvi_soft_create_qp(fv_pd *pd, fv_qp_init *init);
 fv_qp *fvi_soft_create_qp_ex(fv_context *context, fv_qp_init *init);
 int fvi_soft_query_qp(fv_qp *handle, fv_qp_attr *attr, int mask, fv_qp_init *init);
 int fvi_soft_destroy_qp(fv_qp *handle);
+int fvi_soft_attach_mcast(fv_qp *qp, const fv_gid *gid, uint16_t lid);
+int fvi_soft_detach_mcast(fv_qp *qp, const fv_gid *gid, uint16_t lid);
 
 /* modify.c */
 

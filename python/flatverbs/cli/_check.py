@@ -65,6 +65,8 @@ def _expect(right: bool, otherwise: str = "data arrived changed") -> None:
 
 def _address_of(port: Port) -> str:
     """Returns the IPv4 address of the network device behind the port's GID."""
+    if port.link is Link.SOFT:
+        return "127.0.0.1"
     netdev = next((entry.netdev for entry in port.gids if entry.chosen), None)
     if not netdev:
         raise _Lacking("the port's GID names no network device")

@@ -10,7 +10,7 @@ import signal
 from .. import InvalidArgument, Unsupported, get_library_dir
 from ._common import complain
 
-SUMMARY = "run a program that is linked to libibverbs on soft0"
+SUMMARY = "run a program that is linked to libibverbs or librdmacm on soft0"
 
 _PRELOAD = "libflatverbs-preload.so"
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127

@@ -1,4 +1,4 @@
-/* One end of an rdma_cm connection in the test bed's guest. Every helper asserts success. */
+/* One end of an rdma_cm connection on soft0 or in the test bed. Every helper asserts success. */
 #ifndef TESTS_CM_PEER_H
 #define TESTS_CM_PEER_H
 
@@ -6,7 +6,7 @@
 
 #include "rig.h"
 
-#define RXE0       "192.0.2.1"
+#define RXE0       test_address("192.0.2.1")
 #define TIMEOUT_MS 20000
 
 typedef struct peer {

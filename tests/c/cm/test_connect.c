@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -187,6 +188,16 @@ static void a_vendors_options_reach_the_peer_which_can_refuse_them(void **state)
     close_peer(&listener);
 }
 
+static bool has_gid(fv_context *context, const fv_gid *wanted)
+{
+    fv_gid gid;
+
+    for (int index = 0; !fv_query_gid(context, 1, index, &gid); index++)
+        if (gid.global.interface_id && !memcmp(gid.raw, wanted->raw, sizeof(gid.raw)))
+            return true;
+    return false;
+}
+
 static void a_resolved_id_knows_its_device_and_addresses(void **state)
 {
     (void)state;
@@ -199,13 +210,14 @@ static void a_resolved_id_knows_its_device_and_addresses(void **state)
         matches += devices[i] == fv_cm_id_verbs(client.id);
     fv_cm_free_devices(devices);
     assert_int_equal(matches, 1);
-    assert_string_equal(fv_get_device_name(fv_context_device(fv_cm_id_verbs(client.id))), "rxe0");
+    assert_string_equal(fv_get_device_name(fv_context_device(fv_cm_id_verbs(client.id))),
+                        test_device_name());
     assert_int_equal(fv_cm_id_port_num(client.id), 1);
     assert_int_equal(fv_cm_id_ps(client.id), FV_CM_PS_TCP);
     assert_int_equal(fv_cm_id_qp_type(client.id), FV_QPT_RC);
     assert_ptr_equal(fv_cm_id_channel(client.id), client.channel);
     assert_int_equal(fv_cm_get_dst_port(client.id), htons(7471));
-    assert_memory_equal(fv_cm_id_ibaddr(client.id)->dgid.raw + 12, "\xc0\x00\x02\x01", 4);
+    assert_true(has_gid(fv_cm_id_verbs(client.id), &fv_cm_id_ibaddr(client.id)->dgid));
     close_peer(&client);
 }
 

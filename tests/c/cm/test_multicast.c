@@ -1,11 +1,11 @@
-/* Multicast between the test bed's two linked devices. */
+/* Multicast on soft0, or between the test bed's two linked devices. */
 #include <time.h>
 #include <unistd.h>
 
 #include "peer.h"
 
-#define RXE1  "192.0.2.129"
-#define RXE2  "192.0.2.130"
+#define RXE1  test_address("192.0.2.129")
+#define RXE2  test_address("192.0.2.130")
 #define GROUP "239.1.2.3"
 
 static peer member_at(const char *host)

@@ -27,13 +27,15 @@ enum { INCOMING = 0, OUTGOING = 64, SOURCE = 1024, SINK = 2048 };
 static pid_t start_rping(char *role, uint16_t port)
 {
     char service[8], rounds[8], size[8];
-    char *arguments[] = {"rping", role, "-V",   "-a", RXE0, "-p",
-                         service, "-C", rounds, "-S", size, NULL};
+    char *arguments[] = {"rping", role, "-V",   "-a", (char *)RXE0, "-p",
+                         service, "-C", rounds, "-S", size,         NULL};
     pid_t child;
 
     snprintf(service, sizeof(service), "%u", port);
     snprintf(rounds, sizeof(rounds), "%d", ROUNDS);
     snprintf(size, sizeof(size), "%d", TEXT_SIZE);
+    if (getenv("RPING_PRELOAD"))
+        setenv("LD_PRELOAD", getenv("RPING_PRELOAD"), 1);
     assert_int_equal(posix_spawnp(&child, "rping", NULL, NULL, arguments, environ), 0);
     return child;
 }

@@ -32,6 +32,7 @@ TYPES = {
     "fv_cm_join_mc_attr_ex": "struct rdma_cm_join_mc_attr_ex",
     "fvi_context_ops": "struct ibv_context_ops",
     "fvi_verbs_context": "struct verbs_context",
+    "fvi_sa_path_rec": "struct ibv_sa_path_rec",
     "fvi_cm_route": "struct rdma_route",
 }
 

@@ -14,6 +14,7 @@ target_link_options(test_level2_contention PRIVATE LINKER:--wrap=fv_post_send)
 fv_add_test(level2_scale host test_scale.c pair.c)
 fv_add_test(level2_rdma_cm guest test_rdma_cm.c pair.c)
 target_link_options(test_level2_rdma_cm PRIVATE LINKER:--wrap=fv_modify_qp)
+fv_also_on_soft0(level2_rdma_cm test_level2_rdma_cm)
 set_property(TEST level2_threads level2_setup level2_handshake level2_group
                   level2_transfer level2_atomics level2_regions
                   level2_closing level2_admission level2_fairness level2_bounds

@@ -1,9 +1,9 @@
-/* Connections set up by rdma_cm, on the test bed's addresses. */
+/* Connections set up by rdma_cm, on soft0 or on the test bed's addresses. */
 #include "pair.h"
 
 #include "connection/connection.h"
 
-#define HOST  "192.0.2.1"
+#define HOST  test_address("192.0.2.1")
 #define BY_CM .setup = FV_SETUP_RDMA_CM
 
 /* Soft-RoCE does not keep a service level, so the last two paths are noted on their way to it. */
@@ -108,18 +108,27 @@ TEST(the_service_level_and_traffic_class_reach_both_queue_pairs)
     pair_release(&ends);
 }
 
+TEST(a_port_with_no_listener_is_named)
+{
+    fv_device *device = open_device();
+    fv_connection *connection;
+
+    assert_fails(fv_device_dial(device, HOST, 9, OPTIONS(BY_CM), LONG_WAIT, &connection),
+                 ECONNREFUSED, "nothing listens");
+    fv_device_release(device);
+}
+
 TEST(wrong_addresses_and_devices_are_named)
 {
     fv_device *device = open_device(), *soft;
     fv_connection *connection;
     fv_listener *listener;
 
-    assert_fails(fv_device_dial(device, HOST, 9, OPTIONS(BY_CM), LONG_WAIT, &connection),
-                 ECONNREFUSED, "nothing listens");
     assert_fails(fv_device_listen(device, "192.0.2.129", 0, OPTIONS(BY_CM), &listener), ENETUNREACH,
                  "rxe1");
     assert_ok(fv_device_open("soft0", NULL, &soft));
-    assert_fails(fv_device_listen(soft, HOST, 0, OPTIONS(BY_CM), &listener), EOPNOTSUPP, "rdma_cm");
+    assert_fails(fv_device_listen(soft, HOST, 0, OPTIONS(BY_CM), &listener), ENETUNREACH,
+                 "the open device is soft0");
 
     /* By TCP the two meet, and each can tell that the other is out of its reach. */
     assert_ok(fv_device_listen(soft, HOST, 0, NULL, &listener));
@@ -138,8 +147,11 @@ int main(void)
         cmocka_unit_test(an_abort_is_seen),
         cmocka_unit_test(a_late_receive_is_soon_retried_however_we_connected),
         cmocka_unit_test(the_service_level_and_traffic_class_reach_both_queue_pairs),
+        cmocka_unit_test(a_port_with_no_listener_is_named),
         cmocka_unit_test(wrong_addresses_and_devices_are_named),
     };
 
+    if (!strcmp(test_device_name(), "soft0"))
+        cmocka_set_skip_filter("wrong_addresses_and_devices_*"); /* it needs several devices */
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -133,13 +133,8 @@ static void traffic_class_and_service_level_reach_the_path(void **state)
 static void a_device_says_what_it_lacks_for_a_connection(void **state)
 {
     static const struct {
-        const char *name, *lacks[2]; /* by default, and by rdma_cm */
-    } devices[] = {
-        {"mlx5_0", {NULL, NULL}},
-        {"efa0", {"(RC)", "(RC)"}},
-        {"iw0", {NULL, NULL}},
-        {"soft0", {NULL, "rdma_cm, which it lacks"}},
-    };
+        const char *name, *lacks;
+    } devices[] = {{"mlx5_0", NULL}, {"efa0", "(RC)"}, {"iw0", NULL}, {"soft0", NULL}};
     fvi_port port;
 
     (void)state;
@@ -147,14 +142,12 @@ static void a_device_says_what_it_lacks_for_a_connection(void **state)
                 "device efa0 transport=unspecified; port; device iw0 transport=iwarp");
     for (size_t i = 0; i < COUNT(devices); i++) {
         assert_ok(machine_open(devices[i].name, NULL, &port));
-        for (int by_cm = 0; by_cm < 2; by_cm++) {
-            int result = fvi_port_check_connectable(&port, by_cm);
+        int result = fvi_port_check_connectable(&port);
 
-            if (devices[i].lacks[by_cm])
-                assert_fails(result, EOPNOTSUPP, devices[i].lacks[by_cm]);
-            else
-                assert_ok(result);
-        }
+        if (devices[i].lacks)
+            assert_fails(result, EOPNOTSUPP, devices[i].lacks);
+        else
+            assert_ok(result);
         fvi_port_close(&port);
     }
 }

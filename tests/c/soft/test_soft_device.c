@@ -64,7 +64,7 @@ TEST(a_region_with_a_hole_is_refused)
 
     make_pair(FV_QPT_RC);
     assert_return_code(mprotect(left.memory + SIZE / 2, 1, PROT_NONE), errno);
-    assert_fails(fv_reg_mr(left.pd, left.memory, SIZE, 0, &mr), EFAULT, "not all mapped");
+    assert_fails(fv_reg_mr(left.pd, left.memory, SIZE, 0, &mr), EFAULT, "first 512 KiB are mapped");
 }
 
 TEST(both_ends_explain_a_write_out_of_bounds)

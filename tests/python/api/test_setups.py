@@ -36,18 +36,18 @@ def test_dialling_a_name_connects_or_says_why_not(dev):
 
 
 @pytest.mark.needs("IMMEDIATES")
-@pytest.mark.guest
-def test_rdma_cm_connects_and_notices_a_close(dev):
-    client, server = exchange_greetings(dev, "192.0.2.1", "rdma_cm")
+@pytest.mark.parametrize(
+    "host",
+    [
+        pytest.param("192.0.2.1", marks=pytest.mark.guest),
+        pytest.param("127.0.0.1", marks=pytest.mark.host),
+    ],
+)
+def test_rdma_cm_connects_and_notices_a_close(dev, host):
+    client, server = exchange_greetings(dev, host, "rdma_cm")
     client.close()
     with pytest.raises(fv.PeerClosed):
         server.recv(PATIENCE)
-
-
-@pytest.mark.host
-def test_soft0_says_that_it_has_no_rdma_cm(dev):
-    with pytest.raises(fv.Unsupported, match="rdma_cm"):
-        dev.listen("127.0.0.1", setup="rdma_cm")
 
 
 @pytest.mark.needs("ENDPOINTS")

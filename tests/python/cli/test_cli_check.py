@@ -49,7 +49,7 @@ def test_all_that_the_device_has_passes(check):
     expected = MOVE_DATA | {"connect"}
     if next(port for port in fv.devices() if port.chosen).transport != "iwarp":
         expected |= NOT_ON_IWARP
-    if info.link is fv.Link.ETHERNET:
+    if info.link is not fv.Link.INFINIBAND:
         expected.add("rdma_cm")
     for name, feature in ("atomics", fv.Features.ATOMICS), ("grants", fv.Features.GRANTS):
         if feature in info.features:
@@ -58,11 +58,10 @@ def test_all_that_the_device_has_passes(check):
 
 
 @pytest.mark.host
-def test_the_table_has_figures_and_a_reason_for_each_skip(check):
+def test_the_table_has_figures(check):
     out = check().out
     assert re.search(r"^ok +latency +\d+\.\d us", out, re.MULTILINE)
     assert re.search(r"^ok +bandwidth +\d+\.\d+ Gbit/s", out, re.MULTILINE)
-    assert re.search(r"^skipped +rdma_cm +.*no network device", out, re.MULTILINE)
 
 
 @pytest.mark.host
@@ -92,6 +91,7 @@ def test_a_card_is_named_and_passes(check_card):
     assert "libibverbs.so.1" in details["provider"]
     assert (status, by_status(report, "failed")) == (0, {})
     assert list(by_status(report, "skipped")) == ["rdma_cm"]
+    assert "rdma_ucm" in details["rdma_cm"]
 
 
 @pytest.mark.host

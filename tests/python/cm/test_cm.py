@@ -1,4 +1,4 @@
-"""rdma_cm on Soft-RoCE, against itself and against rdma-core's rping."""
+"""rdma_cm on soft0 and on Soft-RoCE, against itself and against rdma-core's rping."""
 
 import gc
 import itertools
@@ -6,6 +6,7 @@ import os
 import select
 import struct
 import subprocess
+import sys
 import threading
 import time
 
@@ -17,9 +18,13 @@ from flatverbs import cm, verbs
 from flatverbs.cm import EventType, PortSpace
 from flatverbs.verbs import Access, QPState, Recv, Send
 
-pytestmark = pytest.mark.guest
+DEVICE = os.environ["FLATVERBS_DEVICE"]
+pytestmark = [] if DEVICE == "soft0" else pytest.mark.guest
 
-HOST = "192.0.2.1"
+HOST, FAR, FARTHER = (
+    ["127.0.0.1"] * 3 if DEVICE == "soft0" else ["192.0.2.1", "192.0.2.129", "192.0.2.130"]
+)
+RPING = [sys.executable, "-m", "flatverbs", "exec", "rping"] if DEVICE == "soft0" else ["rping"]
 PATIENCE = 30
 
 
@@ -81,7 +86,7 @@ def test_a_connection_carries_private_data_and_messages_until_it_ends(listener):
     assert client.id.expect(EventType.ESTABLISHED, PATIENCE).private_data.startswith(b"come in")
     server.id.expect(EventType.ESTABLISHED, PATIENCE)
     assert server.id.peer_address == client.id.local_address
-    assert (client.id.port_num, client.id.context.name) == (1, "rxe0")
+    assert (client.id.port_num, client.id.context.name) == (1, DEVICE)
     assert client.id.context in cm.get_devices()
 
     client.qp.post_send(Send(b"hello"))
@@ -202,7 +207,7 @@ def test_a_datagram_id_learns_how_to_reach_its_peer():
 @pytest.mark.parametrize("attach", ["by the id", "by hand"])
 def test_a_multicast_send_reaches_a_member_on_another_device(attach):
     sides, joins = [], []
-    for host, managed in (("192.0.2.129", True), ("192.0.2.130", attach == "by the id")):
+    for host, managed in ((FAR, True), (FARTHER, attach == "by the id")):
         id = cm.Id(port_space=PortSpace.UDP)
         id.bind((host, 0))
         side = Side(id) if managed else Member(id)
@@ -254,7 +259,7 @@ def test_mistakes_are_refused_by_name(listener):
     client = Side(resolved(listener.local_address))
     with pytest.raises(fv.AlreadyConnected, match="queue pair already"):
         verbs.QP(client.pd, client.cq, cm_id=client.id)
-    with verbs.Context("rxe0") as other, pytest.raises(fv.InvalidArgument, match=r"id\.context"):
+    with verbs.Context(DEVICE) as other, pytest.raises(fv.InvalidArgument, match=r"id\.context"):
         verbs.QP(verbs.PD(other), verbs.CQ(other, 4), cm_id=listener)
     for size in (57, 256):
         with pytest.raises(ValueError, match="56"):
@@ -296,7 +301,7 @@ def free_port():
 
 def test_our_server_serves_rping(listener):
     command = [
-        "rping",
+        *RPING,
         "-c",
         "-a",
         HOST,
@@ -327,7 +332,7 @@ def test_our_server_serves_rping(listener):
 
 def test_our_client_pings_rping():
     port = free_port()
-    with subprocess.Popen(["rping", "-s", "-a", HOST, "-p", str(port), "-S64"]) as rping:
+    with subprocess.Popen([*RPING, "-s", "-a", HOST, "-p", str(port), "-S64"]) as rping:
         try:
             client = dial_when_listening((HOST, port))
             client.buffer[64:69] = b"ping!"

@@ -89,6 +89,7 @@ def test_without_libibverbs_there_is_soft0_and_a_reason(call, path, cause):
         ["fv_cm_create_event_channel"],
         ["fv_import_device", -1],
         FLATVERBS_LIBIBVERBS=path,
+        FLATVERBS_DEVICE="mlx5_0",  # or rdma_cm would be soft0's
     )
     assert devices[0] == 1
     for result, message in failures:
@@ -99,8 +100,19 @@ def test_without_libibverbs_there_is_soft0_and_a_reason(call, path, cause):
 
 def test_without_librdmacm_the_verbs_still_load(call):
     verbs, (result, message) = call(
-        ["fv_load_libibverbs"], ["fv_cm_get_devices"], FLATVERBS_LIBRDMACM="/no/such/library.so"
+        ["fv_load_libibverbs"],
+        ["fv_cm_get_devices"],
+        FLATVERBS_LIBRDMACM="/no/such/library.so",
+        FLATVERBS_DEVICE="",
     )
     assert verbs[0] == 0
     assert result == -errno.EOPNOTSUPP
     assert "which FLATVERBS_LIBRDMACM names" in message
+
+
+@pytest.mark.parametrize("device", ["", "soft0", "=soft0:1", "mlx5,soft0", "^mlx5"])
+def test_with_no_card_rdma_cm_is_soft0s_and_needs_no_library(call, device):
+    [(count, _)] = call(
+        ["fv_cm_get_devices"], FLATVERBS_LIBIBVERBS="/no/such/library.so", FLATVERBS_DEVICE=device
+    )
+    assert count == 1

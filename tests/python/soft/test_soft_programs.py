@@ -1,4 +1,4 @@
-"""Unmodified libibverbs programs, run on soft0 through the preloaded library."""
+"""Unmodified programs of libibverbs and librdmacm, run on soft0 through the preloaded library."""
 
 import gzip
 import os
@@ -17,7 +17,6 @@ pytestmark = pytest.mark.host
 HERE = Path(__file__).parent
 PATIENCE = 60
 SYSTEM_PYTHON = "/usr/bin/python3"  # the one that Debian's pyverbs is built for
-OUT_OF_SCOPE = re.compile("rdmacm|multicast|mcast")
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +33,9 @@ def installed(program):
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
 
-def run(command, environment=None, **options):
+def run(command, environment=None, timeout=PATIENCE, **options):
     return subprocess.run(
-        command, env=environment, capture_output=True, text=True, timeout=PATIENCE, **options
+        command, env=environment, capture_output=True, text=True, timeout=timeout, **options
     )
 
 
@@ -149,22 +148,26 @@ TAKES_NO_HANDLE = re.compile(
 )
 
 
-@pytest.mark.parametrize("prefix", ["system", "FLATVERBS_RDMA_CORE_NEW"])
-def test_every_verb_that_takes_a_handle_is_covered(prefix, preload):
+def real_library(prefix, name):
     if prefix == "system":
-        real = run([installed("cc"), "-print-file-name=libibverbs.so"]).stdout.strip()
-    else:
-        real = Path(
-            os.environ.get(prefix) or pytest.skip(f"{prefix} is unset"), "lib/libibverbs.so"
-        )
-    verbs = {name for name in exported_verbs(real) if re.match("_?ibv_", name)}
-    needed = {name for name in verbs if not TAKES_NO_HANDLE.fullmatch(name)}
-    assert "ibv_query_gid_type" in needed
+        return run([installed("cc"), f"-print-file-name={name}"]).stdout.strip()
+    return Path(os.environ.get(prefix) or pytest.skip(f"{prefix} is unset"), "lib", name)
+
+
+@pytest.mark.parametrize("prefix", ["system", "FLATVERBS_RDMA_CORE_NEW"])
+def test_every_call_that_takes_a_handle_is_covered(prefix, preload):
+    names = exported_verbs(real_library(prefix, "libibverbs.so"))
+    verbs = {name for name in names if re.match("_?ibv_", name)}
+    names = exported_verbs(real_library(prefix, "librdmacm.so"))
+    calls = {name for name in names if re.match("rdma_(?!event_str)", name)}
+    needed = {name for name in verbs if not TAKES_NO_HANDLE.fullmatch(name)} | calls
+    assert {"ibv_query_gid_type", "rdma_create_srq"} <= needed
     assert needed - exported_verbs(preload) == set()
 
 
-def test_it_exports_nothing_but_verbs(preload):
-    assert [name for name in exported_verbs(preload) if not re.match("_?ibv_", name)] == []
+def test_it_exports_nothing_else(preload):
+    others = [name for name in exported_verbs(preload) if not re.match("_?ibv_|rdma_", name)]
+    assert others == ["rsocket"]
 
 
 def unpack_rdma_core_tests(folder):
@@ -196,6 +199,78 @@ def test_rdma_cores_own_tests_pass_where_they_do_on_soft_roce(environment, tmp_p
         for name, report in zip(reports[1::2], reports[2::2], strict=True)
         if re.search(r"\bok$", report, re.MULTILINE)
     }
-    wanted = {name for name in listed("rdma_core_tests.rxe.txt") if not OUT_OF_SCOPE.search(name)}
+    wanted = set(listed("rdma_core_tests.rxe.txt"))
     print(f"{len(passed)} pass; of Soft-RoCE's {len(wanted)}, not: {sorted(wanted - passed)}")
     assert len(wanted & passed) >= 0.95 * len(wanted)
+
+
+# These bind every address, so each test has a network of its own, with loopback alone.
+ADDRESSES = "ip address add 192.0.2.1/32 dev lo && ip address add 2001:db8::1/128 dev lo"
+
+
+def run_apart(script, environment, **options):
+    script = f"ip link set lo up && {ADDRESSES} || exit 99\n{script}"
+    paths = {"PATH": f"{environment['PATH']}:/usr/sbin:/sbin"}
+    if run([installed("unshare"), "-rn", "true"]).returncode:
+        pytest.skip("this user cannot make a network namespace")
+    return run(["unshare", "-rn", "bash", "-c", script], environment | paths, **options)
+
+
+CM_EXPECTED = lines_by_case("cm_cases.rxe.txt") | lines_by_case("cm_cases.soft0.txt")
+SLOW_CASE = "disconnect_unanswered"  # 74 s: `make test-slow-cm`
+
+
+def test_the_cases_of_rdma_cm_give_soft_roces_lines(built, environment):
+    cases = [case for case in CM_EXPECTED if (case == SLOW_CASE) == ("SLOW_CM_CASE" in os.environ)]
+    one_line_each = """xargs -P 8 -n 1 sh -c 'echo "$("$CASES" "$0")"'"""
+    settings = environment | {"CASES": str(built("cm_cases"))}
+    result = run_apart(one_line_each, settings, input="\n".join(cases), timeout=3 * PATIENCE)
+    assert sorted(result.stdout.splitlines()) == sorted(CM_EXPECTED[case] for case in cases)
+    assert len(CM_EXPECTED) == 46
+
+
+def run_server_and_client(server, client, environment):
+    for command in (server, client):
+        installed(command.split()[0])
+    script = f"""
+        timeout {PATIENCE - 10} {server} >&2 & server=$!
+        until grep -q 'flatverbs/soft0/0/cm/' /proc/net/unix; do kill -0 $server || exit 98; done
+        timeout {PATIENCE - 10} {client} || {{ kill $server; exit 97; }}
+        wait $server"""
+    result = run_apart(script, environment)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    ("server", "client", "sign"),
+    [
+        ("rping -s -C 9 -V", "rping -c -a 127.0.0.1 -C 9 -vV", "rdma-ping-8"),
+        ("rping -s -a :: -C 9 -q", "rping -c -a 2001:db8::1 -C 9 -qvV", "rdma-ping-8"),
+        ("ucmatose -c 10", "ucmatose -s 192.0.2.1 -c 10", "return status 0"),
+        ("ucmatose -m -t 4 -a 14", "ucmatose -s 127.0.0.1 -m", "return status 0"),
+        ("udaddy -c 3", "udaddy -s 127.0.0.1 -c 3", "return status 0"),
+        ("mckey -m 239.1.2.3 -C 500", "mckey -m 239.1.2.3 -C 500 -s", "return status 0"),
+        ("rdma_server", "rdma_client", "end 0"),
+    ],
+)
+def test_the_programs_of_librdmacm_run(server, client, sign, environment):
+    assert sign in run_server_and_client(server, client, environment)
+
+
+@pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_lat", "ib_send_bw -c UD"])
+def test_perftest_connects_by_rdma_cm(program, environment):
+    server = f"{program} -R --CPU-freq --iters 200"
+    shown = run_server_and_client(server, f"{server} 192.0.2.1", environment)
+    assert re.search(r"^ \d+ +200 +\d", shown, re.MULTILINE)
+
+
+def test_rdma_cores_own_tests_of_rdma_cm_pass(environment, tmp_path):
+    if run([installed(SYSTEM_PYTHON), "-c", "import pyverbs"]).returncode:
+        pytest.skip("python3-pyverbs is not installed")
+    unpack_rdma_core_tests(tmp_path)
+    shutil.copy(HERE / "run_rdma_cm_tests.py", tmp_path)
+    result = run_apart(
+        f"{SYSTEM_PYTHON} run_rdma_cm_tests.py --dev soft0", environment, cwd=tmp_path
+    )
+    assert re.search(r"^Ran [1-9]\d tests .*\n\nOK$", result.stderr, re.MULTILINE), result.stderr

@@ -126,6 +126,13 @@ def test_the_guide_runs(root):
     assert printed == ["b'hello' 7", "b'hello'", "b'from level 1'", "b'ping'"]
 
 
-@pytest.mark.guest
-def test_the_guide_to_rdma_cm_runs(root):
-    assert run_python(guide(root, rdma_cm=True)) == "b'knock'\nb'hello'\n"
+@pytest.mark.parametrize(
+    "host",
+    [
+        pytest.param("192.0.2.1", marks=pytest.mark.guest),
+        pytest.param("127.0.0.1", marks=pytest.mark.host),
+    ],
+)
+def test_the_guide_to_rdma_cm_runs(root, host):
+    program = guide(root, rdma_cm=True).replace("127.0.0.1", host)
+    assert run_python(program) == "b'knock'\nb'hello'\n"

@@ -43,7 +43,9 @@ fn dialling_by_tcp_connects_and_notices_the_close() {
 #[test]
 #[ignore = "needs the Soft-RoCE test bed"]
 fn dialling_by_rdma_cm_connects_and_notices_the_close() {
-    closing_is_noticed_after_the_last_message(dial_and_talk("192.0.2.1", Setup::RdmaCm));
+    let on_soft0 = std::env::var("FLATVERBS_DEVICE").is_ok_and(|name| name == "soft0");
+    let host = if on_soft0 { "127.0.0.1" } else { "192.0.2.1" };
+    closing_is_noticed_after_the_last_message(dial_and_talk(host, Setup::RdmaCm));
 }
 
 #[test]

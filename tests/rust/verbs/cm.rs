@@ -1,4 +1,4 @@
-//! rdma_cm and multicast, on the test bed's own addresses.
+//! rdma_cm and multicast, on soft0 and on the test bed's own addresses.
 
 use std::ffi::c_void;
 use std::net::Ipv4Addr;
@@ -9,9 +9,18 @@ use flatverbs_sys::*;
 use flatverbs_tests::eventually;
 use flatverbs_tests::rig::*;
 
-const RXE0: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
-const RXE1: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 129);
-const RXE2: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 130);
+/// The test bed's 192.0.2.`last`, or loopback on soft0.
+fn host(last: u8) -> Ipv4Addr {
+    if on_soft0() {
+        Ipv4Addr::LOCALHOST
+    } else {
+        Ipv4Addr::new(192, 0, 2, last)
+    }
+}
+
+fn on_soft0() -> bool {
+    std::env::var("FLATVERBS_DEVICE").is_ok_and(|name| name == "soft0")
+}
 
 struct Address(libc::sockaddr_in);
 
@@ -137,7 +146,10 @@ fn listen(rig: &Rig) -> (Id, u16) {
     let listener = Id::new(rig, FV_CM_PS_TCP);
     // SAFETY: the id is the rig's, and the address outlives its call.
     unsafe {
-        ok(fv_cm_bind_addr(listener.0, Address::new(RXE0, 0).as_ptr()));
+        ok(fv_cm_bind_addr(
+            listener.0,
+            Address::new(host(1), 0).as_ptr(),
+        ));
         ok(fv_cm_listen(listener.0, 1));
         (listener, fv_cm_get_src_port(listener.0))
     }
@@ -145,7 +157,7 @@ fn listen(rig: &Rig) -> (Id, u16) {
 
 /// Sends a connection request to that port of rxe0. Returns the client and its queue pair.
 fn dial(rig: &Rig, port: u16, data: &'static [u8]) -> (Id, Side) {
-    let (client, address) = (Id::new(rig, FV_CM_PS_TCP), Address::new(RXE0, port));
+    let (client, address) = (Id::new(rig, FV_CM_PS_TCP), Address::new(host(1), port));
     // SAFETY: the id is the rig's, and the address outlives its call.
     unsafe {
         ok(fv_cm_resolve_addr(
@@ -219,7 +231,7 @@ fn a_multicast_crosses_from_one_device_to_another() {
     let rig = Rig::default();
     // SAFETY: the ids are the rig's, each address outlives its call, and a join's event is UD's.
     unsafe {
-        let [(sender, mut group), (receiver, _)] = [RXE1, RXE2].map(|host| {
+        let [(sender, mut group), (receiver, _)] = [host(129), host(130)].map(|host| {
             let (id, address) = (
                 Id::new(&rig, FV_CM_PS_UDP),
                 Address::new(Ipv4Addr::new(239, 1, 2, 3), 0),
@@ -257,14 +269,17 @@ const OFFER_SIZE: usize = 16;
 impl Rping {
     /// The port is in network order.
     fn start(role: &str, port: u16) -> Self {
-        let port = u16::from_be(port);
-        let options = format!("{role} -V -C 1 -S {TEXT_SIZE} -a {RXE0} -p {port}");
-        Self(
-            Command::new("rping")
-                .args(options.split(' '))
-                .spawn()
-                .unwrap(),
-        )
+        let (host, port) = (host(1), u16::from_be(port));
+        let options = format!("{role} -V -C 1 -S {TEXT_SIZE} -a {host} -p {port}");
+        let mut command = Command::new("rping");
+        if on_soft0() {
+            let top = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+            command.env(
+                "LD_PRELOAD",
+                format!("{top}/build/dev/libflatverbs-preload.so"),
+            );
+        }
+        Self(command.args(options.split(' ')).spawn().unwrap())
     }
 }
 
