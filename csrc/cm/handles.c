@@ -55,6 +55,11 @@ fv_qp *fv_cm_id_qp(const fv_cm_id *id)
     return id->qp;
 }
 
+fv_srq *fv_cm_id_srq(const fv_cm_id *id)
+{
+    return id->srq;
+}
+
 fv_pd *fv_cm_id_pd(const fv_cm_id *id)
 {
     return id->pd;

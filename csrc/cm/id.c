@@ -78,11 +78,11 @@ uint16_t fv_cm_get_dst_port(fv_cm_id *id)
     return fvi_cm()->get_dst_port(id);
 }
 
-static int check_can_take_qp(const fv_cm_id *id, const fv_pd *pd)
+static int check_can_take(const fv_cm_id *id, const void *existing, const fv_pd *pd)
 {
     if (!fvi_cm_has_device(id))
         return EINVAL;
-    if (id->qp)
+    if (existing)
         return fvi_refuse(EINVAL, "the id has one already");
     if (pd && pd->context != id->verbs)
         return fvi_refuse(EINVAL, "the protection domain must be from fv_cm_id_verbs()");
@@ -94,7 +94,7 @@ int fv_cm_create_qp(fv_cm_id *id, fv_pd *pd, fv_qp_init *init)
     fv_qp_init asked = {0};
 
     memcpy(&asked, init, FVI_QP_INIT_BASE_SIZE);
-    int result = check_can_take_qp(id, pd);
+    int result = check_can_take(id, id->qp, pd);
 
     if (!result)
         result = FVI_CM_CALL(create_qp, id, pd, init);
@@ -106,7 +106,7 @@ int fv_cm_create_qp_ex(fv_cm_id *id, fv_qp_init *init)
     if (!init->comp_mask)
         return fv_cm_create_qp(id, init->pd, init);
     const fv_qp_init asked = *init;
-    int result = check_can_take_qp(id, init->comp_mask & FV_QP_INIT_ATTR_PD ? init->pd : NULL);
+    int result = check_can_take(id, id->qp, init->comp_mask & FV_QP_INIT_ATTR_PD ? init->pd : NULL);
 
     if (!result)
         result = fvi_mask_is_known(init->comp_mask, FVI_KNOWN_QP_INIT_MASK)
@@ -129,6 +129,35 @@ void fv_cm_destroy_qp(fv_cm_id *id)
         return;
     settle_queue_pair(id);
     fvi_cm()->destroy_qp(id);
+}
+
+int fv_cm_create_srq(fv_cm_id *id, fv_pd *pd, fv_srq_init_attr *attr)
+{
+    int result = check_can_take(id, id->srq, pd);
+
+    return fvi_done(id->verbs, result ? result : FVI_CM_CALL(create_srq, id, pd, attr),
+                    "create a shared receive queue");
+}
+
+int fv_cm_create_srq_ex(fv_cm_id *id, fv_srq_init_attr_ex *attr)
+{
+    int result =
+        check_can_take(id, id->srq, attr->comp_mask & FV_SRQ_INIT_ATTR_PD ? attr->pd : NULL);
+
+    if (!result)
+        result = fvi_mask_is_known(attr->comp_mask, 2 * FV_SRQ_INIT_ATTR_TM - 1)
+                     ? FVI_CM_CALL(create_srq_ex, id, attr)
+                     : EINVAL;
+    return fvi_done(id->verbs, result, "create a shared receive queue");
+}
+
+void fv_cm_destroy_srq(fv_cm_id *id)
+{
+    if (!id->srq)
+        return;
+    fvi_events_settle(id->srq, FVI_ANY_EVENT_TYPE);
+    fvi_events_settle(id->recv_cq, FVI_ANY_EVENT_TYPE);
+    fvi_cm()->destroy_srq(id);
 }
 
 int fv_cm_init_qp_attr(fv_cm_id *id, fv_qp_attr *attr, uint32_t *attr_mask)
@@ -173,6 +202,7 @@ int fv_cm_create_ep(fv_cm_addrinfo *info, fv_pd *pd, fv_qp_init *init, fv_cm_id 
 void fv_cm_destroy_ep(fv_cm_id *id)
 {
     settle_queue_pair(id);
+    fvi_events_settle(id->srq, FVI_ANY_EVENT_TYPE);
     fvi_events_settle(id, FVI_ANY_EVENT_TYPE);
     fvi_cm()->destroy_ep(id);
 }

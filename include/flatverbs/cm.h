@@ -72,6 +72,17 @@ int fv_cm_create_qp(fv_cm_id *id, fv_pd *pd, fv_qp_init *init);
 int fv_cm_create_qp_ex(fv_cm_id *id, fv_qp_init *init);
 void fv_cm_destroy_qp(fv_cm_id *id);
 
+/* Gives the id a shared receive queue, fv_cm_id_srq(), which its later queue pair then uses. A NULL
+ * PD means the id's. Destroy the queue pair first. */
+int fv_cm_create_srq(fv_cm_id *id, fv_pd *pd, fv_srq_init_attr *attr);
+int fv_cm_create_srq_ex(fv_cm_id *id, fv_srq_init_attr_ex *attr);
+void fv_cm_destroy_srq(fv_cm_id *id);
+
+/* Each blocks until a CQ that fv_cm_create_qp() made has a completion, and returns 1; see its
+ * status. A signal gives -EINTR, and a channel that was made non-blocking -EAGAIN. */
+int fv_cm_get_send_comp(fv_cm_id *id, fv_wc *wc);
+int fv_cm_get_recv_comp(fv_cm_id *id, fv_wc *wc);
+
 /* For a queue pair of the caller's: fills `attr` and `attr_mask` for the move to attr->qp_state. */
 int fv_cm_init_qp_attr(fv_cm_id *id, fv_qp_attr *attr, uint32_t *attr_mask);
 
@@ -234,6 +245,7 @@ uint32_t fv_cm_id_qp_type(const fv_cm_id *id);
 fv_cm_event_channel *fv_cm_id_channel(const fv_cm_id *id);
 fv_cm_event *fv_cm_id_event(const fv_cm_id *id);
 fv_qp *fv_cm_id_qp(const fv_cm_id *id);
+fv_srq *fv_cm_id_srq(const fv_cm_id *id);
 fv_pd *fv_cm_id_pd(const fv_cm_id *id);
 fv_cq *fv_cm_id_send_cq(const fv_cm_id *id);
 fv_cq *fv_cm_id_recv_cq(const fv_cm_id *id);

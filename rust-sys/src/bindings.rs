@@ -4638,6 +4638,18 @@ unsafe extern "C" {
     ) -> ::core::ffi::c_int;
     pub fn fv_cm_create_qp_ex(id: *mut fv_cm_id, init: *mut fv_qp_init) -> ::core::ffi::c_int;
     pub fn fv_cm_destroy_qp(id: *mut fv_cm_id);
+    pub fn fv_cm_create_srq(
+        id: *mut fv_cm_id,
+        pd: *mut fv_pd,
+        attr: *mut fv_srq_init_attr,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_cm_create_srq_ex(
+        id: *mut fv_cm_id,
+        attr: *mut fv_srq_init_attr_ex,
+    ) -> ::core::ffi::c_int;
+    pub fn fv_cm_destroy_srq(id: *mut fv_cm_id);
+    pub fn fv_cm_get_send_comp(id: *mut fv_cm_id, wc: *mut fv_wc) -> ::core::ffi::c_int;
+    pub fn fv_cm_get_recv_comp(id: *mut fv_cm_id, wc: *mut fv_wc) -> ::core::ffi::c_int;
     pub fn fv_cm_init_qp_attr(
         id: *mut fv_cm_id,
         attr: *mut fv_qp_attr,
@@ -4714,6 +4726,7 @@ unsafe extern "C" {
     pub fn fv_cm_id_channel(id: *const fv_cm_id) -> *mut fv_cm_event_channel;
     pub fn fv_cm_id_event(id: *const fv_cm_id) -> *mut fv_cm_event;
     pub fn fv_cm_id_qp(id: *const fv_cm_id) -> *mut fv_qp;
+    pub fn fv_cm_id_srq(id: *const fv_cm_id) -> *mut fv_srq;
     pub fn fv_cm_id_pd(id: *const fv_cm_id) -> *mut fv_pd;
     pub fn fv_cm_id_send_cq(id: *const fv_cm_id) -> *mut fv_cq;
     pub fn fv_cm_id_recv_cq(id: *const fv_cm_id) -> *mut fv_cq;

@@ -300,6 +300,74 @@ static void ids_without_a_channel_connect_by_blocking(void **state)
     fv_cm_destroy_ep(listener);
 }
 
+static void *send_a_word(void *client)
+{
+    fv_sge sge = {(uintptr_t)"word", 5, 0};
+    fv_send_wr wr = {.wr_id = 7,
+                     .sg_list = &sge,
+                     .num_sge = 1,
+                     .opcode = FV_WR_SEND,
+                     .send_flags = FV_SEND_INLINE | FV_SEND_SIGNALED};
+    fv_wc wc;
+
+    return !fv_post_send(fv_cm_id_qp(client), &wr, NULL) && fv_cm_get_send_comp(client, &wc) == 1 &&
+                   wc.wr_id == 7 && !wc.status
+               ? client
+               : NULL;
+}
+
+static void an_id_has_a_shared_receive_queue_and_waits_on_its_own_cqs(void **state)
+{
+    (void)state;
+
+    const fv_qp_init init = {.cap = {4, 4, 1, 1, 16}, .qp_type = FV_QPT_RC};
+    fv_qp_init ours = init, theirs = init;
+    peer listener = listening_peer(), client = resolved_peer(port_of(&listener));
+    char inbox[8] = "";
+    pthread_t thread;
+    void *sent;
+    fv_mr *mr;
+    fv_wc wc;
+
+    assert_fails(fv_cm_create_srq(listener.id, NULL, &(fv_srq_init_attr){0}), EINVAL,
+                 "shared receive queue");
+    assert_fails(fv_cm_get_send_comp(client.id, &wc), EINVAL, "no CQ of its own");
+    assert_ok(fv_cm_create_srq_ex(client.id, &(fv_srq_init_attr_ex){.attr = {4, 1, 0}}));
+    assert_ok(fv_cm_create_qp(client.id, NULL, &ours));
+    assert_ok(fv_cm_connect(client.id, NULL));
+    peer server = adopt(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
+
+    assert_ok(fv_cm_create_srq(server.id, NULL, &(fv_srq_init_attr){.attr = {4, 1, 0}}));
+    assert_fails(fv_cm_create_srq(server.id, NULL, &(fv_srq_init_attr){0}), EINVAL,
+                 "has one already");
+    assert_ok(fv_cm_create_qp(server.id, NULL, &theirs));
+    assert_ptr_equal(fv_qp_srq(fv_cm_id_qp(server.id)), fv_cm_id_srq(server.id));
+    assert_ok(fv_reg_mr(fv_cm_id_pd(server.id), inbox, sizeof(inbox), FV_ACCESS_LOCAL_WRITE, &mr));
+    fv_sge sge = {(uintptr_t)inbox, sizeof(inbox), fv_mr_lkey(mr)};
+
+    assert_ok(fv_post_srq_recv(fv_cm_id_srq(server.id),
+                               &(fv_recv_wr){.sg_list = &sge, .num_sge = 1}, NULL));
+    assert_ok(fv_cm_accept(server.id, NULL));
+    pass_event(&client, FV_CM_EVENT_ESTABLISHED);
+    assert_int_equal(pthread_create(&thread, NULL, send_a_word, client.id), 0);
+    assert_int_equal(fv_cm_get_recv_comp(server.id, &wc), 1);
+    assert_string_equal(inbox, "word");
+    pthread_join(thread, &sent);
+    assert_non_null(sent);
+
+    assert_int_equal(
+        fcntl(fv_comp_channel_fd(fv_cm_id_recv_cq_channel(server.id)), F_SETFL, O_NONBLOCK), 0);
+    assert_int_equal(fv_cm_get_recv_comp(server.id, &wc), -EAGAIN);
+    assert_ok(fv_dereg_mr(mr));
+    for (peer *each = &client; each; each = each == &client ? &server : NULL) {
+        fv_cm_destroy_qp(each->id);
+        fv_cm_destroy_srq(each->id);
+        assert_null(fv_cm_id_srq(each->id));
+        close_peer(each);
+    }
+    close_peer(&listener);
+}
+
 static void steps_out_of_order_are_refused(void **state)
 {
     (void)state;
@@ -376,6 +444,7 @@ int main(void)
         cmocka_unit_test(librdmacm_makes_the_objects_that_are_left_out),
         cmocka_unit_test(unacknowledged_events_do_not_block_a_destroy),
         cmocka_unit_test(ids_without_a_channel_connect_by_blocking),
+        cmocka_unit_test(an_id_has_a_shared_receive_queue_and_waits_on_its_own_cqs),
         cmocka_unit_test(steps_out_of_order_are_refused),
         cmocka_unit_test(bad_addresses_are_named),
         cmocka_unit_test(a_value_that_the_wire_cannot_carry_is_refused),

@@ -25,7 +25,7 @@ def functions_in(header):
 
 
 def native_functions(prefix):
-    headers = ["infiniband/verbs.h", "rdma/rdma_cma.h"]
+    headers = ["infiniband/verbs.h", "rdma/rdma_cma.h", "rdma/rdma_verbs.h"]
     return set().union(*(functions_in(Path(prefix, "include", name)) for name in headers))
 
 

@@ -26,6 +26,9 @@ UNUSED = {
         cm_join_multicast cm_get_src_port cm_get_dst_port""",
     "an id with no channel blocks with no timeout; Id.resolve and get_request take one": """
         cm_getaddrinfo cm_freeaddrinfo cm_create_ep cm_destroy_ep cm_get_request cm_id_event""",
+    "QP takes an SRQ and CQs of the caller's, and CQ.wait has a timeout": """
+        cm_create_srq cm_create_srq_ex cm_destroy_srq cm_id_srq cm_get_send_comp
+        cm_get_recv_comp""",
     "arithmetic that needs no device; rates are in Mbit/s": """
         is_qpt_supported rate_to_mult mult_to_rate flow_label_to_udp_sport""",
     "the first call that needs the library loads it, and says why it cannot": """
