@@ -4050,10 +4050,13 @@ pub struct fv_soft_faults {
     pub delay_ns: i64,
     pub lose_ud: f64,
     pub seed: u64,
+    pub memlock: u64,
+    pub device_fatal: u64,
+    pub device_fatal_at: u64,
 }
 #[allow(clippy::unnecessary_operation, clippy::identity_op)]
 const _: () = {
-    ["Size of fv_soft_faults"][::core::mem::size_of::<fv_soft_faults>() - 56usize];
+    ["Size of fv_soft_faults"][::core::mem::size_of::<fv_soft_faults>() - 80usize];
     ["Alignment of fv_soft_faults"][::core::mem::align_of::<fv_soft_faults>() - 8usize];
     ["Offset of field: fv_soft_faults::size"]
         [::core::mem::offset_of!(fv_soft_faults, size) - 0usize];
@@ -4071,6 +4074,12 @@ const _: () = {
         [::core::mem::offset_of!(fv_soft_faults, lose_ud) - 40usize];
     ["Offset of field: fv_soft_faults::seed"]
         [::core::mem::offset_of!(fv_soft_faults, seed) - 48usize];
+    ["Offset of field: fv_soft_faults::memlock"]
+        [::core::mem::offset_of!(fv_soft_faults, memlock) - 56usize];
+    ["Offset of field: fv_soft_faults::device_fatal"]
+        [::core::mem::offset_of!(fv_soft_faults, device_fatal) - 64usize];
+    ["Offset of field: fv_soft_faults::device_fatal_at"]
+        [::core::mem::offset_of!(fv_soft_faults, device_fatal_at) - 72usize];
 };
 unsafe extern "C" {
     pub fn fv_last_error() -> *const ::core::ffi::c_char;

@@ -97,6 +97,7 @@ def texts():
     yield from (each["text"] for each in PASTED + WIRE["endpoints"])
     yield from gids()
     yield "fail_request=3,fail_status=REM_ACCESS_ERR,port_down_at=100,delay=5ms,lose_ud=0.1,seed=7"
+    yield "memlock=8MiB,device_fatal=0,device_fatal_at=9"
     yield "port_down=1, fail_status=IBV_WC_RETRY_EXC_ERR, delay=1.5us, fail_status=12"
     yield from ("mlx5_0:1,mlx5_1", "^=mlx5_2", "0x3", "-1", "bond0", "192.0.2.0/24", "fe80::/64")
 

@@ -107,9 +107,10 @@ static int open_device(soft_cm_device *device)
     return error;
 }
 
+/* One that has failed stays open, since identifiers still lend it to the program. */
 static bool is_usable(const soft_cm_device *device)
 {
-    return device->context;
+    return device->context && !soft_context_of(device->context)->has_failed;
 }
 
 int fvi_soft_cm_start(soft_cm_device *device)

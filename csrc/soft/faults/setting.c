@@ -1,5 +1,7 @@
 #include "soft/faults/setting.h"
 
+#include <inttypes.h>
+
 #include "base/environment.h"
 #include "base/sized.h"
 #include "soft/report.h"
@@ -15,6 +17,9 @@ static int check(const fv_soft_faults *faults)
     if (faults->port_down > 1)
         return fvi_fail(EINVAL, "cannot set faults: port_down is 0 or 1, not %u",
                         faults->port_down);
+    if (faults->device_fatal > 1)
+        return fvi_fail(EINVAL, "cannot set faults: device_fatal is 0 or 1, not %" PRIu64,
+                        faults->device_fatal);
     if (faults->delay_ns < 0)
         return fvi_fail(EINVAL, "cannot set faults: the delay is negative");
     if (!(faults->lose_ud >= 0 && faults->lose_ud <= 1))

@@ -130,6 +130,37 @@ static bool read_loss(word text, fv_soft_faults *faults)
     return take_decimal(&text, &faults->lose_ud) && is(text, "") && faults->lose_ud <= 1;
 }
 
+static bool read_memlock(word text, fv_soft_faults *faults)
+{
+    static const char *const units[][2] = {{"B", "B"}, {"K", "KiB"}, {"M", "MiB"}, {"G", "GiB"}};
+    word digits = {text.at, text.at};
+    uint64_t count;
+
+    for (; starts_with_digit(text); text.at++)
+        digits.end++;
+    if (!read_whole(digits, &count))
+        return false;
+    text = trimmed(text.at, text.end);
+    for (size_t i = 0; i < FVI_COUNT(units); i++)
+        if (is(text, units[i][0]) || is(text, units[i][1]) || (!count && is(text, "")))
+            return !__builtin_mul_overflow(count, UINT64_C(1) << 10 * i, &faults->memlock);
+    return false;
+}
+
+static bool read_device_fatal(word text, fv_soft_faults *faults)
+{
+    bool fails = false;
+    bool is_read = fvi_switch_read((fvi_span){text.at, (size_t)(text.end - text.at)}, &fails);
+
+    faults->device_fatal = fails;
+    return is_read;
+}
+
+static bool read_device_fatal_at(word text, fv_soft_faults *faults)
+{
+    return read_whole(text, &faults->device_fatal_at);
+}
+
 static const struct setting {
     const char *key, *expected;
     bool (*read)(word text, fv_soft_faults *faults);
@@ -141,6 +172,9 @@ static const struct setting {
     {"delay", "a time in ns, us, ms or s, such as 5ms", read_delay},
     {"lose_ud", "a share from 0 to 1, such as 0.1", read_loss},
     {"seed", "a whole number", read_seed},
+    {"memlock", "a size in B, KiB, MiB or GiB, such as 8MiB", read_memlock},
+    {"device_fatal", FVI_SWITCH_WORDS, read_device_fatal},
+    {"device_fatal_at", "a request's number, from 1", read_device_fatal_at},
 };
 
 static fvi_text quoted(word text)
@@ -164,7 +198,7 @@ static int read_item(word item, fv_soft_faults *faults)
     }
     return fvi_fail(EINVAL,
                     "cannot read the fault %s: the keys are fail_request, fail_status, port_down, "
-                    "port_down_at, delay, lose_ud and seed",
+                    "port_down_at, delay, lose_ud, seed, memlock, device_fatal and device_fatal_at",
                     quoted(item).text);
 }
 
@@ -172,7 +206,7 @@ int fv_soft_parse_faults(const char *text, fv_soft_faults *faults)
 {
     fv_soft_faults parsed = {0};
 
-    if (!text || !faults || faults->size < sizeof parsed)
+    if (!text || !faults || faults->size < offsetof(fv_soft_faults, memlock))
         return fvi_fail(EINVAL, "cannot read faults: pass the text, and an fv_soft_faults whose "
                                 "size is set");
     parsed.size = faults->size;
@@ -185,6 +219,10 @@ int fv_soft_parse_faults(const char *text, fv_soft_faults *faults)
             return error;
         text = end + (*end == ',');
     }
+    if (parsed.size < sizeof parsed &&
+        (parsed.memlock || parsed.device_fatal || parsed.device_fatal_at))
+        return fvi_fail(EINVAL, "cannot read faults: this fv_soft_faults has no field for one of "
+                                "them; build the program with newer headers");
     fvi_sized_write(faults, parsed.size, &parsed, sizeof parsed);
     return 0;
 }

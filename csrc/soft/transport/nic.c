@@ -130,8 +130,10 @@ soft_nic *fvi_soft_join(fvi_list *context)
 
     if (!nic)
         nic = current = start_nic();
-    if (nic)
+    if (nic) {
         fvi_list_append(&nic->contexts, context);
+        FVI_CONTAINER_OF(context, soft_context, in_nic)->has_failed = nic->faults.has_failed;
+    }
     fvi_soft_unpin(nic);
     return nic;
 }

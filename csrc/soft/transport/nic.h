@@ -29,9 +29,9 @@ typedef struct soft_key_table {
 } soft_key_table;
 
 typedef struct soft_fault_state {
+    bool counts_requests, port_down;
+    bool has_failed; /* so it cannot be opened */
     fv_soft_faults wanted;
-    bool counts_requests;
-    bool port_down;
     uint64_t requests, random;
 } soft_fault_state;
 
@@ -54,6 +54,7 @@ struct soft_nic {
     sem_t started;
     uint32_t next_index;
 
+    uint64_t pinned;     /* the bytes that a card would have pinned for the regions */
     int64_t attached_at; /* when a QP last joined a multicast group */
     uint64_t random;
     fv_gid gids[SOFT_GIDS];

@@ -45,6 +45,7 @@ typedef struct soft_context {
     fvi_list events;
     uint32_t handles;
     bool closing;
+    _Atomic bool has_failed; /* it was open at a fatal error */
     fvi_verbs_context verbs;
 } soft_context;
 

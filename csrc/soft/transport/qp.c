@@ -68,10 +68,18 @@ soft_tx_lane *fvi_soft_find_lane(soft_qp *qp, uint32_t to_qp)
     return fvi_soft_open_lane(qp, to_qp);
 }
 
+/* A device that has failed flushes nothing. */
+static bool is_silent(const soft_qp *qp)
+{
+    return soft_context_of(qp->native.qp_base.context)->has_failed;
+}
+
 void fvi_soft_flush_sends(soft_qp *qp)
 {
     soft_send_queue *sq = &qp->sq;
 
+    if (is_silent(qp))
+        return;
     while (sq->finished != sq->posted)
         soft_complete(qp, FV_WC_WR_FLUSH_ERR);
     sq->sent = sq->posted;
@@ -99,6 +107,8 @@ void fvi_soft_flush_receives(soft_qp *qp)
 {
     soft_receive_queue *rq = &qp->own_rq;
 
+    if (is_silent(qp))
+        return;
     if (qp->has_taken)
         fvi_soft_fail_receive(qp, qp->taken->wr_id, FV_WC_WR_FLUSH_ERR);
     qp->has_taken = false;
@@ -150,7 +160,7 @@ void fvi_soft_stop_qp(soft_qp *qp)
     leave_lanes(qp);
     fvi_soft_flush_sends(qp);
     fvi_soft_flush_receives(qp);
-    if (qp->native.qp_base.srq)
+    if (qp->native.qp_base.srq && !is_silent(qp))
         fvi_soft_raise(qp->native.qp_base.context, FV_EVENT_QP_LAST_WQE_REACHED, qp);
 }
 

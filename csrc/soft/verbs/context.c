@@ -46,8 +46,13 @@ fv_context *fvi_soft_open_device(fv_verbs_device *device)
         fvi_list_init(&context->members[kind]);
     /* There are no commands to send, but programs expect a descriptor that they can dup(). */
     native->cmd_fd = native->async_fd = fvi_soft_open_event_fd();
-    if (native->async_fd >= 0 && (context->nic = fvi_soft_join(&context->in_nic)))
-        return native;
+    if (native->async_fd >= 0 && (context->nic = fvi_soft_join(&context->in_nic))) {
+        if (!fvi_soft_check_alive(native))
+            return native;
+        fvi_soft_close_device(native);
+        errno = EIO;
+        return NULL;
+    }
     error = errno;
     if (native->async_fd >= 0)
         close(native->async_fd);

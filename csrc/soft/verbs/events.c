@@ -87,10 +87,11 @@ void fvi_soft_ack_cq_events(fv_cq *cq, unsigned int count)
     acknowledge(&((soft_cq *)cq)->tally, count);
 }
 
-/* NULL for an event of the port. */
+/* NULL for an event of the port or the device. */
 static soft_tally *tally_of(const fv_async_event *event)
 {
     switch (event->event_type) {
+    case FV_EVENT_DEVICE_FATAL:
     case FV_EVENT_PORT_ACTIVE:
     case FV_EVENT_PORT_ERR:
         return NULL;

@@ -177,6 +177,9 @@ static int modify(soft_qp *qp, const fv_qp_attr *attr, uint32_t mask)
     fv_qp_attr before = qp->attr;
     int error;
 
+    if (to != FV_QPS_RESET && !(mask & FV_QP_STATE && to == FV_QPS_ERR) &&
+        fvi_soft_check_alive(qp->native.qp_base.context))
+        return EIO;
     /* Like Soft-RoCE, it checks the mask only against a move that is named. */
     if ((mask & FV_QP_STATE && (error = check_move(qp, to, mask))) ||
         (error = check_values(qp, attr, mask)))

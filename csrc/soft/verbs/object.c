@@ -4,14 +4,24 @@
 
 #include "soft/verbs/verbs.h"
 
+int fvi_soft_check_alive(fv_context *context)
+{
+    if (soft_context_of(context)->has_failed)
+        return soft_fail(EIO, "the device has failed, because a fault was injected");
+    return 0;
+}
+
 void *fvi_soft_begin_object(fv_context *context, size_t size, const char *what)
 {
     void *object = calloc(1, size);
 
     if (!object)
         return soft_fail_null(ENOMEM, "there is no memory for %s", what);
-    if (soft_enter(soft_nic_of(context)))
-        return object;
+    if (soft_enter(soft_nic_of(context))) {
+        if (!fvi_soft_check_alive(context))
+            return object;
+        soft_leave(soft_nic_of(context));
+    }
     free(object);
     return NULL;
 }

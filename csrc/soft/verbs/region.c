@@ -84,6 +84,27 @@ static int describe(soft_key *key, const fv_pd *pd, void *addr, size_t length, u
     return 0;
 }
 
+/* As the kernel counts: whole pages, and again for each region that has them. */
+static uint64_t pinned_by(const soft_key *key)
+{
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+
+    return ((uintptr_t)key->memory % page + key->length + page - 1) / page * page;
+}
+
+/* Returns 0, or ENOMEM if `wanted` more bytes would pass the injected limit. */
+static int check_memlock(const soft_nic *nic, uint64_t pinned, uint64_t wanted)
+{
+    uint64_t limit = nic->faults.wanted.memlock;
+
+    if (!limit || pinned + wanted <= limit)
+        return 0;
+    return soft_fail(ENOMEM,
+                     "the locked-memory limit is %s, with %s pinned already, because a fault was "
+                     "injected; on a card, raise it with `ulimit -l` (Docker: --ulimit memlock=-1)",
+                     fvi_size_text(limit).text, fvi_size_text(pinned).text);
+}
+
 fv_mr *fvi_soft_reg_mr_iova2(fv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
 {
     soft_nic *nic = soft_nic_of(pd->context);
@@ -94,7 +115,7 @@ fv_mr *fvi_soft_reg_mr_iova2(fv_pd *pd, void *addr, size_t length, uint64_t iova
         !(mr = fvi_soft_begin_object(pd->context, sizeof *mr, "a region")))
         return NULL;
     mr->key = key;
-    if (fvi_soft_add_key(nic, &mr->key)) {
+    if (check_memlock(nic, nic->pinned, pinned_by(&key)) || fvi_soft_add_key(nic, &mr->key)) {
         free(mr);
         mr = NULL;
     } else {
@@ -106,6 +127,7 @@ fv_mr *fvi_soft_reg_mr_iova2(fv_pd *pd, void *addr, size_t length, uint64_t iova
                              .lkey = mr->key.number,
                              .rkey = mr->key.number};
         soft_hold_pd(pd);
+        nic->pinned += pinned_by(&key);
     }
     soft_leave(nic);
     return (fv_mr *)mr;
@@ -130,7 +152,8 @@ static int check_no_windows(const soft_mr *mr)
 
 static int change(soft_mr *mr, int flags, fv_pd *pd, void *addr, size_t length, uint32_t access)
 {
-    uint64_t iova = (uintptr_t)addr;
+    soft_nic *nic = soft_nic_of(mr->native.context);
+    uint64_t iova = (uintptr_t)addr, others = nic->pinned - pinned_by(&mr->key);
     soft_key key;
     int error;
 
@@ -145,8 +168,12 @@ static int change(soft_mr *mr, int flags, fv_pd *pd, void *addr, size_t length, 
     }
     if (!pd || pd->context != mr->native.context)
         return soft_fail(EINVAL, "a region needs a protection domain of its context");
-    if ((error = check_no_windows(mr)) || (error = describe(&key, pd, addr, length, iova, access)))
+    if ((error = check_no_windows(mr)) || (error = fvi_soft_check_alive(mr->native.context)) ||
+        (error = describe(&key, pd, addr, length, iova, access)) ||
+        (flags & FV_REREG_MR_CHANGE_TRANSLATION &&
+         (error = check_memlock(nic, others, pinned_by(&key)))))
         return error;
+    nic->pinned = others + pinned_by(&key);
     key.number = mr->key.number;
     key.next = mr->key.next;
     mr->key = key;
@@ -186,6 +213,7 @@ int fvi_soft_dereg_mr(fv_mr *handle)
         return ECHILD;
     if (!(error = check_no_windows(mr))) {
         fvi_list_remove(&mr->member.in_context);
+        nic->pinned -= pinned_by(&mr->key);
         fvi_soft_remove_key(nic, &mr->key);
         soft_release_pd(handle->pd);
         free(mr);

@@ -8,6 +8,9 @@
 
 /* object.c */
 
+/* Returns 0, or EIO after an injected fatal error. */
+int fvi_soft_check_alive(fv_context *context);
+
 /* Zeroed memory for an object, with the NIC entered. On failure it is not, and errno is set. */
 void *fvi_soft_begin_object(fv_context *context, size_t size, const char *what);
 

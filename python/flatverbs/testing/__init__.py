@@ -47,6 +47,9 @@ def faults(
     delay: float = 0.0,
     lose_ud: float = 0.0,
     seed: int = 0,
+    memlock: int = 0,
+    device_fatal: bool = False,
+    device_fatal_at: int = 0,
 ) -> Iterator[None]:
     """Injects faults during a `with` block. They replace all others, and its end clears them all.
 
@@ -61,6 +64,9 @@ def faults(
         delay: Completions are seen this many seconds late.
         lose_ud: The share of UD packets that are lost, from 0 to 1.
         seed: Chooses the lost packets.
+        memlock: The most bytes that regions may pin, as under `ulimit -l`; 0 is no limit.
+        device_fatal: The device fails now. What is open stays dead after the block, too.
+        device_fatal_at: The device fails when this request is posted.
     """
     struct = sized("fv_soft_faults")
     if isinstance(fail_status, str):
@@ -76,6 +82,9 @@ def faults(
     struct.delay_ns = nanoseconds("delay", delay)
     struct.lose_ud = lose_ud
     struct.seed = unsigned("seed", seed, 64)
+    struct.memlock = unsigned("memlock", memlock, 64)
+    struct.device_fatal = bool(device_fatal)
+    struct.device_fatal_at = unsigned("device_fatal_at", device_fatal_at, 64)
     check(lib.fv_soft_set_faults(struct))
     try:
         yield

@@ -118,18 +118,95 @@ TEST(a_seed_chooses_which_datagrams_are_lost)
     assert_int_not_equal(survivors(8), first);
 }
 
+TEST(a_locked_memory_limit_counts_each_regions_whole_pages)
+{
+    const size_t page = (size_t)getpagesize();
+    fv_mr *first, *second;
+
+    left = open_host("soft0", SIZE);
+    unsigned char *aligned = left.memory + (page - (uintptr_t)left.memory % page) % page;
+    size_t pinned = SIZE + (aligned == left.memory ? 0 : page);
+
+    set_faults(.memlock = pinned + 3 * page);
+    assert_ok(fv_reg_mr(left.pd, aligned + page - 1, 2, 0, &first));
+    assert_fails(fv_reg_mr(left.pd, aligned, page + 1, 0, &second), ENOMEM, "locked-memory limit");
+    assert_ok(fv_reg_mr(left.pd, aligned, page, 0, &second));
+    assert_fails(fv_rereg_mr(second, FV_REREG_MR_CHANGE_TRANSLATION, NULL, aligned, 2 * page, 0),
+                 ENOMEM, "locked-memory limit");
+    assert_ok(fv_dereg_mr(first));
+    assert_ok(fv_rereg_mr(second, FV_REREG_MR_CHANGE_TRANSLATION, NULL, aligned, 3 * page, 0));
+    assert_fails(fv_reg_mr(left.pd, aligned, 1, 0, &first), ENOMEM, "ulimit -l");
+    assert_ok(fv_soft_set_faults(NULL));
+    assert_ok(fv_dereg_mr(second));
+    close_host(&left);
+}
+
+TEST(a_device_that_has_failed_says_so_once_and_completes_nothing)
+{
+    fv_pd *pd;
+    fv_wc wc;
+
+    make_connected_pair(FV_QPT_RC);
+    post_receive(&a, 0, 8);
+    set_faults(.device_fatal_at = 2);
+    assert_int_equal(run(&a, request(&a, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_SUCCESS);
+    post(&a, request(&a, FV_WR_RDMA_WRITE, 8, 8));
+    assert_int_equal(await_event(&left), FV_EVENT_DEVICE_FATAL);
+    assert_int_equal(await_event(&right), FV_EVENT_DEVICE_FATAL);
+    assert_fails(fv_open_device(fv_context_device(left.context), &(fv_context *){0}), EIO,
+                 "has failed");
+
+    assert_ok(fv_soft_set_faults(NULL));
+    post(&a, request(&a, FV_WR_RDMA_WRITE, 16, 8));
+    post_receive(&a, 0, 8);
+    assert_ok(fv_modify_qp(a.qp, &(fv_qp_attr){.qp_state = FV_QPS_ERR}, FV_QP_STATE));
+    assert_int_equal(fv_poll_cq(a.sends, 1, &wc), 0);
+    assert_int_equal(fv_poll_cq(a.receives, 1, &wc), 0);
+    assert_memory_equal(right.memory + 8, (char[16]){0}, 16);
+    assert_fails(fv_alloc_pd(left.context, &pd), EIO, "has failed");
+    assert_ok(fv_modify_qp(b.qp, &(fv_qp_attr){.qp_state = FV_QPS_RESET}, FV_QP_STATE));
+    assert_fails(fv_modify_qp(b.qp, &(fv_qp_attr){.qp_state = FV_QPS_INIT}, FV_QP_STATE), EIO,
+                 "has failed");
+
+    host fresh = open_host("soft0", SIZE);
+    end c = make_end(&fresh, FV_QPT_RC, NULL), d = make_end(&fresh, FV_QPT_RC, NULL);
+
+    assert_ok(try_connect(&c, card_of(&c)));
+    assert_int_equal(run(&c, request(&c, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_SUCCESS);
+    d.attr.timeout = 8;
+    assert_ok(try_connect(&d, card_of(&a)));
+    assert_int_equal(run(&d, request(&d, FV_WR_RDMA_WRITE, 0, 8)), FV_WC_RETRY_EXC_ERR);
+    destroy_end(&c);
+    destroy_end(&d);
+    close_host(&fresh);
+}
+
+TEST(the_faults_of_a_program_built_with_release_1_0_are_read)
+{
+    fv_soft_faults faults = {.size = offsetof(fv_soft_faults, memlock), .memlock = 5};
+
+    assert_ok(fv_soft_parse_faults("seed=3", &faults));
+    assert_int_equal(faults.seed, 3);
+    assert_int_equal(faults.memlock, 5);
+    assert_fails(fv_soft_parse_faults("memlock=1K", &faults), EINVAL, "newer headers");
+}
+
 TEST(every_key_of_the_text_is_read)
 {
     fv_soft_faults faults = {.size = sizeof faults};
 
-    assert_ok(fv_soft_parse_faults(" fail_request=3, fail_status=IBV_WC_rem_access_err,port_down=1,"
-                                   "port_down_at = 9,delay=1.5ms,lose_ud=.25,"
-                                   "seed=18446744073709551615,",
-                                   &faults));
+    assert_ok(fv_soft_parse_faults(
+        " fail_request=3, fail_status=IBV_WC_rem_access_err,port_down=1,"
+        "port_down_at = 9,delay=1.5ms,lose_ud=.25,"
+        "seed=18446744073709551615,memlock=8 MiB,device_fatal=on,device_fatal_at=4,",
+        &faults));
     assert_int_equal(faults.fail_request, 3);
     assert_int_equal(faults.fail_status, FV_WC_REM_ACCESS_ERR);
     assert_int_equal(faults.port_down, 1);
     assert_int_equal(faults.port_down_at, 9);
+    assert_int_equal(faults.memlock, 8 << 20);
+    assert_int_equal(faults.device_fatal, 1);
+    assert_int_equal(faults.device_fatal_at, 4);
     assert_int_equal(faults.delay_ns, 1500000);
     assert_true(faults.lose_ud == 0.25);
     assert_int_equal(faults.seed, UINT64_MAX);
@@ -140,7 +217,8 @@ TEST(bad_text_is_quoted_and_changes_nothing)
     static const char *const texts[] = {
         "fail=3",    "fail_request=-1", "fail_request",         "seed=18446744073709551616",
         "delay=5",   "delay=ms",        "delay=9999999999999s", "fail_status=SUCCESS",
-        "lose_ud=2", "lose_ud=nan",     "port_down=2",          "%s%n"};
+        "lose_ud=2", "lose_ud=nan",     "port_down=2",          "%s%n",
+        "memlock=8", "memlock=M",       "memlock=99999999999G", "device_fatal=2"};
     fv_soft_faults faults = {.size = sizeof faults, .seed = 5};
 
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
@@ -198,6 +276,9 @@ int main(void)
         PAIR_TEST(a_delayed_completion_wakes_a_sleeper_when_it_is_due),
         PAIR_TEST(clearing_a_delay_shows_its_completions_in_order),
         cmocka_unit_test(a_seed_chooses_which_datagrams_are_lost),
+        cmocka_unit_test(a_locked_memory_limit_counts_each_regions_whole_pages),
+        PAIR_TEST(a_device_that_has_failed_says_so_once_and_completes_nothing),
+        cmocka_unit_test(the_faults_of_a_program_built_with_release_1_0_are_read),
         cmocka_unit_test(every_key_of_the_text_is_read),
         cmocka_unit_test(bad_text_is_quoted_and_changes_nothing),
         cmocka_unit_test(bad_faults_are_refused),

@@ -46,6 +46,36 @@ def test_the_port_goes_down_at_the_chosen_request():
             left.send(b"second").wait(PATIENCE)
 
 
+def test_a_locked_memory_limit_refuses_a_region_until_another_is_closed():
+    with fv.open("soft0") as device, testing.faults(memlock=3 << 20):
+        first = device.register(bytearray(2 << 20))
+        with pytest.raises(fv.Error, match="locked-memory limit is 3 MiB"):
+            device.register(bytearray(2 << 20))
+        first.close()
+        device.register(bytearray(2 << 20))
+
+
+@pytest.mark.parametrize("setup", ["tcp", "rdma_cm"])
+def test_a_fatal_error_ends_every_wait_and_a_new_device_works(setup):
+    def pair(device):
+        with device.listen("127.0.0.1", setup=setup) as listener:
+            return device.dial("127.0.0.1", listener.port, setup=setup), listener.accept(PATIENCE)
+
+    device = fv.open("soft0")
+    left, right = pair(device)
+    with testing.faults(device_fatal_at=1):
+        with pytest.raises(fv.Error, match=r"soft0 .* fatal error") as sending:
+            left.send(b"lost").wait(PATIENCE)
+        with pytest.raises(fv.Error, match=r"soft0 .* fatal error") as receiving:
+            right.recv(PATIENCE)
+    assert not {sending.type, receiving.type} & {fv.Timeout, fv.PeerClosed}
+    device.abort()
+    with fv.open("soft0") as device:
+        left, right = pair(device)
+        left.send(b"again")
+        assert right.recv(PATIENCE).data == b"again"
+
+
 def datagrams_that_arrive(count, **faults):
     with verbs.Context("soft0") as context:
         pd, arrivals = verbs.PD(context), verbs.CQ(context, 4 * count)
