@@ -151,6 +151,34 @@ def test_a_peer_that_is_no_messenger_is_named(dialled):
         fv.Messenger(server).recv(PATIENCE)
 
 
+def test_a_poller_reports_whole_messages_alone(dev, aside):
+    def ask(port):
+        with fv.Messenger(dev.dial("127.0.0.1", port)) as link:
+            for length in LONG, 5, 100_000:
+                link.send(pattern(length), PATIENCE)
+                assert bytes(link.recv(PATIENCE)) == pattern(length)
+
+    with dev.poller() as poller:
+        listener, links, ends = poller.listen("127.0.0.1"), {}, []
+        clients = [aside(ask, listener.port) for _ in range(2)]
+        while len(ends) < len(clients):
+            found = poller.wait(PATIENCE)
+            assert found
+            for source, ready in found:
+                if ready & fv.Ready.CLIENT:
+                    conn = source.accept()
+                    links[conn] = fv.Messenger(conn)
+                elif ready & fv.Ready.MESSAGE:
+                    links[source].send(links[source].recv(0), PATIENCE)
+                else:
+                    with pytest.raises(fv.PeerClosed) as raised:
+                        links[source].recv(0)
+                    ends.append(raised.value.clean)
+                    links.pop(source).close()
+    assert [client.result() for client in clients] == [None, None]
+    assert ends == [True, True]
+
+
 def test_tasks_are_served_in_the_order_of_their_calls(links):
     messages = [pattern(length, length) for length in (LONG, 5, 300_000, 0, 70_000, *range(30))]
 
@@ -332,17 +360,19 @@ def test_a_forked_child_is_refused_and_harms_nothing():
 @pytest.mark.guest
 @pytest.mark.parametrize("limit", [8 << 20, 1 << 20])
 def test_any_size_fits_the_locked_memory_limit(limit):
-    run_python(
-        """
-        import os, resource, threading
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (int(sys.argv[1]),) * 2)
+    source = """
+        import os, threading
         message, buffer = os.urandom(9 << 20), bytearray(9 << 20)
         with fv.open() as dev:
-            os.setuid(65534)  # root is exempt from the limit
             a, b = map(fv.Messenger, connected_pair(dev, recv_depth=32, send_depth=32))
             (thread := threading.Thread(target=a.send, args=[message])).start()
             assert b.recv_into(buffer) == len(message) and buffer == message
             thread.join()
-        """,
-        limit,
-    )
+            try:
+                dev.register(buffer)
+            except fv.OutOfMemory:
+                print("limited")
+    """
+    limited = ["prlimit", f"--memlock={limit}", "setpriv", "--bounding-set=-ipc_lock"]
+    said = subprocess.check_output([*limited, *command(source)], text=True, timeout=PATIENCE)
+    assert said == "limited\n"
