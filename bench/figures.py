@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from . import soft
+from . import messenger, soft
 from .lab import BUILD, NULL_PORT, Lab, nixl_program, port_of, program
 from .results import Figure
 from .worker import Case, Samples, take_turns
@@ -129,6 +129,10 @@ FIGURES: dict[str, Callable[[Lab], Figure]] = {
         soft_latency_cost,
         soft_rate_speedup,
         soft_bandwidth_speedup,
+        messenger.messenger_small_cost,
+        messenger.messenger_large_speedup,
+        messenger.dask_speedup,
+        messenger.dask_small_cost,
         blocks_cost,
         blocks_speedup,
     )

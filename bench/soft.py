@@ -1,7 +1,8 @@
 """One sample of soft0, or of UCX's shared memory, between two pinned processes.
 
-A kind is "latency" (half a round trip), "rate" (a stream of sends) or "bandwidth" (a stream of
-writes). `soft0` and `ucx` return the mean nanoseconds of one operation, from the same counts.
+A kind is "latency" (half a round trip), "rate" (a stream of sends), "bandwidth" (a stream of
+writes) or, for soft0 alone, "messenger" (the latency through one). `soft0` and `ucx` return the
+mean nanoseconds of one operation, from the same counts.
 """
 
 import os
@@ -50,7 +51,8 @@ def crossing(program: Path) -> float:
 
 def _count(kind: str, size: int) -> int:
     """Enough operations for about a tenth of a second."""
-    return 10**8 // ((1000 + size // 2) if kind == "latency" else (150 + size // 10)) + 1
+    is_stream = kind in ("rate", "bandwidth")
+    return 10**8 // ((150 + size // 10) if is_stream else (1000 + size // 2)) + 1
 
 
 def _two_cpus() -> tuple[str, str]:
