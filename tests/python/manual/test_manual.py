@@ -36,7 +36,12 @@ def test_the_c_runs(page, expected, root, built, tmp_path):
 
 @pytest.mark.parametrize(
     ("page", "expected"),
-    [("README.md", "7 hello\n"), ("docs/endpoints.md", ""), ("docs/blocks.md", "")],
+    [
+        ("README.md", "7 hello\n"),
+        ("docs/endpoints.md", ""),
+        ("docs/blocks.md", ""),
+        ("docs/messenger.md", "10000000.0\n"),
+    ],
 )
 def test_the_python_runs(page, expected, root):
     assert output_of(sys.executable, "-c", code_in(root / page, "python")) == expected
