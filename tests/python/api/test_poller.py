@@ -66,6 +66,7 @@ def test_events_stay_until_they_are_dealt_with(dev, private_recvs):
         assert poller.wait(0) == []
 
 
+@pytest.mark.needs("ENDPOINTS")
 def test_members_can_be_dialled_or_given_an_endpoint(dev, poller):
     with dev.listen(HOST) as listener:
         dialled, server = poller.dial(*listener.address), listener.accept(PATIENCE)
