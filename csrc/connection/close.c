@@ -57,6 +57,9 @@ static int finish(fv_connection *connection, int64_t timeout_ns)
         connection->shuts_down = true;
         fvi_connection_set_phase(connection, connection->phase);
     }
+    /* The caller knows that this work may be lost, and a server cannot wait for each dead peer. */
+    if (connection->ending.reported && connection->peer.has_hung_up)
+        fvi_connection_end(connection, FVI_BY_PEER);
 
     int code = fvi_engine_wait(fvi_engine_of(connection), &work, timeout_ns);
 

@@ -25,6 +25,7 @@ int fvi_connection_refuse(fv_connection *connection)
     if (failure->code)
         return fvi_connection_report(connection);
     /* The peer has ended, and the work in flight may yet finish. */
+    connection->ending.reported = true;
     fvi_describe_lost_peer(connection, connection->member.sends.succeeded, &error);
     return fvi_error_report(&error);
 }

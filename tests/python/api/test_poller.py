@@ -144,7 +144,7 @@ def test_closing_finishes_the_work_and_closes_everything(dev, poller, close):
     listener = poller.listen(HOST)
     client, member = join(dev, listener, recv_depth=4)
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(poller.wait)
+        waiting = pool.submit(eventually, lambda: poller.wait() is None)
         reading = pool.submit(stall(member, client))
         close(poller)
         reading.result(PATIENCE)
@@ -156,6 +156,15 @@ def test_closing_finishes_the_work_and_closes_everything(dev, poller, close):
     for call in poller.connection, lambda: poller.listen(HOST):
         with pytest.raises(fv.Closed):
             call()
+
+
+def test_closing_does_not_report_a_death_that_a_send_has_reported(served):
+    client, member = served
+    stall(member, client)
+    client.abort()
+    with pytest.raises(fv.PeerClosed):
+        eventually(lambda: not member.send(b"more"))
+    member.close(0)
 
 
 def test_threads_use_members_while_another_waits(dev, poller):
