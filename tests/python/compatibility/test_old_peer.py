@@ -145,6 +145,17 @@ def test_an_old_peer_by_rdma_cm_needs_no_feature(old, device, client):
     assert end.value.clean is None
 
 
+@pytest.mark.parametrize("setup", HOSTS)
+def test_an_old_client_of_a_poller(old, device, setup, closer):
+    poller = device.poller(setup=setup)
+    listener = poller.listen(HOSTS[setup])
+    old.start("dial", HOSTS[setup], setup, listener.port)
+    assert poller.wait(PATIENCE) == [(listener, fv.Ready.CLIENT)]
+    conn = listener.accept(0)
+    move_data(old, device, conn)
+    close_in_order(old, closer, conn, conn)
+
+
 def connect(old, conn):
     old.start("connect", conn.endpoint.to_bytes().hex())
     conn.connect(fv.Endpoint.from_bytes(bytes.fromhex(old.read())))
