@@ -6,7 +6,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::{Handle, c_string, check, descriptor, fill, patiently};
+use crate::call::{Handle, c_string, check, descriptor, fill, nanoseconds, patiently};
 use crate::message::Inbox;
 use crate::reclaim::poll_finished;
 use crate::shared::{Root, Shared};
@@ -41,6 +41,8 @@ pub struct Connection {
     pub(crate) shared: Arc<Shared>,
     /// The peer's, in a group.
     pub(crate) rank: Option<u32>,
+    /// How long dialling tries again.
+    pub(crate) retry_for: Duration,
 }
 
 impl Device {
@@ -48,7 +50,10 @@ impl Device {
     pub fn connection(&self, options: &ConnectionOptions) -> Result<Connection> {
         // SAFETY: the device is alive, and the options state their size.
         Handle::create(|out| unsafe { sys::fv_connection_create(self.as_raw(), &options.raw, out) })
-            .map(|handle| Connection::owning(self, handle))
+            .map(|handle| Connection {
+                retry_for: options.retry_for,
+                ..Connection::owning(self, handle)
+            })
     }
 
     /// Connects to a [`Listener`](crate::Listener). The timeout starts once `host` is resolved.
@@ -68,11 +73,22 @@ impl Device {
 
 impl Connection {
     pub(crate) fn owning(device: &Device, handle: Handle<sys::fv_connection>) -> Self {
+        Self::sharing(handle, Shared::new(device, Root::Connection(handle), None))
+    }
+
+    pub(crate) fn sharing(handle: Handle<sys::fv_connection>, shared: Arc<Shared>) -> Self {
+        let membership = shared.membership.as_ref();
         Self {
             handle,
-            shared: Shared::new(device, Root::Connection(handle)),
+            retry_for: membership.map_or(Duration::ZERO, |its| its.poller.retry_for()),
+            shared,
             rank: None,
         }
+    }
+
+    /// A key for maps of connections. Its clones have the same, and no other while one of them lasts.
+    pub fn id(&self) -> usize {
+        self.as_raw().addr()
     }
 
     /// The endpoint to give to the peer, over any channel.
@@ -91,8 +107,11 @@ impl Connection {
     /// Starts to dial a listener, and blocks only to resolve `host`. Work may be posted at once.
     pub fn dial(&self, host: &str, port: u16) -> Result<()> {
         let host = c_string("host", host)?;
+        let retry_for = nanoseconds(self.retry_for);
         // SAFETY: the connection is alive, and the host ends in a NUL.
-        check(unsafe { sys::fv_connection_dial(self.as_raw(), host.as_ptr(), port) })
+        check(unsafe {
+            sys::fv_connection_dial_retrying(self.as_raw(), host.as_ptr(), port, retry_for)
+        })
     }
 
     /// Waits until dialling has succeeded or failed.
@@ -154,6 +173,7 @@ impl Connection {
     ///
     /// [`arm`](Self::arm); then try what you wait for, with a timeout of zero; and if it is not
     /// ready, poll the descriptor. All who wait on it must try again after each arming.
+    /// The members of a poller all have the same one.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
         // SAFETY: the descriptor is valid until the root is released.
         unsafe { descriptor(self.shared.fd()) }

@@ -11,7 +11,7 @@ use crate::request::Returned;
 use crate::work::Work;
 use crate::{
     Connection, ConnectionOptions, Device, Error, ErrorKind, Failure, Group, Listener, Message,
-    Operation, Outcome, Request, Result, sys,
+    Operation, Outcome, PollEvent, Poller, Request, Result, sys,
 };
 
 const NOW: Duration = Duration::ZERO;
@@ -104,15 +104,7 @@ impl Device {
         port: u16,
         options: &ConnectionOptions,
     ) -> Result<Connection> {
-        let connection = self.connection(options)?;
-        if host.parse::<IpAddr>().is_ok() {
-            connection.dial(host, port)?;
-        } else {
-            let (dialling, name) = (connection.clone(), host.to_owned());
-            on_blocking_pool("resolve the host", move || dialling.dial(&name, port)).await?;
-        }
-        connection.wait_connected_async().await?;
-        Ok(connection)
+        self.connection(options)?.dialled(host, port).await
     }
 
     /// As [`close`](Self::close), on tokio's blocking pool. It goes on if it is cancelled.
@@ -126,7 +118,43 @@ impl Listener {
     /// As [`accept`](Self::accept). Cancelling it loses no client.
     pub async fn accept_async(&self) -> Result<Connection> {
         let attempt = || in_time(self.accept(NOW));
-        self.reactor.until(Event::default(), attempt).await?
+        self.0.reactor.until(Event::default(), attempt).await?
+    }
+}
+
+impl Poller {
+    /// As [`dial`](Self::dial). A name is resolved on tokio's blocking pool.
+    pub async fn dial_async(&self, host: &str, port: u16) -> Result<Connection> {
+        self.connection()?.dialled(host, port).await
+    }
+
+    /// As [`wait`](Self::wait), and gives at least one event. Cancelling it loses none.
+    pub async fn wait_async(&self) -> Result<Vec<PollEvent>> {
+        let attempt =
+            || Some(self.wait(NOW)).filter(|found| !found.as_ref().is_ok_and(Vec::is_empty));
+        self.0.reactor.until(Event::default(), attempt).await?
+    }
+
+    /// As [`Connection::close_async`], for all its members at once, and closes its listeners.
+    pub async fn close_async(&self) -> Result<()> {
+        let attempt = || in_time(self.shutdown(Some(NOW)));
+        let finished = loop {
+            if let Some(finished) = attempt() {
+                break finished;
+            }
+            // Only the members' descriptor tells of every change, and only a member leads to it.
+            if let Some(member) = self.any_member() {
+                let any_change = Event {
+                    subject: None,
+                    ..member.change()
+                };
+                break member.shared.reactor.until(any_change, attempt).await?;
+            }
+            // Another thread is dropping the last one.
+            tokio::task::yield_now().await;
+        };
+        self.abort();
+        finished
     }
 }
 
@@ -162,10 +190,23 @@ impl Connection {
     }
 
     pub(crate) fn change(&self) -> Event {
+        let number = self.shared.membership.as_ref().map(|its| its.number);
         Event {
-            rank: self.rank,
+            subject: number.or(self.rank.map(|rank| rank as usize)),
+            connection: Some(self.handle),
             ticket: None,
         }
+    }
+
+    async fn dialled(self, host: &str, port: u16) -> Result<Self> {
+        if host.parse::<IpAddr>().is_ok() {
+            self.dial(host, port)?;
+        } else {
+            let (dialling, name) = (self.clone(), host.to_owned());
+            on_blocking_pool("resolve the host", move || dialling.dial(&name, port)).await?;
+        }
+        self.wait_connected_async().await?;
+        Ok(self)
     }
 
     async fn repeat<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
@@ -175,8 +216,8 @@ impl Connection {
 
     async fn finish(&self, ticket: u64) -> Result<()> {
         let event = Event {
-            rank: self.rank,
-            ticket: Some((self.handle, ticket)),
+            ticket: Some(ticket),
+            ..self.change()
         };
         let attempt = || self.has_finished(ticket).then_some(());
         self.shared.reactor.until(event, attempt).await

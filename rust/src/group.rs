@@ -65,7 +65,7 @@ impl Device {
         })?;
         Ok(Group {
             handle,
-            shared: Shared::new(self, Root::Group(handle)),
+            shared: Shared::new(self, Root::Group(handle), None),
         })
     }
 }
@@ -102,9 +102,8 @@ impl Group {
         let handle =
             Handle::create(|out| unsafe { sys::fv_group_connection(self.as_raw(), rank, out) })?;
         Ok(Connection {
-            handle,
-            shared: Arc::clone(&self.shared),
             rank: Some(rank),
+            ..Connection::sharing(handle, Arc::clone(&self.shared))
         })
     }
 

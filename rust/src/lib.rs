@@ -1,5 +1,5 @@
-//! Safe RDMA: registered memory, reliable connections and groups, on any RDMA card or on the
-//! embedded device `soft0`, which needs no hardware.
+//! Safe RDMA: registered memory, reliable connections, pollers and groups, on any RDMA card or on
+//! the embedded device `soft0`, which needs no hardware.
 //!
 //! ```
 //! use flatverbs::{Access, ConnectionOptions, Device, RemoteRegion};
@@ -52,6 +52,7 @@
 
 #![warn(missing_debug_implementations)]
 
+mod address;
 mod blocks;
 mod buffer;
 mod call;
@@ -70,6 +71,7 @@ mod message;
 mod messenger;
 mod operation;
 mod options;
+mod poller;
 mod pool;
 #[cfg(feature = "tokio")]
 mod reactor;
@@ -97,7 +99,8 @@ pub use listener::Listener;
 pub use message::{Message, MessageKind};
 pub use messenger::Messenger;
 pub use operation::{Operation, Outcome, WaitError};
-pub use options::{ConnectionOptions, DeviceOptions, GroupOptions, Setup};
+pub use options::{ConnectionOptions, DeviceOptions, GroupOptions, PollerOptions, Setup};
+pub use poller::{PollEvent, Poller, Ready};
 pub use pool::{Piece, Pool};
 pub use region::{ReadOnlyRegion, Region};
 pub use registration::Access;

@@ -2,17 +2,25 @@
 
 use std::fmt;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{Handle, c_string, descriptor, patiently};
-use crate::{Connection, ConnectionOptions, Device, Result, sys};
+use crate::{Connection, ConnectionOptions, Device, Poller, Result, sys};
 
 /// Connects the clients that dial it, in the background. Up to 128 wait to be accepted.
-pub struct Listener {
+///
+/// Its clones share it, and dropping the last closes it.
+#[derive(Clone)]
+pub struct Listener(pub(crate) Arc<Listening>);
+
+pub(crate) struct Listening {
     handle: Handle<sys::fv_listener>,
     device: Device,
+    /// The poller whose members its clients become.
+    poller: Option<Poller>,
     #[cfg(feature = "tokio")]
-    pub(crate) reactor: crate::reactor::Reactor,
+    pub reactor: crate::reactor::Reactor,
 }
 
 impl Device {
@@ -24,16 +32,25 @@ impl Device {
         let handle = Handle::create(|out| unsafe {
             sys::fv_device_listen(self.as_raw(), host.as_ptr(), port, &options.raw, out)
         })?;
-        Ok(Listener {
-            handle,
-            device: self.clone(),
-            #[cfg(feature = "tokio")]
-            reactor: crate::reactor::Reactor::new(crate::reactor::Watched::Listener(handle)),
-        })
+        Ok(Listener::owning(self, handle, None))
     }
 }
 
 impl Listener {
+    pub(crate) fn owning(
+        device: &Device,
+        handle: Handle<sys::fv_listener>,
+        poller: Option<Poller>,
+    ) -> Self {
+        Self(Arc::new(Listening {
+            handle,
+            device: device.clone(),
+            poller,
+            #[cfg(feature = "tokio")]
+            reactor: crate::reactor::Reactor::new(crate::reactor::Watched::Listener(handle)),
+        }))
+    }
+
     /// The port that it listens on.
     pub fn port(&self) -> u16 {
         // SAFETY: the listener is alive.
@@ -43,13 +60,16 @@ impl Listener {
     /// Waits for a connected client, which from now on may use remote keys. If this side lacked
     /// the resources to serve one, one call reports that, and the listener goes on.
     pub fn accept(&self, timeout: impl Into<Option<Duration>>) -> Result<Connection> {
-        Handle::create(|out| {
+        let handle = Handle::create(|out| {
             // SAFETY: the listener is alive, and `create` gives a place to write.
             patiently(timeout.into(), |left| unsafe {
                 sys::fv_listener_accept(self.as_raw(), left, out)
             })
-        })
-        .map(|handle| Connection::owning(&self.device, handle))
+        })?;
+        match &self.0.poller {
+            Some(poller) => poller.adopt(handle),
+            None => Ok(Connection::owning(&self.0.device, handle)),
+        }
     }
 
     /// A descriptor that is readable whenever [`accept`](Self::accept) would not wait.
@@ -66,16 +86,19 @@ impl Listener {
 
     /// The C library's handle, which stays this listener's.
     pub fn as_raw(&self) -> *mut sys::fv_listener {
-        self.handle.get()
+        self.0.handle.get()
     }
 }
 
-impl Drop for Listener {
+impl Drop for Listening {
     fn drop(&mut self) {
         #[cfg(feature = "tokio")]
         self.reactor.stop();
+        if let Some(poller) = &self.poller {
+            poller.forget_listener(self.handle);
+        }
         // SAFETY: this is the handle's last use.
-        unsafe { sys::fv_listener_release(self.as_raw()) }
+        unsafe { sys::fv_listener_release(self.handle.get()) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Options of devices, connections and groups. What is not set keeps the library's default.
+//! Options of devices, connections, pollers and groups. What is not set keeps its default.
 
 use std::ffi::c_char;
 use std::ptr;
@@ -135,6 +135,7 @@ pub enum Setup {
 #[must_use]
 pub struct ConnectionOptions {
     pub(crate) raw: sys::fv_connection_options,
+    pub(crate) retry_for: Duration,
 }
 
 impl Default for ConnectionOptions {
@@ -145,6 +146,7 @@ impl Default for ConnectionOptions {
                 size,
                 ..Default::default()
             },
+            retry_for: Duration::ZERO,
         }
     }
 }
@@ -158,6 +160,13 @@ impl ConnectionOptions {
     /// How dialling and listening exchange endpoints.
     pub fn setup(mut self, setup: Setup) -> Self {
         self.raw.setup = setup as u32;
+        self
+    }
+
+    /// While nothing listens at the address or its host cannot be reached, dialling tries again for
+    /// this long, so the server may start later. A timeout still ends the wait. Default: zero.
+    pub fn retry_for(mut self, time: Duration) -> Self {
+        self.retry_for = time;
         self
     }
 
@@ -200,6 +209,35 @@ impl ConnectionOptions {
         post_timeout(Duration) => post_timeout_ns = time;
         /// How long a wait spins before it sleeps. Default: 50 µs.
         spin(Duration) => spin_ns = time;
+    }
+}
+
+/// Options for [`Device::poller`](crate::Device::poller).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PollerOptions {
+    pub(crate) connection: ConnectionOptions,
+    pub(crate) private_recvs: bool,
+}
+
+impl PollerOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Options for each member. By default the send depth is 16, and the receive depth, which counts
+    /// for the whole poller, is what fits in 2 MiB.
+    pub fn connection(mut self, options: ConnectionOptions) -> Self {
+        self.connection = options;
+        self
+    }
+
+    /// Gives each member its own receive buffers, as on a device that cannot share them. The receive
+    /// depth then counts for each, and by default is what fits in 32 KiB. Default: false.
+    pub fn private_recvs(mut self, private: bool) -> Self {
+        self.private_recvs = private;
+        self
     }
 }
 

@@ -1,14 +1,16 @@
 //! Lets any number of tasks wait on one descriptor of the library's.
 //!
 //! One task of its own, the driver, watches the descriptor. When that fires it arms it again, and
-//! wakes only the tasks whose rank has changed or whose ticket has finished.
+//! wakes only the tasks whose rank or member has changed or whose ticket has finished.
 
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::future::poll_fn;
+use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker, ready};
-use std::{io, mem};
+use std::{io, mem, ptr};
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -18,26 +20,40 @@ use crate::reclaim::poll_finished;
 use crate::shared::Root;
 use crate::{Error, Result, sys};
 
+/// How many changed ranks or members are listed at once.
+const BATCH: usize = 64;
+
 /// The owner of the descriptor, which stays alive until the reactor is stopped.
 #[derive(Clone, Copy)]
 pub enum Watched {
     Queues(Root),
     /// Its descriptor needs no arming.
     Listener(Handle<sys::fv_listener>),
+    /// Nor does this one's.
+    Poller(Handle<sys::fv_poller>),
+    /// The descriptor that a poller's members share. Any waiter's connection leads to it.
+    Members(Handle<sys::fv_poller>),
 }
 
 /// What a task waits for. The default is any change at all.
 #[derive(Clone, Copy, Default)]
 pub struct Event {
-    /// Only a change of this rank of a group.
-    pub rank: Option<u32>,
-    /// Only the end of this operation.
-    pub ticket: Option<(Handle<sys::fv_connection>, u64)>,
+    /// Only a change of this rank of a group, or of the poller's member that has this number.
+    pub subject: Option<usize>,
+    /// The connection that is waited on, if it is one.
+    pub connection: Option<Handle<sys::fv_connection>>,
+    /// Only the end of this operation of that connection.
+    pub ticket: Option<u64>,
 }
 
-/// A rank, a ticket or 0, and a number that tells waiters apart.
-type Key = (Option<u32>, u64, u64);
+/// A subject, a ticket or 0, and a number that tells waiters apart.
+type Key = (Option<usize>, u64, u64);
 
+fn keys_of(subject: Option<usize>) -> RangeInclusive<Key> {
+    (subject, 0, 0)..=(subject, u64::MAX, u64::MAX)
+}
+
+#[derive(Clone)]
 pub struct Reactor(Arc<Mutex<State>>);
 
 struct State {
@@ -86,6 +102,21 @@ impl Reactor {
         .await
     }
 
+    /// Must come before a member's release: a leaked future leaves its waiter behind.
+    pub fn forget(&self, member: usize) {
+        let mut state = lock(&self.0);
+        let keys = Vec::from_iter(
+            state
+                .waiters
+                .range(keys_of(Some(member)))
+                .map(|(&key, _)| key),
+        );
+        let leaked = Vec::from_iter(keys.iter().map(|key| state.waiters.remove(key)));
+        // Dropping a waker may drop a task, which may come back here.
+        drop(state);
+        drop(leaked);
+    }
+
     /// Leaves the runtime, which must happen before the watched object is released.
     pub fn stop(&self) {
         stop(&self.0);
@@ -103,13 +134,13 @@ impl Waiter<'_> {
         let mut state = lock(self.state);
         let needs_driver = state.descriptor.is_none();
         if needs_driver {
-            state.watch()?;
+            state.watch(event)?;
         }
         state.last_number += 1;
-        let ticket = event.ticket.map_or(0, |(_, ticket)| ticket);
+        let ticket = event.ticket.unwrap_or(0);
         let key = *self
             .key
-            .get_or_insert((event.rank, ticket, state.last_number));
+            .get_or_insert((event.subject, ticket, state.last_number));
         state.waiters.insert(key, (event, waker.clone()));
         let idle_driver = (!state.is_armed).then(|| state.driver.take());
         drop(state);
@@ -161,20 +192,28 @@ fn stop(state: &Mutex<State>) {
     waiters.chain(driver).for_each(Waker::wake);
 }
 
+impl Event {
+    fn member(self) -> *mut sys::fv_connection {
+        self.connection.expect("a member's waiter names it").get()
+    }
+}
+
 impl State {
-    fn watch(&mut self) -> Result<()> {
+    fn watch(&mut self, waiter: Event) -> Result<()> {
         // SAFETY: the caller is a waiter, which borrows the watched object.
         let descriptor = count(unsafe {
             match self.watched {
                 Watched::Queues(root) => root.fd(),
                 Watched::Listener(listener) => sys::fv_listener_fd(listener.get()),
+                Watched::Poller(poller) => sys::fv_poller_fd(poller.get()),
+                Watched::Members(_) => sys::fv_connection_fd(waiter.member()),
             }
         })? as RawFd;
         // SAFETY: the descriptor stays open until `stop` has dropped this.
         let descriptor = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) };
         let descriptor = descriptor.map_err(|error| cannot_watch(error.into()))?;
         // Without a driver there are no waiters to wake.
-        self.arm(&mut Vec::new())?;
+        self.arm(waiter, &mut Vec::new())?;
         self.descriptor = Some(descriptor);
         Ok(())
     }
@@ -190,10 +229,10 @@ impl State {
                 readiness.clear_ready();
                 self.is_armed = false;
             }
-            if self.waiters.is_empty() {
+            let Some(&(waiter, _)) = self.waiters.values().next() else {
                 return Poll::Pending;
-            }
-            if self.arm(woken).is_err() {
+            };
+            if self.arm(waiter, woken).is_err() {
                 break;
             }
         }
@@ -201,41 +240,63 @@ impl State {
     }
 
     /// Arming swallows the changes so far, so it takes the waiters that they concern.
-    fn arm(&mut self, woken: &mut Vec<Waker>) -> Result<()> {
-        if let Watched::Queues(root) = self.watched {
-            // SAFETY: the reactor has not been stopped.
-            check(unsafe { root.arm() })?;
-            if let Root::Group(group) = root {
-                self.take_changed(group, woken)?;
+    fn arm(&mut self, waiter: Event, woken: &mut Vec<Waker>) -> Result<()> {
+        match self.watched {
+            Watched::Queues(root) => {
+                // SAFETY: the reactor has not been stopped.
+                check(unsafe { root.arm() })?;
+                if let Root::Group(group) = root {
+                    // SAFETY: as above, and the capacity is the slice's length.
+                    let list = |ranks: &mut [u32]| unsafe {
+                        sys::fv_group_changed(group.get(), ranks.as_mut_ptr(), ranks.len())
+                    };
+                    self.take_changed([0; BATCH], list, |rank| rank as usize, woken)?;
+                }
             }
+            Watched::Members(poller) => {
+                // SAFETY: a member is not released while it has a waiter.
+                check(unsafe { sys::fv_connection_arm(waiter.member()) })?;
+                // SAFETY: the reactor has not been stopped, and the capacity is the slice's length.
+                let list = |contexts: &mut [_]| unsafe {
+                    sys::fv_poller_changed(poller.get(), contexts.as_mut_ptr(), contexts.len())
+                };
+                self.take_changed(
+                    [ptr::null_mut(); BATCH],
+                    list,
+                    |context| context.addr(),
+                    woken,
+                )?;
+            }
+            Watched::Listener(_) | Watched::Poller(_) => {}
         }
         self.take_waiters(None, woken);
         self.is_armed = true;
         Ok(())
     }
 
-    fn take_changed(&mut self, group: Handle<sys::fv_group>, woken: &mut Vec<Waker>) -> Result<()> {
-        let mut ranks = [0; 64];
+    fn take_changed<T: Copy>(
+        &mut self,
+        mut changed: [T; BATCH],
+        list: impl Fn(&mut [T]) -> c_int,
+        subject_of: impl Fn(T) -> usize,
+        woken: &mut Vec<Waker>,
+    ) -> Result<()> {
         loop {
-            // SAFETY: the reactor has not been stopped, and the capacity is the array's length.
-            let listed =
-                unsafe { sys::fv_group_changed(group.get(), ranks.as_mut_ptr(), ranks.len()) };
-            let listed = count(listed)?;
-            for &rank in &ranks[..listed] {
-                self.take_waiters(Some(rank), woken);
+            let listed = count(list(&mut changed))?;
+            for &one in &changed[..listed] {
+                self.take_waiters(Some(subject_of(one)), woken);
             }
-            if listed < ranks.len() {
+            if listed < BATCH {
                 return Ok(());
             }
         }
     }
 
-    fn take_waiters(&mut self, rank: Option<u32>, woken: &mut Vec<Waker>) {
-        let of_rank = (rank, 0, 0)..=(rank, u64::MAX, u64::MAX);
+    fn take_waiters(&mut self, subject: Option<usize>, woken: &mut Vec<Waker>) {
         let mut finished = None;
-        while let Some((&key, (event, _))) = self.waiters.range(of_rank.clone()).next() {
-            if let Some((connection, ticket)) = event.ticket {
-                // SAFETY: the connection is the root or part of it, and the reactor is not stopped.
+        while let Some((&key, (event, _))) = self.waiters.range(keys_of(subject)).next() {
+            if let Some((connection, ticket)) = event.connection.zip(event.ticket) {
+                // SAFETY: before a connection is released, the reactor is stopped or forgets it.
                 if *finished.get_or_insert_with(|| unsafe { poll_finished(connection) }) < ticket {
                     return;
                 }

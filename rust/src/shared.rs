@@ -9,9 +9,12 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use crate::call::{Handle, check, lock, patiently};
+use crate::poller::Membership;
+#[cfg(feature = "tokio")]
+use crate::reactor::{Reactor, Watched};
 use crate::{Device, sys};
 
-/// The object that owns the queues and the descriptor. Releasing it ends all their work.
+/// The object to release, which ends all its work.
 #[derive(Clone, Copy, Debug)]
 pub enum Root {
     Connection(Handle<sys::fv_connection>),
@@ -52,23 +55,29 @@ type Retained = BTreeMap<u64, Box<dyn Send>>;
 pub struct Shared {
     pub device: Device,
     pub root: Root,
+    /// Set for a poller's member, whose queues, descriptor and reactor are the poller's.
+    pub membership: Option<Membership>,
     /// Spares a post the lock. It changes only under the lock.
     retains: AtomicBool,
     /// A connection is here for as long as it is in its device's queue for reclaiming.
     retained: Mutex<HashMap<Handle<sys::fv_connection>, Retained>>,
     #[cfg(feature = "tokio")]
-    pub reactor: crate::reactor::Reactor,
+    pub reactor: Reactor,
 }
 
 impl Shared {
-    pub fn new(device: &Device, root: Root) -> Arc<Self> {
+    pub fn new(device: &Device, root: Root, membership: Option<Membership>) -> Arc<Self> {
         Arc::new(Self {
             device: device.clone(),
             root,
             retains: AtomicBool::new(false),
             retained: Mutex::default(),
             #[cfg(feature = "tokio")]
-            reactor: crate::reactor::Reactor::new(crate::reactor::Watched::Queues(root)),
+            reactor: match &membership {
+                Some(membership) => membership.poller.0.members_reactor.clone(),
+                None => Reactor::new(Watched::Queues(root)),
+            },
+            membership,
         })
     }
 
@@ -143,8 +152,12 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        #[cfg(feature = "tokio")]
-        self.reactor.stop();
+        if let Some(membership) = &self.membership {
+            membership.end();
+        } else {
+            #[cfg(feature = "tokio")]
+            self.reactor.stop();
+        }
         // A thread that panics has not ended in order, and its peers must be able to tell.
         if !thread::panicking() {
             if let Err(error) = check(self.shutdown(Some(Duration::ZERO))) {

@@ -8,6 +8,7 @@ mod futures;
 mod groups;
 mod messengers;
 mod ownership;
+mod pollers;
 mod pools;
 mod processes;
 mod regions;

@@ -327,6 +327,7 @@ fn objects_can_be_dropped_in_every_order() {
 fn handles_are_send_and_sync() {
     fn shareable<T: Send + Sync>() {}
     shareable::<(Device, Connection, Listener, Group, Grant, Error, Message)>();
+    shareable::<(Poller, PollEvent)>();
     shareable::<(
         Region,
         ReadOnlyRegion,
