@@ -17,8 +17,7 @@ fn blocks_move_between_pools_of_other_strides() {
     let theirs = RemoteBlocks::from_bytes(&interleaved.remote().unwrap().to_bytes()).unwrap();
 
     let write = pair.near.write_blocks(ours, &[3, 0], &theirs, &[0, 2]);
-    let ours = write.imm(7).wait().unwrap();
-    assert_eq!(pair.far.recv(PATIENCE).unwrap().imm, Some(7));
+    let ours = write.wait().unwrap();
     let expected = [
         &bytes[300..400],
         &bytes[700..],
@@ -40,6 +39,23 @@ fn blocks_move_between_pools_of_other_strides() {
         .unwrap();
     assert_eq!(pair.target.to_vec(200..210), bytes[790..]);
     assert_eq!(interleaved.pools(1..).unwrap().remote(), theirs.pools(1..));
+}
+
+#[test]
+fn one_notice_follows_all_blocks() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
+    let pair = Pair::new();
+    let ours = Blocks::new([pair.region(b"abcd")], 2).unwrap();
+    let theirs = Blocks::new([pair.target.clone()], 2)
+        .unwrap()
+        .remote()
+        .unwrap();
+    let write = pair.near.write_blocks(ours, &[0, 1], &theirs, &[1, 0]);
+    write.imm(7).post().unwrap();
+    assert_eq!(pair.far.recv(PATIENCE).unwrap().imm, Some(7));
+    assert_eq!(pair.target.to_vec(..4), b"cdab");
 }
 
 #[test]
@@ -95,6 +111,9 @@ fn dropped_blocks_keep_their_pieces_until_the_card_is_done() {
 
 #[test]
 fn cancelled_work_hands_its_buffer_back_and_the_connection_lives() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
     let pair = Pair::stalled(ConnectionOptions::new().send_depth(4));
     let offsets: Vec<_> = (0..16).collect();
     let batch = Batch::new(&offsets, &offsets, 1);
