@@ -139,7 +139,9 @@ int fv_messenger_shutdown(fv_messenger *messenger, int64_t timeout_ns)
         return code;
 
     /* The loss of a credit or of the goodbye is none of the user's. */
-    code = fv_connection_wait(messenger->connection, needed, fvi_time_left(deadline));
+    do
+        code = fv_connection_wait(messenger->connection, needed--, fvi_time_left(deadline));
+    while (code == -ECANCELED);
     if (code == -ETIMEDOUT || code == -EINTR)
         return code;
     if (code)

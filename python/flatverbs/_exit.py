@@ -26,6 +26,7 @@ from ._fast import roots, shut_down_last
 from ._info import query_connection
 from ._lifetime import Claim, claims, devices, sweep
 from ._native import ffi, lib
+from ._operation import drain_up_to
 from ._waiting import UNFINISHED, Attempt, Deadline, persist
 
 
@@ -139,7 +140,7 @@ def _finish_work(deadline: Deadline) -> None:
             if info.finished_ticket < info.last_ticket and info.state < ConnectionState.FAILED:
                 unfinished.append((connection, info.last_ticket))
     for connection, ticket in unfinished:
-        wait = partial(lib.fv_connection_wait, connection, ticket)
+        wait = partial(drain_up_to, connection, ticket)
         if not _finish(wait, deadline.left(), "at exit"):
             lib.fv_connection_abort(connection)
     del owners

@@ -111,10 +111,11 @@ class Drain(Operation[None]):
         self._channel._check(persist(self._attempt(), timeout))
 
     def _attempt(self) -> partial[int]:
-        return partial(_drain_up_to, self._channel._handle, self._ticket)
+        return partial(drain_up_to, self._channel._handle, self._ticket)
 
 
-def _drain_up_to(handle: Any, ticket: int, timeout_ns: int) -> int:
+def drain_up_to(handle: Any, ticket: int, timeout_ns: int) -> int:
+    """A cancelled ticket can end before its turn, and so says nothing of those before it."""
     result: int = _wait(handle, ticket, timeout_ns)
     return int(lib.fv_connection_drain(handle, timeout_ns)) if result == _CANCELLED else result
 

@@ -1,10 +1,13 @@
 """Cancelling operations. tests/c/level2/test_cancel.c has the finer cases."""
 
 import asyncio
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import pytest
 from api_support import PATIENCE, RECV_DEPTH, stall
+from child_python import command
 
 import flatverbs as fv
 from flatverbs._native import lib
@@ -23,6 +26,7 @@ def stalled(dev):
     conn.abort()
 
 
+@pytest.mark.needs("IMMEDIATES")  # iWARP has none, and holds stalled work back whole
 def test_a_wait_ends_with_the_pieces_that_are_on_the_card(stalled):
     conn, peer, target, begun, resume = stalled
     assert begun.cancel() is True
@@ -41,18 +45,49 @@ def test_a_wait_ends_with_the_pieces_that_are_on_the_card(stalled):
 
 
 def test_drain_and_close_pass_over_cancelled_work_but_wait_for_the_rest(stalled):
-    conn, peer, target, _, resume = stalled
+    conn, _, target, _, resume = stalled
     last = conn.write(b"late", target.remote[60:])
     assert last.cancel()
     assert last.done()
     with pytest.raises(fv.Timeout):
         conn.drain(0.02)
     resume()
-    assert peer.recv(PATIENCE).imm == 1
     conn.drain(PATIENCE)
     asyncio.run(conn.drain_async(PATIENCE))
     conn.close()
     assert bytes(target) == b"x" * 32 + bytes(32)
+
+
+def test_a_messenger_closes_over_cancelled_work(dev):
+    with dev.listen("127.0.0.1") as listener:
+        conn, target = dev.dial("127.0.0.1", listener.port), dev.alloc(8, remote="w")
+        link = fv.Messenger(conn)
+        conn.write(b"kept", target.remote)
+        assert conn.write(b"gone", target.remote[4:]).cancel()
+        with fv.Messenger(listener.accept()):
+            link.close()
+    assert bytes(target) == b"kept" + bytes(4)
+
+
+@pytest.mark.host
+@pytest.mark.processes
+def test_the_work_before_a_cancelled_write_is_finished_at_exit(dev):
+    target = dev.alloc(8, remote="w")
+    with dev.listen("127.0.0.1") as listener:
+        source = f"""
+            import flatverbs as fv
+            conn = fv.open().dial("127.0.0.1", {listener.port})
+            theirs = fv.RemoteRegion.parse("{target.remote}")
+            conn.write(b"kept", theirs)
+            print(conn.write(b"gone", theirs[4:]).cancel(), flush=True)
+        """
+        with subprocess.Popen(command(source), stdout=PIPE, stderr=PIPE, text=True) as child:
+            assert child.stdout.readline() == "True\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                child.wait(0.2)
+            with listener.accept(PATIENCE):
+                assert child.communicate(timeout=PATIENCE) == ("", "")
+    assert bytes(target) == b"kept" + bytes(4)
 
 
 def test_those_who_wait_for_work_that_has_not_begun_are_woken(stalled):
