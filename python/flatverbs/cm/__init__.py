@@ -1,6 +1,6 @@
 """Level 1: the RDMA connection manager, which connects queue pairs by IP address.
 
-Each method stands for an `rdma_` call, so the man pages apply. soft0 has no connection manager.
+Each method stands for an `rdma_` call, so the man pages apply. It works on soft0 too.
 """
 
 from ._enums import EventType, PortSpace
