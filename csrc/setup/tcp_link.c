@@ -5,6 +5,8 @@
 
 #include "connection/peer.h"
 
+#define SILENCE_MS 30000
+
 static void hang_up(fvi_link *link)
 {
     const fvi_tcp_link *self = FVI_CONTAINER_OF(link, fvi_tcp_link, link);
@@ -75,6 +77,9 @@ bool fvi_tcp_link_send(const fvi_tcp_link *self, const void *bytes, size_t lengt
 
 bool fvi_tcp_link_send_last(fvi_tcp_link *self, const void *bytes, size_t length, uint32_t features)
 {
+    /* No keepalive goes out while a signal is unacknowledged, so that needs the same limit. It is
+     * set only now, since it would also cut connecting short. */
+    setsockopt(self->watch.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){SILENCE_MS}, sizeof(int));
     fvi_engine_lock(fvi_engine_of(self->connection));
     bool is_sent = fvi_tcp_link_send(self, bytes, length);
 

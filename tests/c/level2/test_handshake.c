@@ -1,6 +1,7 @@
 /* The TCP set-up as it is on the wire, its refusals, and crowds of callers. */
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -105,6 +106,22 @@ static int dial_and_hear(const void *reply, size_t length)
     close(client);
     close(server);
     return code;
+}
+
+/* TCP sends no keepalive while a signal is unacknowledged, and would retransmit for 15 minutes. */
+TEST(both_sockets_give_up_on_a_vanished_machine_in_half_a_minute)
+{
+    pair ends = pair_by_dialling("127.0.0.1", NULL);
+    int bounded = 0;
+
+    for (int fd = 0; fd < FD_SETSIZE; fd++) {
+        int timeout_ms = 0;
+
+        getsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, &(socklen_t){sizeof(int)});
+        bounded += timeout_ms == 30000;
+    }
+    assert_int_equal(bounded, 2);
+    pair_release(&ends);
 }
 
 TEST(an_echo_is_no_peer)
@@ -280,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_later_release_may_fill_the_spare_bytes_and_say_more),
         cmocka_unit_test(another_version_is_told_so_at_once_and_a_stranger_nothing),
+        cmocka_unit_test(both_sockets_give_up_on_a_vanished_machine_in_half_a_minute),
         cmocka_unit_test(an_echo_is_no_peer),
         cmocka_unit_test(an_endless_refusal_is_cut),
         cmocka_unit_test(a_rank_that_has_closed_its_side_says_so),
