@@ -182,8 +182,8 @@ static void check_early_sends(fv_connection *connection)
 
     if (connection->max_message == connection->options.max_message)
         return;
-    for (uint64_t ticket = 1; ticket <= queue->last && !fvi_has_ended(connection); ticket++) {
-        const fvi_op *op = fvi_op_at(queue, ticket);
+    for (uint64_t ticket = queue->succeeded; ticket < queue->last && !fvi_has_ended(connection);) {
+        const fvi_op *op = fvi_op_at(queue, ++ticket);
 
         if (op->kind == FVI_OP_SEND && op->piece.length > connection->max_message) {
             fvi_describe_too_long(connection, op->piece.length, &error);

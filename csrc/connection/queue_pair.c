@@ -5,6 +5,7 @@
 #include "connection/phase.h"
 #include "endpoint/formats.h"
 #include "progress/member.h"
+#include "progress/post.h"
 #include "select/partition.h"
 
 /* As often as NCCL does. */
@@ -147,6 +148,14 @@ int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_err
     return fvi_error_keep(error, code);
 }
 
+static bool is_in_error_state(fv_qp *qp)
+{
+    fv_qp_attr attr;
+
+    return !fv_query_qp(qp, &attr, FV_QP_STATE, &(fv_qp_init){0}, sizeof(attr)) &&
+           attr.qp_state == FV_QPS_ERR;
+}
+
 void fvi_queue_pair_allow_access(fv_connection *connection)
 {
     fv_qp_attr attr = {.qp_state = FV_QPS_RTS, .qp_access_flags = full_access(connection)};
@@ -159,10 +168,16 @@ void fvi_queue_pair_allow_access(fv_connection *connection)
         return;
     }
 
-    int code = fv_modify_qp(connection->qp, &attr, FV_QP_STATE | FV_QP_ACCESS_FLAGS);
+    int code = fvi_error_keep(
+        &error, fv_modify_qp(connection->qp, &attr, FV_QP_STATE | FV_QP_ACCESS_FLAGS));
+    /* By a client that tried too early. A shared receive queue has no completion to show it. */
+    bool is_flushed = code && is_in_error_state(connection->qp);
 
     fvi_engine_lock(fvi_engine_of(connection));
-    if (fvi_error_keep(&error, code))
+    if (is_flushed)
+        fvi_member_fault(&connection->member, &(fvi_fault){FVI_FAILED_COMPLETION,
+                                                           FV_WC_WR_FLUSH_ERR, FVI_INCOMING, NULL});
+    else if (code)
         fvi_connection_fail(connection, &error);
     else
         fvi_peer_say(&connection->peer, FVI_ACCEPTED, 0);

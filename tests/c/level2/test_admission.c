@@ -51,6 +51,8 @@ TEST(a_client_that_does_not_wait_for_accept_fails)
         assert_int_equal(outcome(client, ticket), -EIO);
         assert_true(is_zero(ends.b.memory, MEMORY));
         assert_int_not_equal(ends.a.memory[0], 0);
+        assert_ok(fv_listener_accept(listener, LONG_WAIT, &ends.b.connection));
+        assert_fails(receive_nothing(ends.b.connection, LONG_WAIT), EIO, "ended the connection");
         close(fd);
         fv_listener_release(listener);
         pair_release(&ends);
@@ -82,6 +84,45 @@ TEST(an_early_send_is_held_to_the_peers_limit)
             assert_done(client, fv_connection_send_bytes(client, data, 100, 0, 0));
         fv_connection_release(client);
     }
+    fv_listener_release(listener);
+    pair_release(&ends);
+}
+
+/* The ring grows into memory that an earlier one has left full of long sends, and the entries of
+ * the cancelled work are not carried over. */
+TEST(work_that_was_cancelled_while_dialling_is_held_to_no_limit)
+{
+    enum { CANCELLED = 15, SENDS = 17 };
+    pair ends = pair_open();
+    fv_listener *listener;
+    fv_connection *earlier;
+    uint16_t port;
+    int silent = listen_raw(&port);
+
+    assert_ok(fv_connection_create(ends.a.device, NULL, &earlier));
+    assert_ok(fv_connection_create(ends.a.device, NULL, &ends.a.connection));
+
+    fv_connection *client = ends.a.connection;
+
+    assert_ok(fv_connection_dial(earlier, "127.0.0.1", port));
+    assert_ok(fv_connection_dial_retrying(client, "127.0.0.1", port, LONG_WAIT));
+    for (int i = 0; i < CANCELLED + SENDS; i++)
+        assert_ok(fv_connection_send(earlier, ends.a.region, 0, 1000, 0, 0));
+    for (int i = 0; i < CANCELLED; i++) {
+        int64_t ticket =
+            assert_ok(fv_connection_write_bytes(client, "", 0, &ends.b.remote, 0, 0, 0));
+
+        assert_int_equal(fv_connection_cancel(client, (uint64_t)ticket), 1);
+    }
+    for (int i = 0; i < SENDS - 1; i++)
+        assert_ok(fv_connection_send_bytes(client, NULL, 0, 0, 0));
+    fv_connection_abort(earlier);
+    assert_ok(fv_connection_send_bytes(client, NULL, 0, 0, 0));
+    close(silent);
+    assert_ok(
+        fv_device_listen(ends.b.device, "127.0.0.1", port, OPTIONS(.max_message = 100), &listener));
+    assert_ok(fv_connection_drain(client, LONG_WAIT));
+    fv_connection_release(earlier);
     fv_listener_release(listener);
     pair_release(&ends);
 }
@@ -152,6 +193,8 @@ int main(void)
         cmocka_unit_test(one_sided_work_waits_for_accept),
         TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_client_that_does_not_wait_for_accept_fails),
         cmocka_unit_test(an_early_send_is_held_to_the_peers_limit),
+        TEST_NEEDING(FV_FEATURE_ENDPOINTS,
+                     work_that_was_cancelled_while_dialling_is_held_to_no_limit),
         TEST_NEEDING(FV_FEATURE_ENDPOINTS, only_a_handshake_draws_its_first_packet_number),
         cmocka_unit_test(a_host_may_be_in_brackets_and_other_additions_are_named),
         TEST_NEEDING(FV_FEATURE_IMMEDIATES, a_notice_has_the_whole_length_or_none),
