@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from subprocess import PIPE
 
 import pytest
-from api_support import PATIENCE, RECV_DEPTH, stall
+from api_support import PATIENCE, RECV_DEPTH, eventually, stall
 from child_python import command
 
 import flatverbs as fv
@@ -20,6 +20,7 @@ def stalled(dev):
     conn, peer = connected_pair(dev, recv_depth=RECV_DEPTH, send_depth=8)
     source, target = dev.register(b"x" * 64), dev.alloc(64, remote="w")
     resume = stall(conn, peer)
+    eventually(lambda: conn.info.pending_send == 1)  # so that no slot comes free later
     imm = 1 if fv.Features.IMMEDIATES in dev.info.features else None
     begun = conn.write_many(source, range(32), target.remote, range(32), 1, imm=imm)
     yield conn, peer, target, begun, resume
