@@ -87,10 +87,14 @@ int64_t fv_connection_write(fv_connection *connection, fv_region *region, uint64
                             uint32_t flags, uint32_t imm)
 {
     int code = fvi_check_remote(connection, FVI_OP_WRITE, remote, remote_offset, length);
+    const target to = target_of(remote, remote_offset);
 
-    return code ? code
-                : post_region(connection, FVI_OP_WRITE, region, offset, length,
-                              target_of(remote, remote_offset), flags, imm);
+    if (FVI_UNLIKELY(code))
+        return code;
+    /* With no flags it is no message, and the compiler drops all that concerns one. */
+    return FVI_LIKELY(!flags)
+               ? post_region(connection, FVI_OP_WRITE, region, offset, length, to, 0, 0)
+               : post_region(connection, FVI_OP_WRITE, region, offset, length, to, flags, imm);
 }
 
 int64_t fv_connection_read(fv_connection *connection, fv_region *region, uint64_t offset,

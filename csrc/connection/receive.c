@@ -112,6 +112,8 @@ int fv_connection_recv(fv_connection *connection, fv_message *message, void *dat
 
     if (code)
         return code;
+    if (!inbox->count && FVI_LIKELY(connection->phase == FVI_OPEN))
+        fvi_engine_progress(engine, FVI_INCOMING);
     if (!inbox->count)
         code = await_message(connection, timeout_ns);
     if (!code)

@@ -8,7 +8,7 @@
 #include "base/list.h"
 
 /* Counts the forks that led to this process: a test of ownership that needs no system call. */
-extern unsigned fvi_generation;
+extern __attribute__((visibility("hidden"))) unsigned fvi_generation;
 
 /* A descriptor that stays with this process. All zero is none. */
 typedef struct fvi_unshared {

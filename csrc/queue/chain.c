@@ -44,36 +44,45 @@ static bool is_uniform(const fvi_send_queue *queue, const fvi_op *op)
 }
 
 /* The loop that batches spend their time in. It decides nothing, and all that it needs is in local
- * variables, which stay in registers only if it is not inlined. */
-static FVI_NOINLINE bool add_uniform(fvi_send_queue *queue, chain *to, fvi_op *op)
+ * variables. */
+static FVI_INLINE bool add_pieces(fvi_send_queue *queue, chain *to, fvi_op *op, uint64_t stride)
 {
     const fvi_pieces *pieces = op->pieces;
     const fv_region *region = op->use->region;
     const bool inlines = pieces->longest <= fvi_inline_limit(queue, op->kind, region);
     const uint64_t here = op->piece.local + (inlines ? fvi_to_pointer(region) : 0);
-    const uint64_t there = op->piece.remote, stride = pieces->stride;
+    const uint64_t there = op->piece.remote;
     const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = fvi_opcodes[op->kind];
     const uint32_t lkey = fvi_lkey_for(op->kind, region), rkey = op->rkey;
-    const uint64_t *offsets = pieces->offsets, *remote_offsets = pieces->remote_offsets;
-    const uint64_t *length = pieces->lengths + op->index * stride;
-    const uint64_t end = FVI_MIN(pieces->count, op->index + (uint64_t)(to->limit - to->next));
+    const uint32_t common_length = (uint32_t)pieces->longest;
+    const uint64_t *offsets = pieces->offsets + op->index;
+    const uint64_t *remote_offsets = pieces->remote_offsets + op->index;
+    const uint64_t *lengths = pieces->lengths + op->index * stride;
+    const uint64_t count = FVI_MIN(pieces->count - op->index, (uint64_t)(to->limit - to->next));
     uint64_t request = queue->requests_posted;
     fv_send_wr *wr = to->next;
     fv_sge *sge = wr->sg_list;
 
-    for (uint64_t i = op->index; i < end; i++, length += stride, wr++, sge++) {
-        *sge = (fv_sge){here + offsets[i], (uint32_t)*length, lkey};
-        wr->wr_id = ++request;
-        wr->num_sge = 1;
-        wr->opcode = opcode;
-        wr->send_flags = flags;
-        wr->wr.rdma.remote_addr = there + remote_offsets[i];
-        wr->wr.rdma.rkey = rkey;
+#pragma GCC unroll 4
+    for (uint64_t i = 0; i < count; i++) {
+        sge[i] = (fv_sge){here + offsets[i], stride ? (uint32_t)lengths[i] : common_length, lkey};
+        wr[i].wr_id = ++request;
+        wr[i].num_sge = 1;
+        wr[i].opcode = opcode;
+        wr[i].send_flags = flags;
+        wr[i].wr.rdma.remote_addr = there + remote_offsets[i];
+        wr[i].wr.rdma.rkey = rkey;
     }
-    to->next = wr;
     queue->requests_posted = request;
-    op->index = end;
-    return end == pieces->count;
+    to->next += count;
+    op->index += count;
+    return op->index == pieces->count;
+}
+
+/* Inlined in its caller, the loop would have too few registers. */
+static FVI_NOINLINE bool add_uniform(fvi_send_queue *queue, chain *to, fvi_op *op)
+{
+    return op->pieces->stride ? add_pieces(queue, to, op, 1) : add_pieces(queue, to, op, 0);
 }
 
 static inline fvi_piece piece_at(const fvi_op *op, uint64_t index)

@@ -67,6 +67,7 @@ typedef struct fvi_atomic {
 
 typedef struct fvi_op {
     uint8_t kind, source, flags;
+    bool is_simple; /* it went at once as one request, with no buffer and no mailbox */
     uint32_t imm;
     uint32_t rkey;
     uint32_t retries;

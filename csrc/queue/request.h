@@ -151,6 +151,7 @@ static FVI_INLINE int fvi_post_simple(fvi_send_queue *queue, const fvi_op *op, f
     fv_send_wr *wr = queue->pool->chain;
     uint64_t request = entry->end = ++queue->requests_posted;
 
+    entry->is_simple = true;
     queue->last++;
     fvi_fill_transfer(wr, request, fvi_opcodes[op->kind], sge,
                       fvi_inline_limit(queue, op->kind, region), fvi_to_pointer(region));

@@ -86,7 +86,7 @@ static FVI_INLINE void finish_up_to(fvi_send_queue *queue, uint64_t proven)
     atomic_store_explicit(&queue->finished, ticket, memory_order_release);
 }
 
-bool fvi_retire(fvi_send_queue *queue, uint64_t request)
+bool fvi_retire_requests(fvi_send_queue *queue, uint64_t request)
 {
     uint64_t proven =
         FVI_UNLIKELY(queue->mailbox) ? fvi_mailbox_complete(queue->mailbox, request) : request;
@@ -96,7 +96,7 @@ bool fvi_retire(fvi_send_queue *queue, uint64_t request)
         goes_on = judge_masked_attempt(queue, fvi_op_at(queue, queue->posted + 1));
     finish_up_to(queue, proven);
     free_up_to(queue, proven);
-    if (FVI_UNLIKELY(queue->ops_mask / 2 >= queue->limits.backlog))
+    if (FVI_UNLIKELY(fvi_send_queue_is_oversized(queue)))
         fvi_send_queue_shrink(queue);
     return goes_on;
 }

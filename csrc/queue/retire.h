@@ -6,7 +6,24 @@
 
 /* The requests up to `request` have succeeded. Returns false if a masked atomic has now lost more
  * races than it may. */
-bool fvi_retire(fvi_send_queue *queue, uint64_t request);
+bool fvi_retire_requests(fvi_send_queue *queue, uint64_t request);
+
+/* The same. When each operation is waited for, a completion ends the only one that there is. */
+static FVI_INLINE bool fvi_retire(fvi_send_queue *queue, uint64_t request)
+{
+    const uint64_t ticket = queue->succeeded + 1;
+    const fvi_op *op = fvi_op_at(queue, ticket);
+
+    if (ticket != queue->last || !op->is_simple || op->end != request ||
+        FVI_UNLIKELY(fvi_send_queue_is_oversized(queue)))
+        return fvi_retire_requests(queue, request);
+    if (op->source == FVI_FROM_REGION)
+        fvi_region_end_use(op->use);
+    queue->requests_done = request;
+    queue->succeeded = ticket;
+    atomic_store_explicit(&queue->finished, ticket, memory_order_release);
+    return true;
+}
 
 /* The last ticket that is sure to have taken effect, given that messages of so much cost have
  * arrived at the peer. Its acknowledgements may have been lost. */

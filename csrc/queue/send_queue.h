@@ -127,7 +127,13 @@ static inline bool fvi_send_queue_has_entry(const fvi_send_queue *queue)
 /* Doubles the ring. Fails only for lack of memory. */
 bool fvi_send_queue_grow(fvi_send_queue *queue);
 
-/* Gives back the memory of an idle ring that has grown past the backlog's limit. */
+/* Whether the ring has grown past the backlog's limit. */
+static inline bool fvi_send_queue_is_oversized(const fvi_send_queue *queue)
+{
+    return queue->ops_mask / 2 >= queue->limits.backlog;
+}
+
+/* Gives back the memory of such a ring, if it is idle. */
 void fvi_send_queue_shrink(fvi_send_queue *queue);
 
 /* The next entry, for the caller to fill in. Raising `last` then gives it its ticket. */
@@ -139,6 +145,7 @@ static inline fvi_op *fvi_send_queue_next(fvi_send_queue *queue, uint8_t kind, u
     op->kind = kind;
     op->source = source;
     op->flags = (uint8_t)flags;
+    op->is_simple = false;
     op->index = op->offset = op->end = 0;
     return op;
 }
