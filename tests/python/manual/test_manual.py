@@ -44,7 +44,8 @@ def test_the_c_runs(page, expected, root, built, tmp_path):
 @pytest.mark.parametrize(
     ("page", "expected"),
     [
-        ("README.md", "7 hello\n"),
+        ("README.md", "100000000\n"),
+        ("docs/start.md", ""),
         ("docs/endpoints.md", ""),
         ("docs/blocks.md", ""),
         ("docs/messenger.md", "10000000.0\n"),
@@ -91,7 +92,7 @@ def anchors_of(page):
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page(root):
     pages = sorted((root / "docs").glob("*.md"))
-    for page in [root / "README.md", root / "examples/README.md", *pages]:
+    for page in [*root.glob("*.md"), root / "examples/README.md", *pages]:
         prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
