@@ -13,7 +13,8 @@ fv_add_test(level2_contention host test_contention.c pair.c)
 target_link_options(test_level2_contention PRIVATE LINKER:--wrap=fv_post_send)
 fv_add_test(level2_scale host test_scale.c pair.c)
 fv_add_test(level2_rdma_cm guest test_rdma_cm.c pair.c)
-target_link_options(test_level2_rdma_cm PRIVATE LINKER:--wrap=fv_modify_qp)
+target_link_options(test_level2_rdma_cm PRIVATE
+    LINKER:--wrap=fv_modify_qp,--wrap=fv_cm_init_qp_attr,--wrap=fv_query_pkey)
 fv_also_on_soft0(level2_rdma_cm test_level2_rdma_cm)
 set_property(TEST level2_threads level2_setup level2_handshake level2_group
                   level2_transfer level2_atomics level2_regions

@@ -140,6 +140,52 @@ TEST(wrong_addresses_and_devices_are_named)
     fv_device_release(device);
 }
 
+/* No device here has two partitions, so rdma_cm is made to choose one that is pretended. */
+enum { OTHER_INDEX = 999 };
+static _Atomic uint16_t port_in_other; /* for those who dial it */
+
+int __real_fv_cm_init_qp_attr(fv_cm_id *id, fv_qp_attr *attr, uint32_t *mask);
+int __real_fv_query_pkey(fv_context *context, uint8_t port, int index, uint16_t *pkey);
+
+int __wrap_fv_cm_init_qp_attr(fv_cm_id *id, fv_qp_attr *attr, uint32_t *mask)
+{
+    int code = __real_fv_cm_init_qp_attr(id, attr, mask);
+
+    if (ntohs(fv_cm_get_dst_port(id)) == port_in_other)
+        attr->pkey_index = OTHER_INDEX;
+    return code;
+}
+
+int __wrap_fv_query_pkey(fv_context *context, uint8_t port, int index, uint16_t *pkey)
+{
+    if (index != OTHER_INDEX)
+        return __real_fv_query_pkey(context, port, index, pkey);
+    *pkey = htobe16(0x8042);
+    return 0;
+}
+
+TEST(another_partition_than_was_asked_for_is_refused)
+{
+    const fv_device_options options = {.size = sizeof(options), .pkey = 0x7fff};
+    fv_device *device, *server = open_device();
+    fv_connection *connection;
+    fv_listener *listener;
+
+    assert_ok(fv_device_open(test_device_name(), &options, &device));
+    assert_ok(fv_device_listen(server, HOST, 0, OPTIONS(BY_CM), &listener));
+    assert_ok(fv_device_dial(device, HOST, fv_listener_port(listener), OPTIONS(BY_CM), LONG_WAIT,
+                             &connection));
+    fv_connection_release(connection);
+    port_in_other = fv_listener_port(listener);
+    assert_fails(fv_device_dial(device, HOST, fv_listener_port(listener), OPTIONS(BY_CM), LONG_WAIT,
+                                &connection),
+                 EINVAL, "partition 0x8042");
+    port_in_other = 0;
+    fv_listener_release(listener);
+    fv_device_release(device);
+    fv_device_release(server);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -148,6 +194,7 @@ int main(void)
         cmocka_unit_test(a_late_receive_is_soon_retried_however_we_connected),
         cmocka_unit_test(the_service_level_and_traffic_class_reach_both_queue_pairs),
         cmocka_unit_test(a_port_with_no_listener_is_named),
+        cmocka_unit_test(another_partition_than_was_asked_for_is_refused),
         cmocka_unit_test(wrong_addresses_and_devices_are_named),
     };
 
