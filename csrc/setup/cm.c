@@ -8,6 +8,7 @@
 #include "connection/peer.h"
 #include "connection/queue_pair.h"
 #include "endpoint/formats.h"
+#include "setup/greeting.h"
 #include "setup/host.h"
 
 #define RESOLVE_MS     5000
@@ -169,13 +170,16 @@ static bool finds_no_way(uint32_t kind)
            kind == FV_CM_EVENT_UNREACHABLE;
 }
 
-static bool finds_nobody(uint32_t kind)
+static bool finds_nobody(const fvi_cm_event *event)
 {
-    return finds_no_way(kind) || kind == FV_CM_EVENT_REJECTED;
+    return finds_no_way(event->kind) ||
+           (event->kind == FV_CM_EVENT_REJECTED && !event->refusal_size);
 }
 
 static int fail_by(const fvi_cm_event *event, fvi_error *error)
 {
+    if (event->refusal_size)
+        return fvi_error_keep(error, fvi_refusal_read(event->refusal, event->refusal_size));
     /* iWARP gives an errno in place of a reason, and the same one for all. */
     if (event->kind == FV_CM_EVENT_REJECTED && event->status < 0)
         return fvi_error_set(error, ECONNREFUSED,
@@ -208,10 +212,11 @@ static int act(cm_link *self, fvi_error *error)
     case FV_CM_EVENT_ROUTE_RESOLVED:
         return offer(self, error);
     case FV_CM_EVENT_CONNECT_REQUEST:
-        if (fvi_queue_pair_create(self->connection, !self->server->has_accept, error) ||
-            connect_queue_pair(self, error))
+        if (fvi_queue_pair_create(self->connection, !self->server->has_accept, error)) {
+            fvi_cm_refuse(self->cm.id, error);
             return error->code;
-        return offer(self, error);
+        }
+        return connect_queue_pair(self, error) ? error->code : offer(self, error);
     case FV_CM_EVENT_CONNECT_RESPONSE:
         if (connect_queue_pair(self, error) || fvi_error_keep(error, fv_cm_establish(self->cm.id)))
             return error->code;
@@ -244,7 +249,7 @@ static void after_step(cm_link *self, int result, fvi_error *error)
         memcpy(&peer, fv_cm_get_peer_addr(self->cm.id), sizeof(peer));
         fvi_setup_note_addresses(self->connection, &local, &peer);
         fvi_setup_succeed(self->connection, self->server, &terms);
-    } else if (result && (!finds_nobody(self->event.kind) ||
+    } else if (result && (!finds_nobody(&self->event) ||
                           !fvi_redial_later(&self->redial, result, &self->cm.device->service,
                                             &self->pause))) {
         fvi_setup_fail(self->connection, self->server, error);
@@ -345,9 +350,11 @@ static cm_link *make_link(fv_connection *connection, fvi_server *server, fv_cm_i
     cm_link *self = calloc(1, sizeof(*self));
 
     if (!self) {
-        if (id)
-            fv_cm_destroy_id(id);
         fvi_error_set(error, ENOMEM, "cannot use rdma_cm: out of memory");
+        if (id) {
+            fvi_cm_refuse(id, error);
+            fv_cm_destroy_id(id);
+        }
         return NULL;
     }
     self->link = (fvi_link){say, hang_up, destroy};
@@ -360,6 +367,8 @@ static cm_link *make_link(fv_connection *connection, fvi_server *server, fv_cm_i
     if (!fvi_cm_id_open(&self->cm, fvi_device_of(connection), on_event, error) &&
         !fvi_setup_begin(connection, &self->link, error))
         return self;
+    if (id)
+        fvi_cm_refuse(id, error);
     fvi_cm_id_close(&self->cm);
     free(self);
     return NULL;

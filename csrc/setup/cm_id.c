@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/descriptor.h"
+#include "setup/greeting.h"
 
 int fvi_cm_id_open(fvi_cm_id *self, fv_device *device, void (*on_ready)(fvi_watch *watch),
                    fvi_error *error)
@@ -50,10 +51,33 @@ int fvi_cm_id_take_event(const fvi_cm_id *self, fvi_cm_event *event, fvi_error *
         self->device->card.is_iwarp &&
         !fvi_trailer_read((const uint8_t *)param->private_data + FV_ENDPOINT_SIZE, &event->mailbox);
     event->max_rd_atomic = param->initiator_depth;
+    if (event->kind == FV_CM_EVENT_REJECTED && param->private_data &&
+        fvi_is_refusal(fvi_protocol_of(FV_SETUP_TCP), param->private_data,
+                       param->private_data_len)) {
+        /* InfiniBand pads it with zeros. */
+        event->refusal_size = (uint8_t)strnlen(
+            param->private_data, FVI_MIN(param->private_data_len, FVI_CM_REFUSAL_MAX));
+        memcpy(event->refusal, param->private_data, event->refusal_size);
+    }
     fv_cm_ack_cm_event(taken);
     if (event->kind == FV_CM_EVENT_DEVICE_REMOVAL)
         fvi_device_fail(self->device, "was removed");
     return 0;
+}
+
+void fvi_cm_refuse(fv_cm_id *id, const fvi_error *reason)
+{
+    const char *cause = reason->text;
+    uint8_t bytes[FVI_REFUSAL_MAX];
+
+    /* A message says what failed, then why, then what to do: the middle matters most. */
+    for (const char *next; strcspn(cause, ";") > FVI_CM_REFUSAL_MAX / 2 &&
+                           (next = strstr(cause, ": ")) && next < cause + strcspn(cause, ";");)
+        cause = next + 2;
+
+    size_t size = fvi_refusal_write(cause, bytes);
+
+    fv_cm_reject(id, bytes, (uint8_t)FVI_MIN(size, FVI_CM_REFUSAL_MAX));
 }
 
 int fvi_cm_check_port(const fvi_port *port, const fv_cm_id *id, fvi_error *error)
