@@ -275,9 +275,9 @@ void fvi_diagnose(const fv_connection *connection, const fvi_evidence *evidence,
     } else if (connection->ending.fault.kind == FVI_FLOODED) {
         fvi_error_set(
             error, ENOBUFS,
-            "%s was disconnected: its unread messages passed the cap of %s for each member "
-            "of a poller, and it cannot be stalled, as a flatverbs 1.1 peer that connects "
-            "by TCP can; read them sooner, or ask for private receive buffers",
+            "%s was disconnected: its messages passed the cap of %s for each member of a "
+            "poller, filled the shared receive buffers, and went unread for a second; read "
+            "them sooner, or ask for private receive buffers",
             connection->peer.name, fvi_size_text(fvi_engine_of(connection)->shape.window).text);
     } else if (connection->ending.fault.kind == FVI_LOST_RACES) {
         const fvi_op *op = fvi_op_at(queue, queue->posted + 1);
@@ -326,6 +326,8 @@ static const char *cause_of_stall(const fv_connection *connection, const fvi_op 
 
     if (connection->phase == FVI_CONNECTING)
         return "the connection is still being set up";
+    if (connection->peer.end)
+        return "the peer has ended, and its last acknowledgements may still be on their way";
     if ((connection->peer.terms.awaits_accept ||
          (queue->mailbox && !queue->mailbox->is_accepted)) &&
         fvi_is_one_sided(op->kind))

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/descriptor.h"
 #include "connection/create.h"
 #include "connection/phase.h"
 #include "connection/queue_pair.h"
@@ -324,7 +325,10 @@ int fv_poller_create(fv_device *device, const fv_connection_options *options, ui
 
     if (code)
         return code;
-    if (fvi_child_add(&device->parent, &made->child, &error)) {
+    /* A server must be able to sleep when its clients have taken every descriptor. */
+    made->engine->own_eventfd = fvi_eventfd_open();
+    if (fvi_error_keep(&error, FVI_MIN(made->engine->own_eventfd, 0)) ||
+        fvi_child_add(&device->parent, &made->child, &error)) {
         fvi_poller_release(made);
         return fvi_error_report(&error);
     }

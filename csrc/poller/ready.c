@@ -198,8 +198,7 @@ static int wait_for_news(fv_poller *poller, fv_ready *ready, size_t capacity, in
     int64_t deadline = poller->readers ? fvi_deadline(fvi_now(), timeout_ns) : 0;
 
     /* Even if some are ready already, or they would keep the others from being heard. */
-    fvi_engine_progress(engine, FVI_OUTGOING);
-    fvi_engine_progress(engine, FVI_INCOMING);
+    fvi_engine_progress_in_turn(engine);
     for (;;) {
         int code = fvi_engine_wait(engine, &news, timeout_ns);
 

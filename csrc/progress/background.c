@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
+#include "progress/flood.h"
 #include "progress/poll.h"
 #include "progress/post.h"
 #include "queue/chain.h"
@@ -135,6 +136,16 @@ static void on_starvation(fvi_timer *timer)
     fvi_engine_unlock(engine);
 }
 
+static void on_floods(fvi_timer *timer)
+{
+    fvi_engine *engine = FVI_CONTAINER_OF(timer, fvi_engine, background.floods);
+
+    fvi_engine_lock(engine);
+    fvi_engine_poll_dry(engine, FVI_INCOMING);
+    fvi_flood_look(engine);
+    fvi_engine_unlock(engine);
+}
+
 static void move_long_messages(fvi_job *job)
 {
     fvi_engine *engine = FVI_CONTAINER_OF(job, fvi_engine, background.move_long_messages);
@@ -164,6 +175,7 @@ void fvi_background_init(fvi_engine *engine)
     background->look.on_due = on_look;
     background->channel.on_ready = on_completion;
     background->starvation.on_due = on_starvation;
+    background->floods.on_due = on_floods;
     fvi_job_init(&background->move_long_messages, move_long_messages);
 }
 
@@ -176,6 +188,7 @@ void fvi_background_stop(fvi_engine *engine)
     fvi_observer_remove(&engine->observer);
     fvi_timer_stop(service, &background->look);
     fvi_timer_stop(service, &background->starvation);
+    fvi_timer_stop(service, &background->floods);
     fvi_watch_stop(service, &background->channel);
     fvi_service_unlock(service);
     fvi_job_cancel(&engine->device->workers, &background->move_long_messages);

@@ -1,6 +1,7 @@
 #include "progress/engine.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/descriptor.h"
 #include "progress/background.h"
@@ -95,8 +96,8 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
     if (!engine)
         return NULL;
 
-    fvi_list *lists[] = {&engine->members,  &engine->starved,  &engine->changed,
-                         &engine->arrivals, &engine->sleepers, &engine->threads};
+    fvi_list *lists[] = {&engine->members,  &engine->starved, &engine->changed, &engine->arrivals,
+                         &engine->sleepers, &engine->threads, &engine->flooding};
 
     for (size_t i = 0; i < FVI_COUNT(lists); i++)
         fvi_list_init(lists[i]);
@@ -108,6 +109,7 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
     engine->shared_slots = FVI_MIN(shape->recv_depth + FVI_MIN(shape->members, PAIR_REQUESTS),
                                    device->card.max_shared_recvs);
     fvi_event_fd_init(&engine->event_loop);
+    engine->own_eventfd = -1;
     pthread_mutex_init(&engine->growing, NULL);
     sem_init(&engine->leader_awake, 0, 0);
     fvi_hash_init(&engine->by_qp_num);
@@ -122,7 +124,7 @@ fvi_engine *fvi_engine_new(fv_device *device, const fvi_engine_shape *shape,
 static void destroy_pair(fvi_cq_pair *pair)
 {
     for (int direction = 0; direction < FVI_DIRECTIONS; direction++)
-        if (pair->cq[direction])
+        if (pair->cq[direction] && pair->depth[direction])
             fv_destroy_cq(pair->cq[direction]);
     free(pair);
 }
@@ -145,7 +147,13 @@ static int add_pair(fvi_engine *engine, fvi_error *error)
         FVI_MIN(engine->cqs ? GROWTH * engine->cqs->members : shape->members, FVI_MAX(fit, 1));
     pair->depth[FVI_OUTGOING] = shape->send_depth * pair->vacancies;
     pair->depth[FVI_INCOMING] = shares ? engine->shared_slots : shape->recv_depth * pair->vacancies;
-    for (int direction = 0; direction < FVI_DIRECTIONS && !code; direction++)
+    if (shares && engine->cqs) {
+        pair->cq[FVI_INCOMING] = engine->cqs->cq[FVI_INCOMING];
+        pair->depth[FVI_INCOMING] = 0;
+        pair->armed[FVI_INCOMING] = true; /* its events name the first pair */
+    }
+    for (int direction = 0; direction < FVI_DIRECTIONS && pair->depth[direction] && !code;
+         direction++)
         code = fv_create_cq(engine->device->port.context, (int)pair->depth[direction], pair,
                             engine->channel, 0, &pair->cq[direction]);
     if (code) {
@@ -270,6 +278,7 @@ void fvi_engine_stop(fvi_engine *engine)
 
     engine->channel = NULL;
     engine->cqs = NULL;
+    engine->next_in_turn = NULL;
     engine->shared_receives.srq = NULL;
     fvi_region_user_clear(&engine->regions);
     fvi_engine_wake_all(engine);
@@ -297,6 +306,8 @@ void fvi_engine_stop(fvi_engine *engine)
 void fvi_engine_free(fvi_engine *engine)
 {
     fvi_event_fd_close(&engine->event_loop);
+    if (engine->own_eventfd >= 0)
+        close(engine->own_eventfd);
     fvi_hash_clear(&engine->by_qp_num);
     free(atomic_exchange(&engine->pool.spare_pieces, NULL));
     if (!engine->leaks)

@@ -19,11 +19,12 @@ enum fvi_direction { FVI_OUTGOING, FVI_INCOMING, FVI_DIRECTIONS };
 typedef struct fvi_engine fvi_engine;
 
 /* A completion queue for each direction. It has room for all that its members can have in flight,
- * so none waits for another's slots. The engine grows by adding a pair. */
+ * so none waits for another's slots. The engine grows by adding a pair. A shared receive queue
+ * needs only the first pair's incoming queue, which later pairs borrow. */
 typedef struct fvi_cq_pair {
     fv_cq *cq[FVI_DIRECTIONS];
     struct fvi_cq_pair *next;
-    uint32_t depth[FVI_DIRECTIONS];
+    uint32_t depth[FVI_DIRECTIONS]; /* 0 for a borrowed one */
     bool armed[FVI_DIRECTIONS];
     uint32_t members, vacancies;
 } fvi_cq_pair;
@@ -42,8 +43,10 @@ typedef struct fvi_member {
     bool needs_own_buffer;
     fvi_job job; /* gets it that buffer, and makes its long copies */
     bool awaits_news;
-    fvi_timer read_news; /* of the peer's mailbox, while it is stalled */
-    fvi_list node, in_starved, in_changed;
+    fvi_timer read_news;         /* of the peer's mailbox, while it is stalled */
+    uint64_t read_when_flooding; /* its inbox's cost_read at the last look */
+    unsigned looks_unread;
+    fvi_list node, in_starved, in_changed, in_flooding;
     fvi_list sleepers; /* who wait for a change to this member */
 } fvi_member;
 
@@ -82,8 +85,7 @@ typedef struct fvi_engine_shape {
     uint32_t pool_bytes;     /* roughly how much to spend on send buffers */
     uint64_t window;         /* with a shared receive queue: the cost that a peer may have unread */
     uint64_t all_windows;    /* and that all may have copied out */
-    bool disconnects_floods; /* a peer that passes its window; else its messages keep their buffers
-                              */
+    bool disconnects_floods; /* see flood.h */
     int64_t spin_ns;
 } fvi_engine_shape;
 
@@ -98,6 +100,10 @@ typedef struct fvi_background {
     bool times_starvation;
     uint64_t returns_seen; /* of the send pool's */
     fvi_timer starvation;
+
+    bool times_floods;
+    uint64_t polls_at_floods;
+    fvi_timer floods;
 
     fvi_job move_long_messages;
 } fvi_background;
@@ -114,13 +120,15 @@ struct fvi_engine {
 
     fv_comp_channel *channel; /* NULL unless it is open */
     fvi_cq_pair *cqs;
-    pthread_mutex_t growing; /* is taken before the lock, by who may have to add a pair */
+    const fvi_cq_pair *next_in_turn; /* or NULL for the first */
+    pthread_mutex_t growing;         /* is taken before the lock, by who may have to add a pair */
     uint64_t user_polls[FVI_DIRECTIONS];
 
     fvi_list members;
     fvi_hash by_qp_num;
     uint32_t backlogs; /* how many members have one */
     fvi_list starved;  /* members in line for a send buffer */
+    fvi_list flooding; /* members that have passed their window */
     fvi_list changed;  /* members that have changed since an event loop last asked */
     fvi_list arrivals; /* the unread messages of all, oldest first */
     fvi_region_user regions;
@@ -137,6 +145,7 @@ struct fvi_engine {
     fvi_sleeper *leader; /* the one of them that sleeps on the channel too */
     sem_t leader_awake;  /* posted once it no longer does, if the engine is being stopped */
     fvi_event_fd event_loop;
+    int own_eventfd; /* for a thread that waits on all members, while none has it; else -1 */
 
     fvi_background background;
     fvi_send_pool pool;

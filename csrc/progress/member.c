@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "progress/flood.h"
 #include "progress/poll.h"
 #include "progress/post.h"
 #include "queue/chain.h"
@@ -109,6 +110,7 @@ bool fvi_member_attach(fvi_member *member, fvi_engine *engine, const fvi_send_li
     fvi_job_init(&member->job, run_job);
     fvi_list_init(&member->in_starved);
     fvi_list_init(&member->in_changed);
+    fvi_list_init(&member->in_flooding);
     fvi_list_init(&member->sleepers);
     fvi_engine_lock(engine);
     fvi_list_append(&engine->members, &member->node);
@@ -121,6 +123,7 @@ void fvi_member_detach(fvi_member *member)
     fvi_engine_lock(member->engine);
     fvi_list_remove(&member->node);
     fvi_list_remove(&member->in_changed);
+    fvi_list_remove(&member->in_flooding);
     fvi_engine_unlock(member->engine);
     fvi_send_queue_free(&member->sends);
 }
@@ -195,6 +198,7 @@ void fvi_member_unbind(fvi_member *member)
         engine->witnesses -= member->bound_at <= engine->witnessed_at;
     }
     member->bound_at = 0;
+    fvi_flood_end(member);
     member->cqs = NULL;
     member->sends.qp = NULL;
     member->own_receives.posted = 0;
@@ -214,6 +218,7 @@ void fvi_member_abandon(fvi_member *member)
 
     fvi_hash_remove(&engine->by_qp_num, &member->by_qp_num);
     fvi_list_remove(&member->in_starved);
+    fvi_list_remove(&member->in_flooding);
     engine->backlogs -= member->has_backlog;
     member->has_backlog = false;
 }

@@ -1,6 +1,7 @@
 #include "progress/poll.h"
 
 #include "base/descriptor.h"
+#include "progress/flood.h"
 #include "progress/post.h"
 #include "progress/wake.h"
 #include "queue/retire.h"
@@ -72,38 +73,6 @@ static FVI_COLD void take_unwanted(fvi_engine *engine, fvi_member *member, const
         fvi_engine_fail_verb(engine);
 }
 
-/* A peer that has not used up its window may send one message more. One that has been disconnected
- * has no more than the buffers held. */
-static bool may_copy_out(fvi_engine *engine, const fvi_arrival *arrival)
-{
-    fvi_member *member = FVI_CONTAINER_OF(arrival->inbox, fvi_member, inbox);
-    const fvi_engine_shape *shape = &engine->shape;
-
-    if (engine->shared_receives.cost_copied >= shape->all_windows)
-        return false;
-    if (member->inbox.cost_copied + fvi_arrival_cost(arrival) <=
-        shape->window + shape->max_message + FVI_MESSAGE_OVERHEAD)
-        return true;
-    if (shape->disconnects_floods)
-        fvi_member_fault(member, &(fvi_fault){.kind = FVI_FLOODED});
-    return shape->disconnects_floods;
-}
-
-/* The newest, since the oldest are read first. One that is over a cap stays until it is read. */
-fvi_recv_buffer *fvi_engine_next_to_move(fvi_engine *engine)
-{
-    fvi_recv_queue *queue = &engine->shared_receives;
-
-    while (fvi_recv_queue_runs_low(queue)) {
-        fvi_recv_buffer *buffer = FVI_CONTAINER_OF(queue->movable.previous, fvi_recv_buffer, node);
-
-        if (may_copy_out(engine, &buffer->arrival))
-            return buffer;
-        fvi_list_remove(&buffer->node);
-    }
-    return NULL;
-}
-
 static FVI_COLD void free_shared_buffers(fvi_engine *engine)
 {
     fvi_recv_queue *queue = &engine->shared_receives;
@@ -149,9 +118,24 @@ int fvi_engine_poll(fvi_engine *engine, int direction)
 
     fvi_assert_holds(FVI_ENGINE_LOCK, engine);
     for (const fvi_cq_pair *pair = engine->cqs; pair; pair = pair->next)
-        count +=
-            direction == FVI_OUTGOING ? poll_outgoing(engine, pair) : poll_incoming(engine, pair);
+        if (direction == FVI_OUTGOING)
+            count += poll_outgoing(engine, pair);
+        else if (pair->depth[FVI_INCOMING])
+            count += poll_incoming(engine, pair);
     return count;
+}
+
+void fvi_engine_progress_in_turn(fvi_engine *engine)
+{
+    const fvi_cq_pair *pair = engine->next_in_turn ? engine->next_in_turn : engine->cqs;
+
+    if (!pair)
+        return;
+    engine->next_in_turn = pair->next;
+    engine->user_polls[FVI_OUTGOING]++;
+    engine->user_polls[FVI_INCOMING]++;
+    poll_outgoing(engine, pair);
+    poll_incoming(engine, pair);
 }
 
 void fvi_engine_poll_dry(fvi_engine *engine, int direction)

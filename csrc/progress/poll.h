@@ -11,15 +11,15 @@ int fvi_engine_poll(fvi_engine *engine, int direction);
 void fvi_engine_poll_dry(fvi_engine *engine, int direction);
 void fvi_engine_poll_all(fvi_engine *engine);
 
-/* The shared buffer whose message should be copied out next, or NULL. */
-fvi_recv_buffer *fvi_engine_next_to_move(fvi_engine *engine);
-
 /* A poll by a user's thread, which tells the service thread that it is not needed. */
 static inline int fvi_engine_progress(fvi_engine *engine, int direction)
 {
     engine->user_polls[direction]++;
     return fvi_engine_poll(engine, direction);
 }
+
+/* The same in both directions, for one pair of completion queues: the next at each call. */
+void fvi_engine_progress_in_turn(fvi_engine *engine);
 
 /* Makes the channel's descriptor readable at the next completion, and handles the earlier ones.
  * If it cannot, the present members have failed. */

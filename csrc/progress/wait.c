@@ -73,12 +73,16 @@ static int sleep_once(const waiter *self)
     if (is_ready(self))
         return 0;
 
-    fvi_sleeper sleeper = {.fd = fvi_device_borrow_eventfd(engine->device)};
+    const bool takes_own = self->awaited->sleepers == &engine->sleepers && engine->own_eventfd >= 0;
+    fvi_sleeper sleeper = {.fd = takes_own ? engine->own_eventfd
+                                           : fvi_device_borrow_eventfd(engine->device)};
     struct pollfd fds[] = {{sleeper.fd, POLLIN, 0},
                            {leads ? fv_comp_channel_fd(engine->channel) : -1, POLLIN, 0}};
 
     if (sleeper.fd < 0)
         return sleeper.fd;
+    if (takes_own)
+        engine->own_eventfd = -1;
     fvi_list_append(self->awaited->sleepers, &sleeper.in_subject);
     fvi_list_append(&engine->threads, &sleeper.in_threads);
     if (leads)
@@ -92,7 +96,10 @@ static int sleep_once(const waiter *self)
         fvi_eventfd_clear(sleeper.fd);
     fvi_list_remove(&sleeper.in_subject);
     fvi_list_remove(&sleeper.in_threads);
-    fvi_device_return_eventfd(engine->device, sleeper.fd);
+    if (takes_own)
+        engine->own_eventfd = sleeper.fd;
+    else
+        fvi_device_return_eventfd(engine->device, sleeper.fd);
     if (leads)
         engine->leader = NULL;
     if (leads && !engine->channel)

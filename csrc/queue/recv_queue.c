@@ -12,6 +12,7 @@ void fvi_inbox_init(fvi_inbox *inbox)
 {
     *inbox = (fvi_inbox){0};
     fvi_list_init(&inbox->unread);
+    fvi_list_init(&inbox->over_cap);
 }
 
 void fvi_recv_queue_init(fvi_recv_queue *queue)

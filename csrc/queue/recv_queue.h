@@ -19,6 +19,7 @@ typedef struct fvi_inbox {
     bool little_endian_imm;
     uint64_t cost_arrived, cost_read; /* from the start, as fvi_op_cost() counts */
     uint64_t cost_copied;             /* of those that are copied out now */
+    fvi_list over_cap;                /* shared buffers whose messages could not be copied out */
 } fvi_inbox;
 
 /* An unread message: part of its buffer's header, or allocated with its data behind it. */
@@ -35,7 +36,7 @@ typedef struct fvi_recv_buffer {
     fvi_arrival arrival;
     char *data;
     fvi_buffers *set;
-    fvi_list node;    /* on a shared queue: among the posted, or the movable */
+    fvi_list node;    /* on a shared queue: among the posted, the movable, or those over a cap */
     uint32_t holders; /* its unread message, and each thread that is copying from it */
     /* On a shared queue: it is written to, and was not completed when some queue pair went. */
     enum { FVI_SURE, FVI_IN_DOUBT, FVI_AWAITS_WITNESSES } doubt;
@@ -138,6 +139,13 @@ static inline void fvi_recv_queue_take(fvi_recv_queue *queue, fvi_arrival *arriv
     }
     inbox->cost_copied -= fvi_arrival_cost(arrival);
     queue->cost_copied -= fvi_arrival_cost(arrival);
+    /* That makes room for another copy. */
+    if (!fvi_list_is_empty(&inbox->over_cap)) {
+        fvi_list *node = inbox->over_cap.next;
+
+        fvi_list_remove(node);
+        fvi_list_append(&queue->movable, node);
+    }
 }
 
 int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival);

@@ -3,7 +3,12 @@
  *
  * Its members are ordinary connections, which any thread may use while another waits here. They
  * share completion queues, send buffers and, where the device can, receive buffers, so a member
- * registers no memory of its own. Each is the caller's to release, before or after the poller. */
+ * registers no memory of its own. Each is the caller's to release, before or after the poller.
+ *
+ * A member may have 1 MiB of messages unread. A flatverbs peer that connects by TCP then stalls by
+ * itself, from release 1.1 on. Any other goes on into the shared buffers, and competes for each
+ * that comes free. If it holds them all and goes unread for a second, while the program looks for
+ * other messages, it fails with -ENOBUFS. What has arrived can still be read. */
 #ifndef FLATVERBS_POLLER_H
 #define FLATVERBS_POLLER_H
 
