@@ -24,6 +24,7 @@ static struct stage {
     fv_connection *connections[SIDES];
     fv_listener *listener;
     fv_group *groups[SIDES];
+    fv_poller *pollers[SIDES];
     int code;
 } stage;
 
@@ -64,6 +65,7 @@ static int clear_stage(void)
     for (int side = 0; side < SIDES; side++) {
         fv_connection_release(stage.connections[side]);
         fv_group_release(stage.groups[side]);
+        fv_poller_release(stage.pollers[side]);
         fv_device_release(stage.devices[side]);
     }
     for (size_t i = 0; i < FVI_COUNT(stage.regions); i++)
@@ -194,6 +196,41 @@ int dial_as_pingpong(void)
 int dial_by_rdma_cm(void)
 {
     return dial_by(FV_SETUP_RDMA_CM, test_address(GUEST_HOST));
+}
+
+/* A fault may end the client before the server has heard of it. Then only the client knows. */
+static int await_poller(fv_poller *poller, fv_connection *client)
+{
+    fv_ready ready;
+    int result = 0;
+
+    for (int64_t deadline = fvi_now() + PATIENCE; !result && fvi_now() < deadline;) {
+        result = fv_poller_wait(poller, &ready, 1, 100 * FVI_MILLISECOND);
+        result = result ? result : expect_silence(client);
+    }
+    return result ? result : fvi_fail(ETIMEDOUT, "nothing became ready");
+}
+
+/* The server shares receive buffers, and the client does not. */
+int serve_on_a_poller(void)
+{
+    const fv_connection_options options = small(FV_SETUP_TCP);
+    fv_connection **ends = stage.connections;
+
+    open_devices(SIDES);
+    TRY(fv_poller_create(stage.devices[0], &options, FV_POLLER_PRIVATE_RECVS, &stage.pollers[0]));
+    TRY(fv_poller_create(stage.devices[1], &options, 0, &stage.pollers[1]));
+    TRY(fv_poller_listen(stage.pollers[1], LOOPBACK, 0, &stage.listener));
+    TRY(fv_poller_connection(stage.pollers[0], &ends[0]));
+    TRY(fv_connection_dial(ends[0], LOOPBACK, fv_listener_port(stage.listener)));
+    send_word(ends[0]);
+    TRY(await_poller(stage.pollers[1], ends[0]));
+    TRY(fv_listener_accept(stage.listener, 0, &ends[1]));
+    TRY(fv_poller_fd(stage.pollers[1]));
+    TRY(await_poller(stage.pollers[1], ends[0]));
+    receive_word(ends[1]);
+    talk(ends[1], ends[0]);
+    return clear_stage();
 }
 
 static int form_group(uint32_t flags)

@@ -11,6 +11,7 @@ int connect_by_endpoints(void);
 int dial_by_tcp(void);
 int dial_as_pingpong(void);
 int dial_by_rdma_cm(void);
+int serve_on_a_poller(void);
 int form_a_group(void);
 int form_a_group_with_private_receives(void);
 

@@ -141,6 +141,7 @@ int main(int argc, char **argv)
         SCENE(connect_by_endpoints),
         SCENE(dial_by_tcp),
         SCENE(dial_as_pingpong),
+        SCENE(serve_on_a_poller),
         SCENE(form_a_group),
         SCENE(form_a_group_with_private_receives),
         cmocka_unit_test(sweep_with_another_process),

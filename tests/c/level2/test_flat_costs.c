@@ -160,6 +160,63 @@ TEST(one_peers_failure)
     assert_flat(end_peers);
 }
 
+/* Counts a round trip: both ends' work, and the device's. */
+static void echo(fv_connection *server, fv_poller *poller)
+{
+    fv_connection *client;
+    fv_message message;
+    fv_ready ready;
+    char word[8] = "";
+
+    assert_ok(fv_connection_create(device, NULL, &client));
+    connect_both(client, server);
+    for (int i = 0; i < 12; i++) {
+        if (i >= 4)
+            mark();
+        assert_ok(fv_connection_send_bytes(client, word, sizeof(word), 0, 0));
+        if (poller)
+            assert_ok(fv_poller_wait(poller, &ready, 1, FV_FOREVER));
+        assert_ok(fv_connection_recv(server, &message, word, sizeof(word), FV_FOREVER));
+        assert_ok(fv_connection_send_bytes(server, word, sizeof(word), 0, 0));
+        assert_ok(fv_connection_recv(client, &message, word, sizeof(word), FV_FOREVER));
+        if (i >= 4)
+            mark();
+    }
+}
+
+static void echo_on_a_poller(uint32_t idle)
+{
+    fv_connection *member;
+    fv_poller *poller;
+
+    assert_ok(fv_device_open("soft0", NULL, &device));
+    assert_ok(fv_poller_create(device, NULL, 0, &poller));
+    for (uint32_t i = 0; i <= idle; i++)
+        assert_ok(fv_poller_connection(poller, &member));
+    echo(member, poller);
+}
+
+static void echo_alone(uint32_t unused)
+{
+    fv_connection *server;
+
+    (void)unused;
+    assert_ok(fv_device_open("soft0", NULL, &device));
+    assert_ok(fv_connection_create(device, NULL, &server));
+    echo(server, NULL);
+}
+
+TEST(a_request_to_a_poller)
+{
+    long alone = count_steps(echo_alone, 0), one = count_steps(echo_on_a_poller, 1),
+         many = count_steps(echo_on_a_poller, 2000);
+
+    print_message("%ld instructions alone, %ld with 1 idle member, and %ld with 2000\n", alone, one,
+                  many);
+    assert_in_range(one, 0, alone + alone / 4);
+    assert_in_range(many, 0, one + one / 10);
+}
+
 /* ---- Wake-ups ---- */
 
 static atomic_int asleep, wakeups;
@@ -223,6 +280,7 @@ int main(void)
         cmocka_unit_test(closing_a_region),
         cmocka_unit_test(a_keepalive_tick),
         cmocka_unit_test(one_peers_failure),
+        cmocka_unit_test(a_request_to_a_poller),
         cmocka_unit_test(a_message_wakes_its_own_thread_and_the_one_that_polls),
     };
 
