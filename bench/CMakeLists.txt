@@ -19,6 +19,9 @@ target_link_libraries(bench_c PRIVATE flatverbs::flatverbs)
 add_executable(bench_soft soft.c)
 target_link_libraries(bench_soft PRIVATE flatverbs::flatverbs)
 
+add_executable(bench_poller poller.c)
+target_link_libraries(bench_poller PRIVATE flatverbs::flatverbs)
+
 find_package(Threads REQUIRED)
 add_executable(bench_crossing crossing.c)
 target_link_libraries(bench_crossing PRIVATE Threads::Threads)

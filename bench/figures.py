@@ -17,6 +17,7 @@ from .workers.two_sides import SHAPES
 
 BATCH = 1000
 SOFT_ROUNDS = 21
+IDLE_MEMBERS = 2000
 
 
 def _instructions(case: str, count: int) -> int:
@@ -99,6 +100,26 @@ def soft_bandwidth_speedup(lab: Lab) -> Figure:
     return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs", crossings)
 
 
+def _echoes(lab: Lab, idle: int, their_idle: int | None, peer: str, target: float) -> Figure:
+    ours, crossings, theirs = take_turns(
+        [
+            lambda: soft.echo(BUILD / "bench_poller", idle),
+            lambda: soft.crossing(BUILD / "bench_crossing"),
+            lambda: soft.echo(BUILD / "bench_poller", their_idle),
+        ],
+        lab.rounds(SOFT_ROUNDS),
+    )
+    return Figure(ours, theirs, peer, "cost", target, crossings=crossings)
+
+
+def poller_idle_cost(lab: Lab) -> Figure:
+    return _echoes(lab, IDLE_MEMBERS, 1, "1 idle member", 1.2)
+
+
+def poller_echo_cost(lab: Lab) -> Figure:
+    return _echoes(lab, 0, None, "a lone connection", 1.25)
+
+
 @cache
 def _beside_nixl(shape: str, lab: Lab) -> Figure:
     cases = Case(program("blocks", port_of("soft0")), shape), Case(nixl_program(), shape)
@@ -129,6 +150,8 @@ FIGURES: dict[str, Callable[[Lab], Figure]] = {
         soft_latency_cost,
         soft_rate_speedup,
         soft_bandwidth_speedup,
+        poller_idle_cost,
+        poller_echo_cost,
         messenger.messenger_small_cost,
         messenger.messenger_large_speedup,
         messenger.dask_speedup,

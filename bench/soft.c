@@ -4,7 +4,6 @@
  *
  * It prints nanoseconds for one operation, the mean of COUNT after a tenth as many to warm up. All
  * data is in memory from malloc(), and the receiver checks what came. */
-#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,6 +16,7 @@
 
 #include <flatverbs.h>
 
+#include "program.h"
 #include "timing.h"
 
 #define PATIENCE INT64_C(20000000000)
@@ -35,21 +35,6 @@ typedef struct side {
     size_t size;
     uint64_t sent, received;
 } side;
-
-static void require(bool condition, const char *complaint)
-{
-    if (condition)
-        return;
-    fprintf(stderr, "bench_soft: %s\n", complaint);
-    exit(EXIT_FAILURE);
-}
-
-static uint64_t check(int64_t result)
-{
-    if (result < 0)
-        require(false, fv_last_error());
-    return (uint64_t)result;
-}
 
 static uint64_t post_write(side *self, uint32_t flags)
 {
@@ -180,16 +165,6 @@ static void meet(int socket)
     exchange(socket, &(char){0}, 1);
 }
 
-/* Before the device opens, so that its thread is pinned too. */
-static void pin(uint64_t cpu)
-{
-    cpu_set_t one;
-
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one); // NOLINT(clang-analyzer-security.ArrayBound): number() has bounded it
-    require(!sched_setaffinity(0, sizeof one, &one), "cannot run on that processor");
-}
-
 static side connect_side(int socket, size_t size)
 {
     side self = {.out = malloc(size), .in = calloc(1, size), .size = size};
@@ -239,15 +214,6 @@ static double lead(const struct kind *kind, int socket, size_t size, uint64_t co
 
 static const char usage[] = "usage: bench_soft latency|rate|bandwidth|messenger SIZE COUNT CPU CPU";
 
-static uint64_t number(const char *text, uint64_t least, uint64_t most)
-{
-    char *end;
-    uint64_t value = strtoull(text, &end, 10);
-
-    require(end != text && !*end && value >= least && value <= most, usage);
-    return value;
-}
-
 static const struct kind *find_kind(const char *name)
 {
     size_t i = 0;
@@ -262,8 +228,10 @@ int main(int argc, char **argv)
     require(argc == 6, usage);
 
     const struct kind *kind = find_kind(argv[1]);
-    uint64_t size = number(argv[2], 1, 1 << 30), count = number(argv[3], 1, INT64_MAX);
-    uint64_t cpus[] = {number(argv[4], 0, CPU_SETSIZE - 1), number(argv[5], 0, CPU_SETSIZE - 1)};
+    uint64_t size = number(argv[2], 1, 1 << 30, usage),
+             count = number(argv[3], 1, INT64_MAX, usage);
+    uint64_t cpus[] = {number(argv[4], 0, CPU_SETSIZE - 1, usage),
+                       number(argv[5], 0, CPU_SETSIZE - 1, usage)};
     int sockets[2], status;
     pid_t child;
 

@@ -22,6 +22,12 @@ def soft0(program: Path, kind: str, size: int) -> float:
     return float(_output([str(program), kind, str(size), str(_count(kind, size)), *_two_cpus()]))
 
 
+def echo(program: Path, idle: int | None) -> float:
+    """Runs `program`, which is built from poller.c. With None, its server has no poller."""
+    server = "lone" if idle is None else str(idle)
+    return float(_output([str(program), server, str(_count("latency", 8)), *_two_cpus()]))
+
+
 def ucx(kind: str, size: int) -> float:
     """Runs a server and a client of `ucx_perftest`."""
     program = shutil.which("ucx_perftest")
