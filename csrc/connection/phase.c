@@ -74,6 +74,9 @@ void fvi_connection_on_fault(fvi_member *member, const fvi_fault *fault)
         *kept = *fault;
     if (!is_first || fvi_has_ended(connection))
         return;
+    /* On iWARP a rejection flushes the queue pair, and the event that follows tells why. */
+    if (connection->phase == FVI_CONNECTING && may_be_peers_end(connection, fault))
+        return;
     if (may_be_peers_end(connection, fault) && peer->terms.tells_end && !peer->end) {
         peer->grace_ends = fvi_now() + DYING;
         fvi_timer_start(&fvi_device_of(connection)->service, &peer->timer, peer->grace_ends);

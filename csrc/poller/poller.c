@@ -21,10 +21,8 @@
 
 /* ---- Members ---- */
 
-static fv_connection *new_member(fvi_listener_owner *owner)
+static fv_connection *new_member(fv_poller *poller)
 {
-    fv_poller *poller = FVI_CONTAINER_OF(owner, fv_poller, for_listeners);
-
     return fvi_connection_new_member(poller->engine, &poller->options, &poller->owner,
                                      poller->member_size);
 }
@@ -78,7 +76,7 @@ void fvi_poller_set_reader(fv_connection *connection, bool (*has_message)(void *
 
 int fvi_poller_add_member(fv_poller *poller, fv_connection **connection, fvi_error *error)
 {
-    fv_connection *made = new_member(&poller->for_listeners);
+    fv_connection *made = new_member(poller);
 
     if (!made)
         return fvi_error_set(error, ENOMEM, "cannot make a connection: out of memory");
@@ -114,6 +112,11 @@ int fv_poller_connection(fv_poller *poller, fv_connection **connection)
 }
 
 /* ---- Listeners ---- */
+
+static fv_connection *new_client(fvi_listener_owner *owner)
+{
+    return new_member(FVI_CONTAINER_OF(owner, fv_poller, for_listeners));
+}
 
 static void on_listener_change(fvi_listener_owner *owner, fvi_list *node, bool has_client)
 {
@@ -157,10 +160,8 @@ int fvi_poller_report_loss(fvi_child *child)
     return fvi_parent_report_loss(&poller_of(child)->owner.parent);
 }
 
-void fvi_poller_abort(fvi_child *child)
+static void abort_poller(fv_poller *poller)
 {
-    fv_poller *poller = poller_of(child);
-
     pthread_mutex_lock(&poller->abort_lock);
     fvi_engine_lock(poller->engine);
     poller->is_closed = poller->engine->stopping = true;
@@ -168,6 +169,11 @@ void fvi_poller_abort(fvi_child *child)
     fvi_parent_abort(&poller->owner.parent);
     fvi_engine_stop(poller->engine);
     pthread_mutex_unlock(&poller->abort_lock);
+}
+
+void fvi_poller_abort(fvi_child *child)
+{
+    abort_poller(poller_of(child));
 }
 
 static void destroy(fvi_parent *parent)
@@ -252,7 +258,7 @@ static void initialise(fv_poller *poller, const fvi_poller_kind *kind)
     fvi_parent_init(&poller->owner.parent, destroy);
     poller->owner.on_free = forget;
     poller->for_listeners =
-        (fvi_listener_owner){&poller->owner.parent, new_member, hand_over, on_listener_change};
+        (fvi_listener_owner){&poller->owner.parent, new_client, hand_over, on_listener_change};
     poller->child.kind = &kind->child;
     poller->member_size = kind->member_size;
     pthread_mutex_init(&poller->abort_lock, NULL);
@@ -294,7 +300,7 @@ int fvi_poller_new(fv_device *device, const fv_connection_options *options, bool
     made->options = resolved;
     initialise(made, kind);
     if (fvi_engine_open(made->engine, &error)) {
-        fvi_poller_abort(&made->child);
+        abort_poller(made);
         fvi_parent_drop(&made->owner.parent);
         return fvi_error_report(&error);
     }

@@ -135,6 +135,8 @@ static int offer(const cm_link *self, fvi_error *error)
     }
     if (code >= 0)
         code = (self->server ? fv_cm_accept : fv_cm_connect)(self->cm.id, &param);
+    if (code == -ECONNREFUSED)
+        return fvi_error_set(error, ECONNREFUSED, "%s; nothing listens there", fv_last_error());
     return fvi_error_keep(error, code);
 }
 
@@ -151,9 +153,11 @@ static int call_again(cm_link *self, fvi_error *error)
 {
     fv_cm_destroy_id(self->cm.id);
     self->cm.id = NULL;
-    if (fvi_error_keep(error, fv_cm_create_id(self->cm.channel, NULL, FV_CM_PS_TCP, &self->cm.id)))
-        return error->code;
-    return resolve_address(self, error);
+
+    int code =
+        fvi_error_keep(error, fv_cm_create_id(self->cm.channel, NULL, FV_CM_PS_TCP, &self->cm.id));
+
+    return code ? code : resolve_address(self, error);
 }
 
 static int resolve_route(const cm_link *self, fvi_error *error)
@@ -170,9 +174,10 @@ static bool finds_no_way(uint32_t kind)
            kind == FV_CM_EVENT_UNREACHABLE;
 }
 
+/* Of a step that has failed. iWARP may find out in the very call that asks for a connection. */
 static bool finds_nobody(const fvi_cm_event *event)
 {
-    return finds_no_way(event->kind) ||
+    return finds_no_way(event->kind) || event->kind == FV_CM_EVENT_ROUTE_RESOLVED ||
            (event->kind == FV_CM_EVENT_REJECTED && !event->refusal_size);
 }
 
@@ -259,7 +264,7 @@ static void after_step(cm_link *self, int result, fvi_error *error)
 static void run_step(fvi_job *job)
 {
     cm_link *self = FVI_CONTAINER_OF(job, cm_link, step);
-    fvi_error error;
+    fvi_error error = {0};
 
     pthread_mutex_lock(&self->connection->qp_lock);
     int result = act(self, &error);
