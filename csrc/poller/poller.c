@@ -80,9 +80,12 @@ int fvi_poller_add_member(fv_poller *poller, fv_connection **connection, fvi_err
 
     if (!made)
         return fvi_error_set(error, ENOMEM, "cannot make a connection: out of memory");
-    if (fvi_child_add(&poller->owner.parent, &made->child, error)) {
+
+    int code = fvi_child_add(&poller->owner.parent, &made->child, error);
+
+    if (code) {
         fvi_connection_free(made);
-        return error->code;
+        return code;
     }
     hand_over(made);
     *connection = made;

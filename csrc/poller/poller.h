@@ -35,9 +35,10 @@ struct fv_poller {
     /* Under the engine's lock. */
     bool is_closed, listeners_first;
     unsigned readers;
-    fvi_list ready;     /* the members that may be, in the order of their turns */
-    fvi_list listeners; /* that have a client */
-    fvi_list unlisted;  /* members that have changed since an event loop last asked */
+    uint64_t outgoing_polls; /* the engine's count, at the start of the last wait */
+    fvi_list ready;          /* the members that may be, in the order of their turns */
+    fvi_list listeners;      /* that have a client */
+    fvi_list unlisted;       /* members that have changed since an event loop last asked */
     fvi_event_fd fd;
 };
 

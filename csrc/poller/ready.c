@@ -197,8 +197,12 @@ static int wait_for_news(fv_poller *poller, fv_ready *ready, size_t capacity, in
     const fvi_awaited news = {has_news, poller, &engine->sleepers, FVI_INCOMING};
     int64_t deadline = poller->readers ? fvi_deadline(fvi_now(), timeout_ns) : 0;
 
-    /* Even if some are ready already, or they would keep the others from being heard. */
-    fvi_engine_progress_in_turn(engine);
+    /* Waiting polls no more than it must, so those that are ready could keep others unheard. */
+    const bool skipped_outgoing = engine->user_polls[FVI_OUTGOING] == poller->outgoing_polls;
+
+    poller->outgoing_polls = engine->user_polls[FVI_OUTGOING];
+    if (skipped_outgoing || has_news(poller))
+        fvi_engine_progress_in_turn(engine);
     for (;;) {
         int code = fvi_engine_wait(engine, &news, timeout_ns);
 
