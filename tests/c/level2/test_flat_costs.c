@@ -179,6 +179,8 @@ static void echo(fv_connection *server, fv_poller *poller)
         assert_ok(fv_connection_recv(server, &message, word, sizeof(word), FV_FOREVER));
         assert_ok(fv_connection_send_bytes(server, word, sizeof(word), 0, 0));
         assert_ok(fv_connection_recv(client, &message, word, sizeof(word), FV_FOREVER));
+        /* As a server does while it waits for the next request. */
+        assert_ok(fv_connection_drain(server, FV_FOREVER));
         if (i >= 4)
             mark();
     }
