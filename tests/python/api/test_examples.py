@@ -2,13 +2,12 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 
 import pytest
 from api_support import IN_GUEST, PATIENCE, started
-from child_python import command, run_python
+from child_python import run_python
 
 HOST = "127.0.0.1"
 
@@ -36,47 +35,8 @@ def test_kv_cache_pages_go_from_python_to_rust(root, example):
     assert received == sent.replace("sent", "received")
 
 
-@pytest.mark.processes
-def test_the_service_answers_quick_requests_past_a_slow_one(example):
-    with started(example("service.py", "serve", HOST, 0)) as (server, port):
-        replies = output_of(example("service.py", "call", HOST, port, 600, 0.01, 0, "nan"))
-        server.send_signal(signal.SIGTERM)
-        assert server.communicate(timeout=PATIENCE) == ("", "")
-    assert replies.splitlines() == [
-        "600: timed out",
-        "0.01: worked for 0.01 s",
-        "0: worked for 0 s",
-        "nan: not a number of seconds below 10000",
-    ]
-
-
 @pytest.mark.host
-def test_the_service_goes_on_when_a_client_does_not_fit(root, dev):
-    source = """
-        import runpy
-        accept, refusals = fv.Listener.accept_async, [fv.OutOfMemory("the locked-memory limit")]
-
-        async def accept_all_but_the_second(listener):
-            conn = await accept(listener)
-            if clients and refusals:
-                raise refusals.pop()
-            clients.append(conn)
-            return conn
-
-        clients, fv.Listener.accept_async = [], accept_all_but_the_second
-        runpy.run_path(sys.argv.pop(1), run_name="__main__")
-    """
-    with started(command(source, root / "examples/python/service.py", "serve", HOST, 0)) as found:
-        server, port = found
-        first, _second, third = (dev.dial(HOST, port) for _ in range(3))
-        assert server.stderr.readline() == "turned a client away: the locked-memory limit\n"
-        for client in first, third:
-            client.send(b"0")
-            assert client.recv(PATIENCE).data == b"worked for 0 s"
-
-
-@pytest.mark.host
-@pytest.mark.parametrize("name", ["counter.py", "send_pages.py", "service.py"])
+@pytest.mark.parametrize("name", ["counter.py", "send_pages.py", "kv_client.py"])
 def test_wrong_arguments_give_the_usage(example, name):
     done = subprocess.run(example(name, "serve"), capture_output=True, text=True, timeout=PATIENCE)
     assert (done.returncode, done.stdout) == (1, "")
