@@ -112,9 +112,9 @@ struct fv_connection {
     /* Held over each verb that makes, changes or destroys the queue pair. Those take milliseconds,
      * and no other connection needs it. It comes before all shared locks. */
     pthread_mutex_t qp_lock;
-    fv_qp *qp;            /* under that lock */
-    unsigned unresolved;  /* likewise: moves to RTR that have timed out */
-    fvi_mailbox *mailbox; /* on iWARP */
+    fv_qp *qp;                   /* under that lock */
+    _Atomic unsigned unresolved; /* moves to RTR that have timed out, until one succeeds */
+    fvi_mailbox *mailbox;        /* on iWARP */
     fv_endpoint local;
     uint32_t max_message, mtu, max_rd_atomic; /* as agreed */
     fv_connection_options options;

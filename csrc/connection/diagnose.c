@@ -379,11 +379,12 @@ int fvi_explain_silence(const fv_connection *connection)
 
 int fvi_explain_slow_setup(const fv_connection *connection)
 {
+    const char *cause = connection->unresolved
+                            ? ": its address has not resolved (by ARP or neighbour discovery); "
+                              "check that the two GIDs can reach each other"
+                            : ": it has not answered; a firewall may drop the packets, or it "
+                              "listens with another set-up or has 128 clients not yet accepted";
+
     return explain_wait(connection, ETIMEDOUT,
-                        &(unfinished_wait){
-                            .before = "timed out connecting to ",
-                            .after =
-                                ": it has not answered; a firewall may drop the packets, or it "
-                                "listens with another set-up or has 128 clients not yet accepted",
-                        });
+                        &(unfinished_wait){.before = "timed out connecting to ", .after = cause});
 }

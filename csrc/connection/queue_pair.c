@@ -9,7 +9,7 @@
 #include "select/partition.h"
 
 /* As often as NCCL does. */
-#define MOST_UNRESOLVED 35
+#define MOST_UNRESOLVED 35U
 
 static int check_alive(fv_connection *connection, fvi_error *error)
 {
@@ -258,7 +258,7 @@ static int move(fv_connection *connection, fv_qp_attr *attr, uint32_t mask, fvi_
         fvi_error_describe(error,
                            "the peer's address did not resolve (by ARP or neighbour discovery) in "
                            "%u tries; check that the two GIDs can reach each other: %s",
-                           connection->unresolved, error->text);
+                           MOST_UNRESOLVED, error->text);
     }
     return error->code = fvi_final_code(error->code);
 }
@@ -279,6 +279,7 @@ int fvi_queue_pair_connect(fv_connection *connection, const fv_endpoint *peer, f
         fvi_queue_pair_agree(connection, &(fv_endpoint){0});
         return error->code;
     }
+    connection->unresolved = 0;
     if (!move(connection, &moves->rts, moves->rts_mask, error))
         return 0;
     /* Half connected, it can take no other peer. */

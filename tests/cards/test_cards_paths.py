@@ -70,6 +70,16 @@ class TestArp:
             connect(dev)
         assert not isinstance(caught.value, fv.Timeout)
 
+    def test_a_wait_that_ends_between_the_tries_names_arp(self, dev, rig):
+        near, far = dev.connection(), dev.connection()
+        rig.arp_ms.value, rig.arp_timeouts.value = 300, FOR_EVER
+        try:
+            near.connect(far.endpoint)
+            with pytest.raises(fv.Timeout, match="ARP"):
+                near.wait_connected(0)
+        finally:
+            rig.arp_ms.value = 0
+
     def test_the_callers_timeout_holds(self, dev, rig):
         rig.arp_ms.value, rig.arp_timeouts.value = 1000 * PATIENCE, FOR_EVER
         listener = dev.listen(HOST)
