@@ -160,6 +160,10 @@ TEST(one_peers_failure)
     assert_flat(end_peers);
 }
 
+/* Under a sanitizer these would count its instructions, and take minutes. */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define COUNTS_REQUESTS
+
 /* Counts a round trip: both ends' work, and the device's. */
 static void echo(fv_connection *server, fv_poller *poller)
 {
@@ -218,6 +222,7 @@ TEST(a_request_to_a_poller)
     assert_in_range(one, 0, alone + alone / 4);
     assert_in_range(many, 0, one + one / 10);
 }
+#endif
 
 /* ---- Wake-ups ---- */
 
@@ -282,7 +287,9 @@ int main(void)
         cmocka_unit_test(closing_a_region),
         cmocka_unit_test(a_keepalive_tick),
         cmocka_unit_test(one_peers_failure),
+#ifdef COUNTS_REQUESTS
         cmocka_unit_test(a_request_to_a_poller),
+#endif
         cmocka_unit_test(a_message_wakes_its_own_thread_and_the_one_that_polls),
     };
 
