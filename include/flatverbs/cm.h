@@ -73,7 +73,7 @@ int fv_cm_create_qp_ex(fv_cm_id *id, fv_qp_init *init);
 void fv_cm_destroy_qp(fv_cm_id *id);
 
 /* Gives the id a shared receive queue, fv_cm_id_srq(), which its later queue pair then uses. A NULL
- * PD means the id's. Destroy the queue pair first. */
+ * PD means the id's. The second call needs FV_SRQ_INIT_ATTR_TYPE. Destroy the queue pair first. */
 int fv_cm_create_srq(fv_cm_id *id, fv_pd *pd, fv_srq_init_attr *attr);
 int fv_cm_create_srq_ex(fv_cm_id *id, fv_srq_init_attr_ex *attr);
 void fv_cm_destroy_srq(fv_cm_id *id);

@@ -211,6 +211,8 @@ int fvi_soft_cm_create_srq_ex(fv_cm_id *id, fv_srq_init_attr_ex *init)
 {
     if (check_can_take(id, id->srq))
         return -1;
+    if (!(init->comp_mask & FV_SRQ_INIT_ATTR_TYPE))
+        return soft_cm_result(soft_fail(EINVAL, "comp_mask needs SRQ_INIT_ATTR_TYPE"));
     if (!(init->comp_mask & FV_SRQ_INIT_ATTR_PD) || !init->pd)
         init->pd = id->pd;
     init->comp_mask |= FV_SRQ_INIT_ATTR_PD;
@@ -224,7 +226,7 @@ int fvi_soft_cm_create_srq(fv_cm_id *id, fv_pd *pd, fv_srq_init_attr *init)
 {
     fv_srq_init_attr_ex whole = {.srq_context = init->srq_context,
                                  .attr = init->attr,
-                                 .comp_mask = FV_SRQ_INIT_ATTR_PD,
+                                 .comp_mask = FV_SRQ_INIT_ATTR_TYPE | FV_SRQ_INIT_ATTR_PD,
                                  .pd = pd};
     int result = fvi_soft_cm_create_srq_ex(id, &whole);
 

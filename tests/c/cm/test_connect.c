@@ -332,7 +332,11 @@ static void an_id_has_a_shared_receive_queue_and_waits_on_its_own_cqs(void **sta
     assert_fails(fv_cm_create_srq(listener.id, NULL, &(fv_srq_init_attr){0}), EINVAL,
                  "shared receive queue");
     assert_fails(fv_cm_get_send_comp(client.id, &wc), EINVAL, "no CQ of its own");
-    assert_ok(fv_cm_create_srq_ex(client.id, &(fv_srq_init_attr_ex){.attr = {4, 1, 0}}));
+    fv_srq_init_attr_ex extended = {.attr = {4, 1, 0}};
+
+    assert_int_equal(fv_cm_create_srq_ex(client.id, &extended), -EINVAL);
+    extended.comp_mask = FV_SRQ_INIT_ATTR_TYPE;
+    assert_ok(fv_cm_create_srq_ex(client.id, &extended));
     assert_ok(fv_cm_create_qp(client.id, NULL, &ours));
     assert_ok(fv_cm_connect(client.id, NULL));
     peer server = adopt(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
