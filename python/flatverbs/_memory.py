@@ -139,8 +139,18 @@ def resize_guards(source: Any) -> list[object]:
     return guards
 
 
+def _in_memory_order(source: Any) -> Any:
+    """An array may be dense in any order of its axes, and the buffer protocol knows only two."""
+    numpy = sys.modules.get("numpy")
+    if numpy is not None and isinstance(source, numpy.ndarray) and source.ndim > 2:
+        axes = sorted(range(source.ndim), key=source.strides.__getitem__, reverse=True)
+        if (ordered := source.transpose(axes)).flags.c_contiguous:
+            return ordered
+    return source
+
+
 def _pin_buffer(source: Any) -> Pin:
-    view = _flattened(_plain_view_of(source))
+    view = _flattened(_plain_view_of(_in_memory_order(source)))
     guards = resize_guards(source)
     address = int(ffi.cast("uintptr_t", ffi.from_buffer(view)))
     return Pin(address, len(view), view.readonly, guards, view)

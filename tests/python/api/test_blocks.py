@@ -96,6 +96,16 @@ def test_one_notice_follows_all_blocks(dev, pair):
     assert pair[1].recv(PATIENCE).imm == 8
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_block_may_be_dense_in_any_order_of_its_axes(dev, pair, step):
+    source = np.arange(1, 145).reshape(6, 2, 3, 4).transpose(0, 2, 1, 3)[::step]
+    target = np.zeros((4, 2, 3, 4), source.dtype).transpose(0, 2, 1, 3)
+    near, far = dev.register_blocks([source]), dev.register_blocks([target], remote="w")
+    pair[0].write_blocks(near, [2, 0], far.remote, [1, 3]).wait(PATIENCE)
+    assert np.array_equal(target[[1, 3]], source[[2, 0]])
+    assert not target[[0, 2]].any()
+
+
 def test_buffers_and_regions_are_cut_by_block_bytes(dev, pair):
     region = dev.alloc(4096, remote="w")
     ours = dev.register_blocks([bytes(range(64)), bytearray(range(64, 128))], block_bytes=16)

@@ -36,6 +36,7 @@ def model(fill):
     return {
         "matrix": np.full((3, 5), fill, np.float16) * np.arange(5, dtype=np.float16),
         "transposed": (np.full((3, 5), fill) * np.arange(5)).T,
+        "channels last": (fill * np.arange(24)).reshape(2, 3, 4).transpose(0, 2, 1),
         "scalar": np.array(fill),
         "empty": np.zeros((0, 4)),
         "head": flat[10:20],
