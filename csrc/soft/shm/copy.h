@@ -44,6 +44,14 @@ static FVI_INLINE void soft_move_short(unsigned char *to, const unsigned char *f
     }
 }
 
+/* Starts to load the first lines of what is about to be copied. In a stream of scattered writes
+ * each would otherwise wait for memory in its turn. An address that is not mapped does no harm. */
+static FVI_INLINE void soft_prefetch(uint64_t address, uint32_t size)
+{
+    for (uint32_t at = 0; at < FVI_MIN(size + address % 64, 320); at += 64)
+        __builtin_prefetch((const void *)(uintptr_t)(address + at));
+}
+
 static inline void soft_move(void *to, const void *from, size_t size, soft_filler *filler)
 {
     if (size <= SOFT_SHORT_COPY)

@@ -6,6 +6,8 @@
 #include "soft/transport/inject.h"
 #include "soft/transport/multicast.h"
 
+enum { LOOK_AHEAD = 4 }; /* requests */
+
 /* How an attempt to send a request ended. */
 typedef enum step { SENT, BLOCKED, FAILED } step;
 
@@ -206,6 +208,12 @@ static inline step send_reliably(soft_qp *qp, soft_request *request)
     bool returns = brings_data_back(request);
     step result;
 
+    if (qp->sq.posted - qp->sq.sent > LOOK_AHEAD) {
+        const soft_request *later = soft_request_at(&qp->sq, qp->sq.sent + LOOK_AHEAD);
+
+        if (later->op == SOFT_OP_WRITE && later->count && !later->is_inline)
+            soft_prefetch(later->entries->addr, later->entries->length);
+    }
     if (FVI_UNLIKELY(qp->nic->faults.port_down))
         return wait_for_port(qp);
     if (returns && qp->sq.reads >= FVI_MAX(qp->attr.max_rd_atomic, 1U))

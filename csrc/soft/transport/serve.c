@@ -6,6 +6,7 @@
 enum {
     STREAM = 4,        /* short packets in a row that make one */
     LONGEST_REST = 48, /* in polls */
+    LOOK_AHEAD = 4,    /* packets */
     RETRY_FOR_EVER = 7,
 };
 
@@ -141,6 +142,17 @@ static FVI_NOINLINE bool run_packet(soft_rx_lane *in, soft_run *ran, uint32_t *b
     return true;
 }
 
+/* Only a hint is taken from the packet, so it need not be checked. */
+static inline void prefetch_write(const soft_rx_lane *in, uint64_t index)
+{
+    const volatile soft_packet *packet = &in->lane->slots[index % SOFT_SLOTS].packet;
+
+    if (packet->op != SOFT_OP_WRITE || !(packet->flags & SOFT_IN_BULK))
+        return;
+    soft_prefetch(packet->target.address, packet->length);
+    soft_prefetch((uintptr_t)in->lane->bulk + packet->body.span.at, packet->length);
+}
+
 /* False if the lane was freed. The acknowledgement goes out before the NIC's lock is released,
  * so a program that has polled a receive can exit at once without failing the sender. */
 static bool run_packets(soft_rx_lane *in)
@@ -153,6 +165,8 @@ static bool run_packets(soft_rx_lane *in)
     soft_run ran;
 
     do {
+        if (in->cursor.index + LOOK_AHEAD < known)
+            prefetch_write(in, in->cursor.index + LOOK_AHEAD);
         ran = fvi_soft_run_short_sends(in, end);
         if (!ran.count && !run_packet(in, &ran, &bytes))
             return false;
