@@ -6,7 +6,7 @@ set(FLATVERBS_SANITIZE address,undefined,fuzzer-no-link CACHE STRING "" FORCE)
 get_filename_component(top ../.. ABSOLUTE)
 add_subdirectory(${top} library EXCLUDE_FROM_ALL)
 
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE FVI_DEBUG) # as the library, whose inline locks it takes
 add_compile_options(-Wall -Wextra -Wshadow -Werror
                     -fsanitize=${FLATVERBS_SANITIZE} -fno-sanitize-recover=all)
 add_link_options(-fsanitize=address,undefined,fuzzer LINKER:--wrap=connect)

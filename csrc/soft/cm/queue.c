@@ -97,6 +97,7 @@ void fvi_soft_cm_abandon(soft_cm_id *id)
 {
     id->state = SOFT_ID_CLOSED;
     fvi_soft_cm_close_socket(id);
+    fvi_soft_cm_free_port(id);
     withdraw(id, NULL);
 }
 

@@ -106,10 +106,15 @@ soft_cm_id *fvi_soft_cm_new_id(soft_cm_device device, uint32_t space, uint32_t q
     return id;
 }
 
+void fvi_soft_cm_free_port(soft_cm_id *id)
+{
+    close_descriptor(&id->port_fd);
+}
+
 void fvi_soft_cm_free_id(soft_cm_id *id)
 {
     fvi_soft_cm_close_socket(id);
-    close_descriptor(&id->port_fd);
+    fvi_soft_cm_free_port(id);
     fvi_list_remove(&id->in_manager);
     free(id);
 }

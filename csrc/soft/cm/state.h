@@ -102,6 +102,7 @@ soft_cm_id *fvi_soft_cm_new_id(soft_cm_device device, uint32_t space, uint32_t q
 
 /* Closes its sockets, which tells its peer. It must have no events or groups. */
 void fvi_soft_cm_free_id(soft_cm_id *id);
+void fvi_soft_cm_free_port(soft_cm_id *id);
 
 /* Gives the identifier a socket, which the thread then reads. If it fails, it closes that. */
 int fvi_soft_cm_take_socket(soft_cm_id *id, int fd);

@@ -212,6 +212,16 @@ CM_TEST(each_member_gets_one_copy_until_it_leaves)
         close_peer(&members[i]);
 }
 
+CM_TEST(a_channel_that_is_destroyed_first_frees_its_ids_ports)
+{
+    peer listener = listening_peer(), again = new_peer(FV_CM_PS_TCP);
+    struct sockaddr_in address = ipv4(RXE0, port_of(&listener));
+
+    fv_cm_destroy_event_channel(listener.channel);
+    assert_ok(fv_cm_bind_addr(again.id, &address));
+    close_peer(&again);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +232,7 @@ int main(void)
         cmocka_unit_test(a_caller_that_sends_nonsense_is_dropped_and_frees_its_place),
         cmocka_unit_test(a_cancelled_wait_leaves_the_channel_whole),
         cmocka_unit_test(each_member_gets_one_copy_until_it_leaves),
+        cmocka_unit_test(a_channel_that_is_destroyed_first_frees_its_ids_ports),
     };
 
     setenv("FLATVERBS_DEVICE", "soft0", 1);
