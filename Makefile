@@ -22,7 +22,8 @@ stage = @PATH="$$PWD/build/venv/bin:$(BINDGEN_HOME)/bin:$$PATH" scripts/stage $@
 compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
-# The guest takes longest, so it goes first and the rest runs beside it.
+# The guest takes longest, so what it needs is built first, and the rest runs beside it.
+FIRST := packages tools rdma-core build-peers build-c build-python build-rust build-release
 SUITES := test-guest test-c test-python test-rust test-cards test-asan test-tsan test-fuzz test-install test-models test-frozen lint
 COUNTS_LINES := 1
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
@@ -43,7 +44,8 @@ demo: ## passes FILE=path through the examples in all three languages; needs no 
 test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
 	@rm -rf build/stages build/coverage
 	@start=$$(date +%s); \
-	COVERAGE=$(COUNTS_LINES) $(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync=target $(SUITES); \
+	export COVERAGE=$(COUNTS_LINES); options='--no-print-directory --keep-going --jobs=2 --output-sync=target'; \
+	$(MAKE) $$options $(FIRST) && $(MAKE) $$options $(FIRST:%=--old-file=%) $(SUITES); \
 	status=$$?; \
 	[ -z "$(COUNTS_LINES)" ] || $(MAKE) --no-print-directory coverage || status=1; \
 	for name in $$(awk '$$2 == "FAILED" {print $$1}' build/stages/times); do \
