@@ -27,15 +27,18 @@ static int check_grant(const fv_region *region, uint64_t length, uint32_t access
     return 0;
 }
 
-/* Needs no lock, and may block. */
+/* These two need no lock, and may block. */
+static void destroy_window(fvi_window *window)
+{
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it takes the head of a list for a window
+    fv_dealloc_mw(window->mw);
+    free(window);
+}
+
 static void destroy_windows(fvi_list *windows)
 {
-    FVI_LIST_FOR_EACH (node, windows) {
-        fvi_window *window = FVI_CONTAINER_OF(node, fvi_window, node);
-
-        fv_dealloc_mw(window->mw);
-        free(window);
-    }
+    FVI_LIST_FOR_EACH (node, windows)
+        destroy_window(FVI_CONTAINER_OF(node, fvi_window, node));
 }
 
 /* Each grant has a new window. A reused one would repeat a revoked key after 256 grants. */
@@ -85,25 +88,25 @@ int64_t fv_connection_grant(fv_connection *connection, fv_region *region, uint64
         result = make_window(region, &window);
     if (result)
         return result;
-    fvi_list_init(&needless);
     result = fvi_admit(connection, &needs);
     if (result) {
-        fvi_list_append(&needless, &window->node);
-    } else {
-        *granted = window->granted = (fv_remote_region){
-            .address = region->address + offset,
-            .length = length,
-            .rkey = fv_inc_rkey(fv_mw_rkey(window->mw)),
-            .access = access,
-        };
-        window->use = needs.use;
-        window->use->count++;
-        fvi_hash_add(&connection->grants.by_key, &window->by_key, granted->rkey);
-        fvi_list_append(&connection->grants.windows, &window->node);
-        take_revoked(queue, &needless);
-        fvi_send_queue_next(queue, FVI_OP_GRANT, FVI_NO_BYTES, flags)->window = window;
-        result = fvi_submit(connection);
+        destroy_window(window);
+        return result;
     }
+    *granted = window->granted = (fv_remote_region){
+        .address = region->address + offset,
+        .length = length,
+        .rkey = fv_inc_rkey(fv_mw_rkey(window->mw)),
+        .access = access,
+    };
+    window->use = needs.use;
+    window->use->count++;
+    fvi_hash_add(&connection->grants.by_key, &window->by_key, granted->rkey);
+    fvi_list_append(&connection->grants.windows, &window->node);
+    fvi_list_init(&needless);
+    take_revoked(queue, &needless);
+    fvi_send_queue_next(queue, FVI_OP_GRANT, FVI_NO_BYTES, flags)->window = window;
+    result = fvi_submit(connection);
     destroy_windows(&needless);
     return result;
 }

@@ -47,8 +47,9 @@ static void unmap_cards(void)
 
         uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, NULL, 16);
 
-        (void)mmap((void *)start, end - start, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
-                   -1, 0);
+        if (mmap((void *)start, end - start, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                 0) == MAP_FAILED)
+            munmap((void *)start, end - start);
     }
     fclose(maps);
 }

@@ -17,6 +17,7 @@ static void abort_group(fvi_child *child)
 {
     fv_group *group = FVI_CONTAINER_OF(child, fv_group, poller.child);
 
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the child is inside a group
     pthread_mutex_lock(&group->abort_lock);
     if (group->acceptor)
         group->acceptor->close(group->acceptor);

@@ -33,9 +33,10 @@ int fvi_group_member(fv_group *group, uint32_t rank, fv_connection **connection,
         return 0;
 
     fv_connection *made;
+    int code = fvi_poller_add_member(&group->poller, &made, error);
 
-    if (fvi_poller_add_member(&group->poller, &made, error))
-        return error->code;
+    if (code)
+        return code;
     fvi_engine_lock(group->poller.engine);
     made->rank = rank;
     snprintf(made->peer.name, sizeof(made->peer.name), "rank %u", rank);

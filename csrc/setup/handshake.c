@@ -407,6 +407,7 @@ static void run_verbs(fvi_job *job)
 {
     handshake *self = FVI_CONTAINER_OF(job, handshake, job);
     fv_connection *connection = self->tcp.connection;
+    fvi_service *service = service_of(self);
     fvi_error error;
 
     pthread_mutex_lock(&connection->qp_lock);
@@ -415,13 +416,13 @@ static void run_verbs(fvi_job *job)
     int connected = !made && self->has_greeting ? connect_queue_pair(self, &error) : 0;
     pthread_mutex_unlock(&connection->qp_lock);
 
-    fvi_service_lock(service_of(self));
+    fvi_service_lock(service);
     /* To the back of the line, so that the workers serve others in between. */
     if (self->stage != OVER && connected == -EAGAIN)
         fvi_job_submit(&self->tcp.device->workers, job);
     else if (self->stage != OVER)
         after_step(self, go_on(self, made, connected, &error), &error);
-    fvi_service_unlock(service_of(self));
+    fvi_service_unlock(service);
 }
 
 static int step(handshake *self, fvi_error *error)
