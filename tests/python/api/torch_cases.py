@@ -165,6 +165,7 @@ def test_a_messenger_moves_tensors_and_leaves_them_as_they_were(dev):
     assert target.untyped_storage().resizable()
     with pytest.raises(fv.BadMemory, match="transposed"):
         a.send(target.T)
+    a.close()
 
 
 def test_near_takes_a_tensor_or_a_device():
