@@ -94,7 +94,7 @@ test-device: build-c build-python build-rust build-peers build-release ## all la
 .PHONY: test-iwarp test-ray test-real-model test-long
 
 test-cards: build-c build-python build-rust rdma-core ## the vendors' providers, and level 2 on mlx5's
-	$(stage) scripts/suite cards $(or $(RDMA_CORES),old new)
+	$(stage) scripts/suite cards $(or $(CARDS),roce:new ib:old)
 
 test-iwarp: build-c build-python build-rust build-release ## only Soft-iWARP, which test-guest includes
 	$(stage) env SOFTROCE_PAIR=1 tests/testbed/softroce tests/testbed/with-siw scripts/suite iwarp
@@ -109,8 +109,8 @@ test-real-model: build-python ## not in `make test`: examples/models on distilgp
 test-slow-cm: build-c ## not in `make test`: the case of soft0's rdma_cm that takes over a minute
 	$(stage) env SLOW_CM_CASE=1 scripts/suite python tests/python/soft -k cases_of_rdma_cm
 
-test-long: ## what is too slow for `make test`: test-cards on the system's rdma-core, test-ray, test-real-model, test-slow-cm, test-tsan-all and test-install-all
-	@$(MAKE) --no-print-directory --keep-going RDMA_CORES=system \
+test-long: ## what is too slow for `make test`: test-cards with the other links and the system's rdma-core, test-ray, test-real-model, test-slow-cm, test-tsan-all and test-install-all
+	@$(MAKE) --no-print-directory --keep-going CARDS='roce:old ib:new roce:system' \
 		test-cards test-ray test-real-model test-slow-cm test-tsan-all test-install-all
 
 coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/

@@ -17,12 +17,16 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-/* Lists a test whose peer is another process, which a pretended card cannot reach. */
-#define PROCESSES_TEST(function) {.name = "processes/" #function, .test_func = (function)}
-
 /* Lists a test that runs only where the device has those FV_FEATURE_* bits. */
 #define TEST_NEEDING(features, function)                                                           \
     cmocka_unit_test_prestate(function, (void *)(uintptr_t)(features))
+
+/* Lists a test whose peer is another process, which a pretended card cannot reach. */
+#define PROCESSES_TEST(function) PROCESSES_TEST_NEEDING(0, function)
+#define PROCESSES_TEST_NEEDING(features, function)                                                 \
+    {.name = "processes/" #function,                                                               \
+     .test_func = (function),                                                                      \
+     .initial_state = (void *)(uintptr_t)(features)}
 
 /* Runs those of `tests` that the device can; all of them need `features`. That a device refuses
  * what it does not list is tested in test_features.c. */

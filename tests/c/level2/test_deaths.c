@@ -206,9 +206,10 @@ TEST(ranks_that_die_in_mid_message_take_no_buffer_for_good)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_forked_child_does_not_hide_the_death_of_a_dialled_peer),
-        TEST_NEEDING(FV_FEATURE_ENDPOINTS, nor_that_of_one_whose_endpoint_was_exchanged),
-        TEST_NEEDING(FV_FEATURE_ENDPOINTS, ranks_that_die_in_mid_message_take_no_buffer_for_good),
+        PROCESSES_TEST(a_forked_child_does_not_hide_the_death_of_a_dialled_peer),
+        PROCESSES_TEST_NEEDING(FV_FEATURE_ENDPOINTS, nor_that_of_one_whose_endpoint_was_exchanged),
+        PROCESSES_TEST_NEEDING(FV_FEATURE_ENDPOINTS,
+                               ranks_that_die_in_mid_message_take_no_buffer_for_good),
     };
 
     return run_tests_needing(0, tests);

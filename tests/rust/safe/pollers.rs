@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::future::poll_fn;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::pin;
 use std::sync::Arc;
@@ -294,8 +294,13 @@ fn dialling_retries_until_the_server_starts() {
 #[test]
 fn both_ends_agree_on_their_addresses() {
     let server = Server::new();
-    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, server.listener.port()));
-    assert_eq!(server.listener.address(), address);
+    let address = server.listener.address();
+    assert_eq!(address.port(), server.listener.port());
+    // On iWARP, loopback stands for the port's own address, and no endpoints are exchanged.
+    if !lacks(Features::ENDPOINTS) {
+        assert_eq!(address.ip(), Ipv4Addr::LOCALHOST);
+        assert_eq!(Pair::new().near.peer_address(), None);
+    }
     let (client, member) = server.pair();
     assert_eq!(
         [client.peer_address(), member.local_address()],
@@ -305,7 +310,6 @@ fn both_ends_agree_on_their_addresses() {
         member.peer_address().unwrap(),
         client.local_address().unwrap()
     );
-    assert_eq!(Pair::new().near.peer_address(), None);
 
     let host = server.device.host().unwrap();
     let ip = server.poller.listen(&host, 0).unwrap().address().ip();
