@@ -103,22 +103,56 @@ static int await_message(fv_connection *connection, int64_t timeout_ns)
     return fvi_fail(-code, "cannot recv: %s", fv_last_error());
 }
 
+static FVI_INLINE int find_message(fv_connection *connection, int64_t timeout_ns)
+{
+    const fvi_inbox *inbox = &connection->member.inbox;
+
+    if (!inbox->count && FVI_LIKELY(connection->phase == FVI_OPEN))
+        fvi_engine_progress(fvi_engine_of(connection), FVI_INCOMING);
+    return inbox->count ? 0 : await_message(connection, timeout_ns);
+}
+
+static fvi_arrival *first_unread(const fv_connection *connection)
+{
+    return FVI_CONTAINER_OF(connection->member.inbox.unread.next, fvi_arrival, in_inbox);
+}
+
 int fv_connection_recv(fv_connection *connection, fv_message *message, void *data, size_t capacity,
                        int64_t timeout_ns)
 {
-    const fvi_inbox *inbox = &connection->member.inbox;
-    fvi_engine *engine = fvi_engine_of(connection);
-    int code = fvi_engine_enter(engine);
+    int code = fvi_engine_enter(fvi_engine_of(connection));
 
     if (code)
         return code;
-    if (!inbox->count && FVI_LIKELY(connection->phase == FVI_OPEN))
-        fvi_engine_progress(engine, FVI_INCOMING);
-    if (!inbox->count)
-        code = await_message(connection, timeout_ns);
+    code = find_message(connection, timeout_ns);
     if (!code)
-        code = receive(FVI_CONTAINER_OF(inbox->unread.next, fvi_arrival, in_inbox), message, data,
-                       capacity);
-    fvi_engine_unlock(engine);
+        code = receive(first_unread(connection), message, data, capacity);
+    fvi_engine_unlock(fvi_engine_of(connection));
     return code;
+}
+
+int fv_connection_recv_many(fv_connection *connection, fv_message *messages, int count, void *data,
+                            size_t capacity, int64_t timeout_ns)
+{
+    if (count < 1)
+        return fvi_fail(EINVAL, "cannot recv %d messages: ask for at least 1", count);
+
+    int code = fvi_engine_enter(fvi_engine_of(connection)), taken = 0;
+
+    if (code)
+        return code;
+    code = find_message(connection, timeout_ns);
+    while (!code && taken < count && connection->member.inbox.count) {
+        size_t size = fvi_arrival_size(first_unread(connection));
+
+        if (taken && size > capacity)
+            break;
+        code = receive(first_unread(connection), &messages[taken++], data, capacity);
+        if (!code && size) {
+            data = (char *)data + size;
+            capacity -= size;
+        }
+    }
+    fvi_engine_unlock(fvi_engine_of(connection));
+    return code ? code : taken;
 }

@@ -249,6 +249,11 @@ typedef struct fv_message {
 int fv_connection_recv(fv_connection *connection, fv_message *message, void *data, size_t capacity,
                        int64_t timeout_ns);
 
+/* The same for the next message, and for those behind it that have come and that fit, up to `count`
+ * in all. Their data is packed end to end; a write's notification has none. Returns how many. */
+int fv_connection_recv_many(fv_connection *connection, fv_message *messages, int count, void *data,
+                            size_t capacity, int64_t timeout_ns);
+
 /* For event loops. Arm; then try what you wait for, with a timeout of 0 or FV_POST_NO_WAIT; and if
  * it is not ready, poll the descriptor. That becomes readable at the first change after arming, and
  * may stay so until the next arming, so all who wait on one descriptor must try again after each.

@@ -5059,6 +5059,14 @@ unsafe extern "C" {
         capacity: usize,
         timeout_ns: i64,
     ) -> ::core::ffi::c_int;
+    pub fn fv_connection_recv_many(
+        connection: *mut fv_connection,
+        messages: *mut fv_message,
+        count: ::core::ffi::c_int,
+        data: *mut ::core::ffi::c_void,
+        capacity: usize,
+        timeout_ns: i64,
+    ) -> ::core::ffi::c_int;
     pub fn fv_connection_fd(connection: *mut fv_connection) -> ::core::ffi::c_int;
     pub fn fv_connection_arm(connection: *mut fv_connection) -> ::core::ffi::c_int;
     pub fn fv_connection_query(

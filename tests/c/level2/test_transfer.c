@@ -267,6 +267,31 @@ TEST(a_message_that_does_not_fit_stays_in_line)
     pair_release(&ends);
 }
 
+TEST(several_messages_are_taken_at_once_while_they_fit)
+{
+    static const char *const texts[] = {"one", "", "three", "four", "sixteen", "last"};
+    pair ends = pair_connected(NULL);
+    fv_connection *reader = ends.b.connection;
+    fv_message messages[8];
+    char data[16] = "";
+
+    assert_fails(fv_connection_recv_many(reader, messages, 0, data, 16, 0), EINVAL, "at least 1");
+    assert_fails(fv_connection_recv_many(reader, messages, 8, data, 16, 0), ETIMEDOUT, "message");
+    for (size_t i = 0; i < FVI_COUNT(texts); i++)
+        assert_ok(fv_connection_send_bytes(ends.a.connection, texts[i], strlen(texts[i]), 0, 0));
+    assert_ok(fv_connection_drain(ends.a.connection, LONG_WAIT));
+
+    assert_int_equal(fv_connection_recv_many(reader, messages, 3, data, 16, LONG_WAIT), 3);
+    assert_string_equal(data, "onethree");
+    assert_true(messages[0].length == 3 && messages[1].length == 0 && messages[2].length == 5);
+    assert_int_equal(fv_connection_recv_many(reader, messages, 8, data, 10, 0), 1);
+    assert_fails(fv_connection_recv_many(reader, messages, 8, data, 6, 0), EMSGSIZE, "7 bytes");
+    assert_int_equal(messages[0].length, 7);
+    assert_int_equal(fv_connection_recv_many(reader, messages, 8, data, 11, 0), 2);
+    assert_string_equal(data, "sixteenlast");
+    pair_release(&ends);
+}
+
 TEST(a_full_ring_stalls_the_sender_and_loses_nothing)
 {
     pair ends =
@@ -358,6 +383,7 @@ int main(void)
         TEST_NEEDING(FV_FEATURE_IMMEDIATES, an_empty_batch_still_notifies),
         cmocka_unit_test(bad_arguments_post_nothing),
         cmocka_unit_test(a_message_that_does_not_fit_stays_in_line),
+        cmocka_unit_test(several_messages_are_taken_at_once_while_they_fit),
         cmocka_unit_test(a_full_ring_stalls_the_sender_and_loses_nothing),
         cmocka_unit_test(the_smaller_of_each_limit_is_used),
         cmocka_unit_test(an_armed_descriptor_tells_of_each_change),
