@@ -13,8 +13,9 @@ add_library(null_ibverbs MODULE null.c)
 set_target_properties(null_ibverbs PROPERTIES
     OUTPUT_NAME ibverbs SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY null)
 
+find_package(Threads REQUIRED)
 add_executable(bench_c workers/c.c)
-target_link_libraries(bench_c PRIVATE flatverbs::flatverbs)
+target_link_libraries(bench_c PRIVATE flatverbs::flatverbs Threads::Threads)
 
 add_executable(bench_soft soft.c)
 target_link_libraries(bench_soft PRIVATE flatverbs::flatverbs)
@@ -22,6 +23,5 @@ target_link_libraries(bench_soft PRIVATE flatverbs::flatverbs)
 add_executable(bench_poller poller.c)
 target_link_libraries(bench_poller PRIVATE flatverbs::flatverbs)
 
-find_package(Threads REQUIRED)
 add_executable(bench_crossing crossing.c)
 target_link_libraries(bench_crossing PRIVATE Threads::Threads)

@@ -16,7 +16,7 @@ import flatverbs as fv
 
 from .figures import FIGURES
 from .lab import ROOT, Lab, describe_machine, port_of
-from .results import table_by_distance, table_of_figures
+from .results import Figure, table_by_distance, table_of_figures
 from .surveys import PLOT, SURVEYS
 
 FIGURES_FILE = ROOT / "build" / "bench.json"
@@ -51,36 +51,42 @@ def run(lab: Lab, benchmarks: dict[str, Callable[[Lab], _T]], names: list[str]) 
     return results
 
 
-def publish(report: str) -> None:
+def publish(text: str) -> None:
     before, rest = PAGE.read_text(encoding="utf-8").split(BEGIN)
     _, after = rest.split(END)
-    PAGE.write_text(f"{before}{BEGIN}\n{report}\n{END}{after}", encoding="utf-8")
+    PAGE.write_text(f"{before}{BEGIN}\n{text}\n{END}{after}", encoding="utf-8")
     shutil.copy(PLOT, PAGE.parent)
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    FIGURES_FILE.unlink(missing_ok=True)  # so that a run that fails leaves no earlier figures
-    lab = Lab(port_of(arguments.card) if arguments.card else None, arguments.quick)
+def report(lab: Lab, figures: dict[str, Figure], surveys: list[str], *, with_targets: bool) -> str:
     sections = [f"Machine: {describe_machine()}."]
     if lab.card:
         sections.append(
             f"Bindings ran on {lab.card[0]}, so their times include the card's. "
             "The targets are meant for the null libibverbs."
         )
+    if figures:
+        sections.append(table_of_figures(figures, with_targets=with_targets))
+    if any(figure.crossings for figure in figures.values()):
+        sections.append("### soft0 by the distance between cores")
+        sections.append(table_by_distance(figures, with_targets=with_targets))
+    return "\n\n".join(sections + surveys) + "\n"
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    FIGURES_FILE.unlink(missing_ok=True)  # so that a run that fails leaves no earlier figures
+    lab = Lab(port_of(arguments.card) if arguments.card else None, arguments.quick)
     if figures := run(lab, FIGURES, arguments.names):
         values = {name: round(figure.value(), 3) for name, figure in figures.items()}
         FIGURES_FILE.write_text(json.dumps(values, indent=2) + "\n")
-        sections.append(table_of_figures(figures))
-    if any(figure.crossings for figure in figures.values()):
-        sections += "### soft0 by the distance between cores", table_by_distance(figures)
-    sections += run(lab, SURVEYS, arguments.names).values()
+    surveys = list(run(lab, SURVEYS, arguments.names).values())
 
-    report = "\n\n".join(sections) + "\n"
-    print(f"\n{report}", end="")
-    (ROOT / "build" / "bench.md").write_text(report, encoding="utf-8")
+    judged = report(lab, figures, surveys, with_targets=True)
+    print(f"\n{judged}", end="")
+    (ROOT / "build" / "bench.md").write_text(judged, encoding="utf-8")
     if arguments.publish:
-        publish(report)
+        publish(report(lab, figures, surveys, with_targets=False))
 
 
 try:

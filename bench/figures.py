@@ -9,14 +9,13 @@ from functools import cache, partial
 from pathlib import Path
 
 from . import messenger, soft
-from .lab import BUILD, NULL_PORT, Lab, nixl_program, port_of, program
+from .lab import NULL_PORT, Lab, nixl_program, port_of, program
 from .results import Figure
-from .worker import Case, Samples, take_turns
+from .worker import Case, Samples
 from .workers.serve import POOLS
 from .workers.two_sides import SHAPES
 
 BATCH = 1000
-SOFT_ROUNDS = 21
 IDLE_MEMBERS = 2000
 
 
@@ -43,7 +42,7 @@ def c_extra_instructions(_: Lab) -> Figure:
         [round((_instructions(case, count + 1) - start_up) / count, 1)]
         for case in ("level1_write", "raw_write")
     )
-    return Figure(ours, theirs, "libibverbs", "extra", 30, "instructions")
+    return Figure(ours, theirs, "libibverbs", "extra", 26, "instructions")
 
 
 def _pair(lab: Lab, ours: Case, theirs: Case) -> tuple[Samples, Samples]:
@@ -53,62 +52,75 @@ def _pair(lab: Lab, ours: Case, theirs: Case) -> tuple[Samples, Samples]:
 
 def c_batch_cost(lab: Lab) -> Figure:
     cases = lab.case("c", "level2_batch", BATCH), lab.case("c", "raw_batch", BATCH)
-    return Figure(*_pair(lab, *cases), "libibverbs", "cost", 1.5)
+    return Figure(*_pair(lab, *cases), "libibverbs", "cost", 1.15)
+
+
+def c_single_cost(lab: Lab) -> Figure:
+    cases = lab.case("c", "level2_write"), lab.case("c", "raw_write")
+    return Figure(*_pair(lab, *cases), "libibverbs", "cost", 2)
+
+
+def thread_speedup(lab: Lab) -> Figure:
+    cases = lab.case("c", "threads", 2), lab.case("c", "threads", 1)
+    return Figure(*_pair(lab, *cases), "one thread", "speedup", 1.8)
 
 
 def rust_cost(lab: Lab) -> Figure:
     cases = lab.case("rust", "write"), lab.case("rust", "level2_write")
-    return Figure(*_pair(lab, *cases), "level 2", "cost", 1.25)
+    return Figure(*_pair(lab, *cases), "level 2", "cost", 1.1)
+
+
+def rust_send_cost(lab: Lab) -> Figure:
+    cases = lab.case("rust", "send"), lab.case("ibverbs_crate", "send")
+    return Figure(*_pair(lab, *cases), "the ibverbs crate", "cost", 2.5)
 
 
 def python_single_speedup(lab: Lab) -> Figure:
     cases = lab.case("python", "write"), lab.case("ibverbs", "write")
-    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 2.5)
+    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 5)
 
 
 def python_batch_speedup(lab: Lab) -> Figure:
     cases = lab.case("python", "batch", BATCH), lab.case("ibverbs", "batch", BATCH)
-    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 50)
+    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 120)
 
 
-def beside_ucx(kind: str, size: int, rounds: int) -> tuple[Samples, Samples, Samples]:
-    """Returns soft0's times, UCX's, and those of a cache line's crossing between each pair."""
-    ours, crossings, theirs = take_turns(
-        [
-            lambda: soft.soft0(BUILD / "bench_soft", kind, size),
-            lambda: soft.crossing(BUILD / "bench_crossing"),
-            lambda: soft.ucx(kind, size),
-        ],
-        rounds,
+def python_recv_speedup(lab: Lab) -> Figure:
+    cases = lab.case("python", "send_recv"), lab.case("ibverbs", "send_recv")
+    return Figure(*_pair(lab, *cases), "PyPI ibverbs", "speedup", 5)
+
+
+def asyncio_cost(lab: Lab) -> Figure:
+    worker = program("round_trip", lab.card or port_of("soft0"))
+    return Figure(
+        *_pair(lab, Case(worker, "awaiting"), Case(worker, "blocking")), "`recv`", "cost", 2
     )
-    return ours, theirs, crossings
+
+
+def _beside_ucx(lab: Lab, kind: str, size: int) -> tuple[Samples, Samples, Samples]:
+    sides = partial(soft.soft0, kind, size), partial(soft.ucx, kind, size)
+    return soft.compare_near_and_far(*sides, lab.rounds(soft.ROUNDS))
 
 
 def soft_latency_cost(lab: Lab) -> Figure:
-    ours, theirs, crossings = beside_ucx("latency", 8, lab.rounds(SOFT_ROUNDS))
+    ours, theirs, crossings = _beside_ucx(lab, "latency", 8)
     return Figure(ours, theirs, "UCX", "cost", 0.8, crossings=crossings)
 
 
 def soft_rate_speedup(lab: Lab) -> Figure:
-    ours, theirs, crossings = beside_ucx("rate", 8, lab.rounds(SOFT_ROUNDS))
+    ours, theirs, crossings = _beside_ucx(lab, "rate", 8)
     return Figure(ours, theirs, "UCX", "speedup", 1.5, crossings=crossings)
 
 
 def soft_bandwidth_speedup(lab: Lab) -> Figure:
-    *times, crossings = beside_ucx("bandwidth", 1 << 20, lab.rounds(SOFT_ROUNDS))
+    *times, crossings = _beside_ucx(lab, "bandwidth", 1 << 20)
     ours, theirs = ([each / 1e3 for each in samples] for samples in times)
-    return Figure(ours, theirs, "UCX", "speedup", 1.2, "µs", crossings)
+    return Figure(ours, theirs, "UCX", "speedup", 2, "µs", crossings)
 
 
 def _echoes(lab: Lab, idle: int, their_idle: int | None, peer: str, target: float) -> Figure:
-    ours, crossings, theirs = take_turns(
-        [
-            lambda: soft.echo(BUILD / "bench_poller", idle),
-            lambda: soft.crossing(BUILD / "bench_crossing"),
-            lambda: soft.echo(BUILD / "bench_poller", their_idle),
-        ],
-        lab.rounds(SOFT_ROUNDS),
-    )
+    sides = partial(soft.echo, idle), partial(soft.echo, their_idle)
+    ours, theirs, crossings = soft.compare_near_and_far(*sides, lab.rounds(soft.ROUNDS))
     return Figure(ours, theirs, peer, "cost", target, crossings=crossings)
 
 
@@ -144,9 +156,14 @@ FIGURES: dict[str, Callable[[Lab], Figure]] = {
     for measure in (
         c_extra_instructions,
         c_batch_cost,
+        c_single_cost,
+        thread_speedup,
         rust_cost,
+        rust_send_cost,
         python_single_speedup,
         python_batch_speedup,
+        python_recv_speedup,
+        asyncio_cost,
         soft_latency_cost,
         soft_rate_speedup,
         soft_bandwidth_speedup,

@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "bench"
 NULL_LIBRARY = BUILD / "null" / "libibverbs.so.1"
 NIXL = BUILD / "nixl"
+LOOPBACK_ONLY = ROOT / "tests" / "testbed" / "loopback-only"
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 Port = tuple[str, str, str]
@@ -56,12 +57,7 @@ def program(worker: str, port: Port) -> Program:
 
 def nixl_program() -> Program:
     """Returns NIXL's worker. UCX listens on every address, so it gets no network but loopback."""
-    command = (
-        str(ROOT / "tests/testbed/loopback-only"),
-        sys.executable,
-        "-m",
-        "bench.workers.with_nixl",
-    )
+    command = str(LOOPBACK_ONLY), sys.executable, "-m", "bench.workers.with_nixl"
     settings = {
         "PYTHONPATH": str(NIXL),
         "NIXL_LOG_LEVEL": "ERROR",  # it logs to standard output

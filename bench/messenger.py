@@ -3,16 +3,13 @@
 import sys
 
 from . import soft
-from .lab import BUILD, ROOT, Lab
+from .lab import LOOPBACK_ONLY, Lab
 from .results import Figure
-from .worker import Case, Program, Samples, interleave, take_turns
+from .worker import Case, Program, Samples, interleave
 
 _SETTINGS = ("FLATVERBS_DEVICE", "soft0"), ("OPENBLAS_NUM_THREADS", "1")
 _LARGE = Program((sys.executable, "-m", "bench.workers.large_message"), _SETTINGS)
-_DASK = Program(
-    (str(ROOT / "tests/testbed/loopback-only"), sys.executable, "-m", "bench.workers.with_dask"),
-    _SETTINGS,
-)
+_DASK = Program((str(LOOPBACK_ONLY), sys.executable, "-m", "bench.workers.with_dask"), _SETTINGS)
 
 
 def _beside_tcp(
@@ -25,13 +22,10 @@ def _beside_tcp(
 
 
 def messenger_small_cost(lab: Lab) -> Figure:
-    ours, crossings, theirs = take_turns(
-        [
-            lambda: soft.soft0(BUILD / "bench_soft", "messenger", 8),
-            lambda: soft.crossing(BUILD / "bench_crossing"),
-            lambda: soft.soft0(BUILD / "bench_soft", "latency", 8),
-        ],
-        lab.rounds(21),
+    ours, theirs, crossings = soft.compare_near_and_far(
+        lambda: soft.soft0("messenger", 8),
+        lambda: soft.soft0("latency", 8),
+        lab.rounds(soft.ROUNDS),
     )
     return Figure(ours, theirs, "level 2", "cost", 1.2, crossings=crossings)
 

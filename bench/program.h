@@ -1,4 +1,4 @@
-/* What the benchmarks of soft0 share: failing, arguments and pinning. */
+/* What the benchmarks in C share: failing, arguments and pinning. */
 #ifndef BENCH_PROGRAM_H
 #define BENCH_PROGRAM_H
 

@@ -12,6 +12,9 @@ from .worker import Samples
 NEAR_NS = 100
 """Cores count as near if a cache line crosses between them in less."""
 
+ENOUGH_ROUNDS = 9
+"""The cores may move in mid-round and spoil its ratio, so the median of fewer says little."""
+
 
 def number(value: float) -> str:
     """Returns three significant digits, or all that are before the point."""
@@ -72,31 +75,48 @@ class Figure:
         return f"{bound} {self.target:g}: {'met' if is_met else '**missed**'}"
 
 
-def table_of_figures(figures: dict[str, Figure]) -> str:
+def table_of_figures(figures: dict[str, Figure], *, with_targets: bool) -> str:
+    heading = "figure", "measured", "flatverbs", "peer", "target"
     rows = [
         (
             f"`{name}`",
             summary(figure.samples()),
-            figure.verdict(),
             summary(figure.ours, figure.unit),
             f"{figure.peer}: {summary(figure.theirs, figure.unit)}",
+            figure.verdict(),
         )
         for name, figure in figures.items()
     ]
-    return table(("figure", "measured", "target", "flatverbs", "peer"), rows)
+    return _judged_table(heading, rows, with_targets)
 
 
-def table_by_distance(figures: dict[str, Figure]) -> str:
+def _row_by_distance(name: str, figure: Figure, *, near: bool) -> tuple[str, ...]:
+    part, distance = figure.between(near=near), "near" if near else "far"
+    rounds = len(part.crossings)
+    if not rounds:
+        return f"`{name}`", distance, "0: too few", "", ""
+    is_enough = rounds >= ENOUGH_ROUNDS
+    return (
+        f"`{name}`",
+        f"{distance}: {summary(part.crossings, 'ns')}",
+        f"{rounds}" if is_enough else f"{rounds}: too few",
+        summary(part.samples()),
+        part.verdict() if is_enough else "",
+    )
+
+
+def table_by_distance(figures: dict[str, Figure], *, with_targets: bool) -> str:
+    heading = "figure", "cores, and a crossing", "rounds", "measured", "target"
     rows = [
-        (
-            f"`{name}`",
-            f"{'near' if near else 'far'}: {summary(part.crossings, 'ns')}",
-            str(len(part.crossings)),
-            summary(part.samples()),
-            part.verdict(),
-        )
+        _row_by_distance(name, figure, near=near)
         for name, figure in figures.items()
-        for near in (False, True)
-        if (part := figure.between(near=near)).crossings
+        for near in (True, False)
+        if figure.crossings
     ]
-    return table(("figure", "cores, and a crossing", "rounds", "measured", "target"), rows)
+    return _judged_table(heading, rows, with_targets)
+
+
+def _judged_table(heading: Sequence[str], rows: Sequence[Sequence[str]], judged: bool) -> str:
+    """The last column is the verdict, which the manual leaves out."""
+    end = None if judged else -1
+    return table(heading[:end], [row[:end] for row in rows])

@@ -6,53 +6,67 @@ mean nanoseconds of one operation, from the same counts.
 """
 
 import os
-import re
 import shutil
-import socket
 import subprocess
-import time
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
+from .lab import BUILD, LOOPBACK_ONLY, ROOT
+from .results import ENOUGH_ROUNDS, NEAR_NS
+from .worker import Samples, take_turns
+
 PATIENCE = 60
+ROUNDS = 21
 UCX_TESTS = {"latency": "tag_lat", "rate": "tag_bw", "bandwidth": "tag_bw"}
 
 
-def soft0(program: Path, kind: str, size: int) -> float:
-    """Runs `program`, which is built from soft.c."""
-    return float(_output([str(program), kind, str(size), str(_count(kind, size)), *_two_cpus()]))
+def soft0(kind: str, size: int) -> float:
+    """Runs soft.c."""
+    return _run("bench_soft", kind, str(size), str(_count(kind, size)))
 
 
-def echo(program: Path, idle: int | None) -> float:
-    """Runs `program`, which is built from poller.c. With None, its server has no poller."""
-    server = "lone" if idle is None else str(idle)
-    return float(_output([str(program), server, str(_count("latency", 8)), *_two_cpus()]))
+def echo(idle: int | None) -> float:
+    """Runs poller.c. With None, its server has no poller."""
+    return _run("bench_poller", "lone" if idle is None else str(idle), str(_count("latency", 8)))
 
 
 def ucx(kind: str, size: int) -> float:
-    """Runs a server and a client of `ucx_perftest`."""
-    program = shutil.which("ucx_perftest")
-    if not program:
+    """Runs `ucx_perftest`."""
+    if not shutil.which("ucx_perftest"):
         raise RuntimeError("ucx_perftest is not installed; Debian has it in ucx-utils")
     client_cpu, server_cpu = _two_cpus()
-    count, port = _count(kind, size), _free_port()
-    environment = {**os.environ, "UCX_TLS": "sm"}
+    count = _count(kind, size)
     test = ["-t", UCX_TESTS[kind], "-s", str(size), "-n", str(count), "-w", str(count // 10 + 1)]
-    with subprocess.Popen(
-        [program, "-p", str(port), "-c", server_cpu], env=environment, stdout=subprocess.DEVNULL
-    ) as server:
-        try:
-            _await_listener(server, port)
-            client = [program, "127.0.0.1", "-p", str(port), "-c", client_cpu, *test, "-f", "-v"]
-            table = _output(client, environment)
-            server.wait(PATIENCE)
-        finally:
-            server.kill()
-    return 1e9 / _overall_rate(table)
+    worker = [str(LOOPBACK_ONLY), sys.executable, "-m", "bench.workers.with_ucx"]
+    return float(_output([*worker, server_cpu, client_cpu, *test], "ucx_perftest"))
 
 
-def crossing(program: Path) -> float:
-    """Runs `program`, which is built from crossing.c, on the same two processors."""
-    return float(_output([str(program), *_two_cpus()]))
+def compare(
+    ours: Callable[[], float], theirs: Callable[[], float], rounds: int
+) -> tuple[Samples, Samples, Samples]:
+    """Returns both sides' samples, and the time of a cache line's crossing between each pair."""
+    first, crossings, second = take_turns([ours, lambda: _run("bench_crossing"), theirs], rounds)
+    return first, second, crossings
+
+
+def compare_near_and_far(
+    ours: Callable[[], float], theirs: Callable[[], float], rounds: int
+) -> tuple[Samples, Samples, Samples]:
+    """The same. If the cores move, it goes on for up to three times as long to see both cases."""
+    results = compare(ours, theirs, rounds)
+    crossings = results[-1]
+    while len(crossings) < 3 * rounds:
+        near = sum(each < NEAR_NS for each in crossings)
+        if not 0 < min(near, len(crossings) - near) < ENOUGH_ROUNDS:
+            break
+        for samples, more in zip(results, compare(ours, theirs, 2), strict=True):
+            samples += more
+    return results
+
+
+def _run(program: str, *arguments: str) -> float:
+    return float(_output([str(BUILD / program), *arguments, *_two_cpus()]))
 
 
 def _count(kind: str, size: int) -> int:
@@ -75,36 +89,12 @@ def _core(cpu: int) -> str:
     return siblings.read_text() if siblings.exists() else str(cpu)
 
 
-def _output(command: list[str], environment: dict[str, str] | None = None) -> str:
-    name = Path(command[0]).name
+def _output(command: list[str], name: str = "") -> str:
+    name = name or Path(command[0]).name
     try:
-        result = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=PATIENCE
-        )
+        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, cwd=ROOT)
     except subprocess.TimeoutExpired:
         raise RuntimeError(f"{name} did not finish in {PATIENCE} s") from None
     if result.returncode:
         raise RuntimeError(f"{name} failed: {(result.stderr or result.stdout).strip()}")
     return result.stdout
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def _await_listener(server: "subprocess.Popen[bytes]", port: int) -> None:
-    """Looks rather than connects, since the server takes only one client."""
-    deadline = time.monotonic() + PATIENCE
-    while not re.search(rf":{port:04X} 0+:0000 0A ", Path("/proc/net/tcp").read_text()):
-        if server.poll() is not None or time.monotonic() > deadline:
-            raise RuntimeError(f"the server of ucx_perftest did not come up on port {port}")
-        time.sleep(0.005)
-
-
-def _overall_rate(table: str) -> float:
-    """The last column of the last row: messages a second, each half of a round trip being one."""
-    rows = re.findall(r"^ *\d+(?:, *[\d.]+)+$", table, re.MULTILINE)
-    if not rows:
-        raise RuntimeError(f"ucx_perftest printed no figures: {table.strip()}")
-    return float(rows[-1].rsplit(",", 1)[1])

@@ -2,13 +2,13 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
 from time import perf_counter
 
-from .figures import beside_ucx
-from .lab import NULL_PORT, ROOT, Lab, port_of, program
+from . import soft
+from .lab import NULL_PORT, ROOT, Lab, program
 from .plot import Panel, bytes_text, draw
 from .results import number, summary, table
 from .worker import Case, started, take_turns
@@ -22,8 +22,6 @@ def bindings(lab: Lab) -> str:
         "write: C, libibverbs": lab.case("c", "raw_write"),
         "write: C, level 1": lab.case("c", "level1_write"),
         "write: Python, pyverbs": lab.case("pyverbs", "write"),
-        "send and receive: Rust, flatverbs": lab.case("rust", "send"),
-        "send and receive: Rust, the ibverbs crate": lab.case("ibverbs_crate", "send"),
     }
     rows = [(label, summary(samples, "ns")) for label, samples in lab.time(cases).items()]
     return "### Other bindings\n\n" + table(("one at a time, each waited for", "time"), rows)
@@ -36,20 +34,9 @@ def _start_up(code: str) -> float:
 
 
 def python(lab: Lab) -> str:
-    port = lab.card or port_of("soft0")
-    worker = program("round_trip", port)
-    cases = {
-        f"round trip on {port[0]}, `recv`": Case(worker, "blocking"),
-        f"round trip on {port[0]}, `recv_async`": Case(worker, "awaiting"),
-    }
-    rows = [
-        (label, summary([each / 1e3 for each in samples], "µs"))
-        for label, samples in lab.time(cases).items()
-    ]
     starts = [partial(_start_up, code) for code in ("import flatverbs", "pass")]
     beyond = [a - b for a, b in zip(*take_turns([*starts], lab.rounds(15)), strict=True)]
-    rows.append(("`import flatverbs`, beyond the interpreter's start", summary(beyond, "ms")))
-    return "### Python\n\n" + table(("what", "time"), rows)
+    return f"`import flatverbs` adds {summary(beyond, 'ms')} to the interpreter's start."
 
 
 def _memory(name: str, width: int) -> str:
@@ -72,17 +59,19 @@ def scaling(lab: Lab) -> str:
     return "### Scaling\n\n" + table(("level 2 in C", "time for a write", "memory"), rows)
 
 
+def _by_size(lab: Lab, kind: str) -> Iterator[tuple[float, ...]]:
+    """Returns three columns of medians: soft0's times, UCX's, and the crossings."""
+    sides = ((partial(soft.soft0, kind, size), partial(soft.ucx, kind, size)) for size in SIZES)
+    return zip(*(map(median, soft.compare(*each, lab.rounds(5))) for each in sides), strict=True)
+
+
 def sizes(lab: Lab) -> str:
-    ours, theirs, write_crossings = zip(
-        *(map(median, beside_ucx("bandwidth", size, lab.rounds(5))) for size in SIZES), strict=True
-    )
+    ours, theirs, write_crossings = _by_size(lab, "bandwidth")
     rates = {
         name: [size / ns for size, ns in zip(SIZES, times, strict=True)]
         for name, times in (("soft0", ours), ("UCX", theirs))
     }
-    ours, theirs, send_crossings = zip(
-        *(map(median, beside_ucx("latency", size, lab.rounds(5))) for size in SIZES), strict=True
-    )
+    ours, theirs, send_crossings = _by_size(lab, "latency")
     latencies = {"soft0": [ns / 1e3 for ns in ours], "UCX": [ns / 1e3 for ns in theirs]}
     panels = [Panel("Writes, GB/s", rates), Panel("Sends, µs for half a round trip", latencies)]
     PLOT.write_text(draw(SIZES, panels), encoding="utf-8")

@@ -1,13 +1,12 @@
 /* The worker for C: raw libibverbs, level 1 and level 2, each on a queue pair that is its own peer.
  * bench/worker.py describes what a worker reads and prints. */
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
-#include <flatverbs.h>
 #include <infiniband/verbs.h>
 
+#include "../program.h"
 #include "../timing.h"
 
 enum { SIZE = 256, SLOTS = 4096, DEPTH = 128, CHAIN = 32, MOST_CONNECTIONS = 256 };
@@ -24,21 +23,6 @@ static struct {
     uint64_t address;
     uint32_t lkey;
 } raw;
-
-static void require(bool condition, const char *failure)
-{
-    if (!condition) {
-        fprintf(stderr, "%s\n", failure);
-        exit(1);
-    }
-}
-
-static inline int64_t check(int64_t result)
-{
-    if (result < 0)
-        require(false, fv_last_error());
-    return result;
-}
 
 /* Visits every slot of a region, far from the one before. */
 static uint64_t scattered(uint64_t turn)
@@ -241,7 +225,7 @@ static void raw_batch(uint64_t count, const fv_batch *batch)
 
 static void finish(fv_connection *connection, int64_t ticket)
 {
-    check(fv_connection_wait(connection, (uint64_t)check(ticket), FV_FOREVER));
+    check(fv_connection_wait(connection, check(ticket), FV_FOREVER));
 }
 
 static void level2_batch(uint64_t count, const fv_batch *batch)
@@ -258,6 +242,44 @@ static void level2_write(uint64_t count, const fv_batch *batch)
         for (fv_connection **each = connections; each < connections + batch->count; each++, i++)
             finish(*each, fv_connection_write(*each, source, scattered(i), SIZE, &remote,
                                               scattered(i), 0, 0));
+}
+
+typedef struct writer {
+    pthread_t thread;
+    fv_connection *connection;
+    uint64_t count, cpu;
+} writer;
+
+static void *write_alone(void *argument)
+{
+    const writer self = *(writer *)argument;
+
+    pin(self.cpu);
+    for (uint64_t i = 0; i < self.count; i++)
+        finish(self.connection, fv_connection_write(self.connection, source, scattered(i), SIZE,
+                                                    &remote, scattered(i), 0, 0));
+    return NULL;
+}
+
+/* Each of those has a thread, and one of the runner's CPUs, since this process is pinned. */
+static void threads(uint64_t count, const fv_batch *batch)
+{
+    writer writers[MOST_CONNECTIONS];
+    uint64_t started = 0;
+    cpu_set_t cpus;
+
+    require(!sched_getaffinity(getppid(), sizeof(cpus), &cpus), "cannot list the CPUs");
+    for (uint64_t cpu = 0; cpu < CPU_SETSIZE && started < batch->count; cpu++) {
+        writer *next = &writers[started];
+
+        if (!CPU_ISSET(cpu, &cpus))
+            continue;
+        *next = (writer){.connection = connections[started++], .count = count, .cpu = cpu};
+        require(!pthread_create(&next->thread, NULL, write_alone, next), "cannot start a thread");
+    }
+    require(started == batch->count, "there are more threads than CPUs");
+    while (started--)
+        pthread_join(writers[started].thread, NULL);
 }
 
 /* ---- Measuring ---- */
@@ -285,7 +307,7 @@ static const struct test {
     {"raw_write", raw_write, nanoseconds},          {"raw_batch", raw_batch, nanoseconds},
     {"level1_write", level1_write, nanoseconds},    {"level2_write", level2_write, nanoseconds},
     {"level2_batch", level2_batch, nanoseconds},    {"write_memory", level2_write, resident_bytes},
-    {"batch_memory", level2_batch, resident_bytes},
+    {"batch_memory", level2_batch, resident_bytes}, {"threads", threads, nanoseconds},
 };
 
 static const struct test *find(const char *name)
@@ -307,7 +329,7 @@ static double measure(const struct test *test, uint64_t count, uint64_t width)
 
     double before = test->meter();
 
-    if (test->run == level2_write)
+    if (test->run == level2_write || test->run == threads)
         open_connections(width);
     test->run(count, &batch);
 
