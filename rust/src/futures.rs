@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{CANCELLED, check};
+use crate::inbox::{Inbox, Taken};
 use crate::reactor::Event;
 use crate::request::Returned;
 use crate::work::Work;
 use crate::{
     Connection, ConnectionOptions, Device, Error, ErrorKind, Failure, Group, Listener, Message,
-    Operation, Outcome, PollEvent, Poller, Request, Result, sys,
+    Messages, Operation, Outcome, PollEvent, Poller, Request, Result, sys,
 };
 
 const NOW: Duration = Duration::ZERO;
@@ -166,7 +167,19 @@ impl Connection {
 
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
-        self.repeat(|| self.recv(NOW)).await
+        self.receiving(|| self.take(Some(NOW))).await
+    }
+
+    /// As [`recv_into`](Self::recv_into). Cancelling it loses no message.
+    pub async fn recv_into_async<'b>(&self, buffer: &'b mut [u8]) -> Result<Message<&'b mut [u8]>> {
+        let raw = self.receiving(|| self.take_into(buffer, Some(NOW))).await?;
+        Ok(Message::in_buffer(&raw, buffer))
+    }
+
+    /// As [`recv_many`](Self::recv_many). Cancelling it loses no message, but may empty `messages`
+    /// of those that an earlier call gave.
+    pub async fn recv_many_async(&self, messages: &mut Messages) -> Result<usize> {
+        self.receiving(|| self.take_many(messages, Some(NOW))).await
     }
 
     /// As [`drain`](Self::drain). It does not wait for what is posted after it starts.
@@ -214,6 +227,11 @@ impl Connection {
         self.shared.reactor.until(self.change(), attempt).await?
     }
 
+    async fn receiving<T>(&self, mut take: impl FnMut() -> Taken<T>) -> Result<T> {
+        let attempt = || self.conclude_in_time(take());
+        self.shared.reactor.until(self.change(), attempt).await?
+    }
+
     async fn finish(&self, ticket: u64) -> Result<()> {
         let event = Event {
             ticket: Some(ticket),
@@ -232,7 +250,13 @@ impl Group {
 
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
-        self.repeat(|| self.recv(NOW)).await
+        self.receiving(|| self.take(Some(NOW))).await
+    }
+
+    /// As [`recv_into`](Self::recv_into). Cancelling it loses no message.
+    pub async fn recv_into_async<'b>(&self, buffer: &'b mut [u8]) -> Result<Message<&'b mut [u8]>> {
+        let raw = self.receiving(|| self.take_into(buffer, Some(NOW))).await?;
+        Ok(Message::in_buffer(&raw, buffer))
     }
 
     /// As [`Connection::close_async`], for all its connections at once.
@@ -244,6 +268,11 @@ impl Group {
 
     async fn repeat<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
         let attempt = || in_time(call());
+        self.shared.reactor.until(Event::default(), attempt).await?
+    }
+
+    async fn receiving<T>(&self, mut take: impl FnMut() -> Taken<T>) -> Result<T> {
+        let attempt = || self.conclude_in_time(take());
         self.shared.reactor.until(Event::default(), attempt).await?
     }
 }

@@ -108,6 +108,48 @@ async fn cancelled_receives_lose_no_message() {
 }
 
 #[tokio::test]
+async fn receives_into_a_buffer_are_woken_and_lose_nothing_when_cancelled() {
+    let pair = Pair::new();
+    let (mut buffer, mut messages) = ([0; 8], Messages::with_capacity(4, 8));
+    assert!(
+        timeout(BRIEFLY, pair.far.recv_into_async(&mut buffer))
+            .await
+            .is_err()
+    );
+    assert!(
+        timeout(BRIEFLY, pair.far.recv_many_async(&mut messages))
+            .await
+            .is_err()
+    );
+    let send = async |bytes| pair.near.send_bytes(bytes).await.unwrap();
+
+    let one = pair.far.recv_into_async(&mut buffer);
+    let (one, ()) = soon(async { tokio::join!(biased; one, send(b"one")) }).await;
+    assert_eq!(one.unwrap().data, b"one");
+    let many = pair.far.recv_many_async(&mut messages);
+    let (many, ()) = soon(async { tokio::join!(biased; many, send(b"two")) }).await;
+    assert_eq!(many, Ok(1));
+    assert_eq!(messages.iter().next().unwrap().data, b"two");
+
+    soon(send(b"too long!")).await;
+    let far = pair.far.clone();
+    let spawned = tokio::spawn(async move {
+        fails(
+            far.recv_into_async(&mut buffer).await,
+            ErrorKind::MessageTooLong,
+            &[],
+        );
+        fails(
+            far.recv_many_async(&mut messages).await,
+            ErrorKind::MessageTooLong,
+            &[],
+        );
+        far.recv_async().await.unwrap().data
+    });
+    assert_eq!(soon(spawned).await.unwrap(), b"too long!");
+}
+
+#[tokio::test]
 async fn a_cancelled_write_keeps_its_source_until_it_has_finished() {
     let pair = Pair::stalled(ConnectionOptions::new());
     let (memory, watch) = watched(&pattern(4096));
@@ -400,15 +442,20 @@ async fn a_group_and_its_connections_are_awaited_together() {
     let [first, second] = joined(&device(), GroupOptions::new());
     soon(first.connect_all_async()).await.unwrap();
     let (to_second, to_first) = (first.connection(1).unwrap(), second.connection(0).unwrap());
+    let mut buffer = [0; 8];
     let (question, answer, ()) = soon(async {
-        tokio::join!(second.recv_async(), to_second.recv_async(), async {
-            to_second.send_bytes(b"ping").await.unwrap();
-            to_first.send_bytes(b"pong").await.unwrap();
-        })
+        tokio::join!(
+            second.recv_into_async(&mut buffer),
+            to_second.recv_async(),
+            async {
+                to_second.send_bytes(b"ping").await.unwrap();
+                to_first.send_bytes(b"pong").await.unwrap();
+            }
+        )
     })
     .await;
     assert_eq!(
-        (question.unwrap().data, answer.unwrap().data),
+        (question.unwrap().data.to_vec(), answer.unwrap().data),
         (b"ping".to_vec(), b"pong".to_vec())
     );
 }
