@@ -42,19 +42,23 @@ async fn on_blocking_pool(
 impl<'c, W: Work> Request<'c, W> {
     /// As [`post`](Self::post), but a full backlog suspends the task, with no time limit.
     /// If it is cancelled, nothing was posted.
-    pub async fn post_async(mut self) -> Result<Operation<'c, W::Output>, Failure<Returned<W>>> {
+    pub async fn post_async(self) -> Result<Operation<'c, W::Output>, Failure<Returned<W>>> {
         let waits = self.flags & sys::FV_POST_NO_WAIT == 0;
         let (shared, event) = (
             Arc::clone(&self.connection.shared),
             self.connection.change(),
         );
-        let attempt = || match self.submit(sys::FV_POST_NO_WAIT) {
-            posted if waits => unless(ErrorKind::WouldBlock, posted),
-            posted => Some(posted),
+        // The attempt that posts also concludes, since a waker may panic before `until` returns.
+        let mut request = Some(self);
+        let attempt = || {
+            let posted = match request.as_mut()?.submit(sys::FV_POST_NO_WAIT) {
+                posted if waits => unless(ErrorKind::WouldBlock, posted)?,
+                posted => posted,
+            };
+            Some(request.take()?.conclude(posted))
         };
-        let posted = shared.reactor.until(event, attempt).await;
-        let posted = posted.and_then(|posted| posted);
-        self.conclude(posted)
+        let concluded = shared.reactor.until(event, attempt).await;
+        concluded.unwrap_or_else(|error| request.expect("nothing was posted").conclude(Err(error)))
     }
 }
 
