@@ -19,7 +19,10 @@ from ._transfer import Transfer
 from ._waiting import persist
 
 if TYPE_CHECKING:
-    from ._parts import Memory
+    from typing_extensions import Buffer
+
+    Memory = Buffer | RegionSlice | Any
+    """`Any` stands for a tensor."""
 
 _T = TypeVar("_T")
 

@@ -1,4 +1,8 @@
-"""Lists the installed Python package: names, bases, signatures, and the values of constants."""
+"""Lists the installed Python package: names, bases, signatures, and the values of constants.
+
+A member stands under the first public class that declares it. Special methods are left to the tests
+that run the manual's code.
+"""
 
 import ast
 import enum
@@ -14,11 +18,12 @@ from listing import Listing
 
 Entries = Iterator[tuple[str, str]]
 
-# The special methods that are promises. Others, such as __repr__ and __del__, may come and go.
-PROTOCOLS = re.compile(r"__(a?enter|a?exit|a?iter|await|bytes|contains|eq|getitem|len|str)__")
-
-# These come from other objects' methods, and their constructors are private.
-HANDLES = {"Connection", "Device", "Group", "Listener", "Operation", "Region", "RegionSlice"}
+# The library makes these and a program only receives them, so their constructors are private.
+RECEIVED = re.compile(
+    r"Connection|Device|Group|Listener|Message|Operation|Poller|Region(Slice)?"
+    r"|(Remote)?(Blocks|Tensors)|\w*Event|\w+Caps?|(Device|Port|SRQ)Attr|GidEntry|SendRequest"
+    r"|UDParam|WC"
+)
 
 
 def _is_ours(thing: Any) -> bool:
@@ -26,7 +31,7 @@ def _is_ours(thing: Any) -> bool:
 
 
 def _is_public(name: str) -> bool:
-    return not name.startswith("_") or bool(PROTOCOLS.fullmatch(name))
+    return not name.startswith("_")
 
 
 class _Source(str):
@@ -56,23 +61,13 @@ def _signature(function: Any) -> str:
     return f"{keyword}{inspect.Signature(parameters)}"
 
 
-def _assigned_by(function: Any) -> list[str]:
-    if not inspect.isfunction(function):
-        return []
-    try:
-        return re.findall(r"\bself\.([a-z]\w*)(?:: [^=\n]+)? = ", inspect.getsource(function))
-    except OSError:  # generated, as a dataclass's methods are
-        return []
-
-
 def _members(owner: type) -> Entries:
     yield from ((name, "attribute") for name in inspect.get_annotations(owner))
     for name, member in vars(owner).items():
         function = getattr(member, "__func__", member)
-        yield from ((attribute, "attribute") for attribute in _assigned_by(function))
-        if name.startswith("_"):
-            yield name, "method"
-        elif isinstance(function, FunctionType | MethodDescriptorType):
+        if not _is_public(name):
+            continue
+        if isinstance(function, FunctionType | MethodDescriptorType):
             yield name, ("" if function is member else "static ") + _signature(function)
         else:
             yield name, "attribute"
@@ -80,19 +75,28 @@ def _members(owner: type) -> Entries:
             yield f"{name} =", ""
 
 
-def _class(path: str, kind: type, exported: list[Any]) -> Entries:
+def _is_exported(kind: type) -> bool:
+    """Whether a program can name the class: it is built in, or in a public module's `__all__`."""
+    package = kind.__module__.partition("._")[0]
+    names = getattr(importlib.import_module(package), "__all__", ())
+    return package == "builtins" or (_is_ours(kind) and kind.__name__ in names)
+
+
+def _class(path: str, kind: type) -> Entries:
     yield path, "class"
-    for base in kind.__mro__[1:-1]:
-        if base is not BaseException and (base.__module__ == "builtins" or base in exported):
-            yield f"{path}({base.__name__})", ""
     if issubclass(kind, enum.Enum):
         yield from ((f"{path}.{name}", _value(each)) for name, each in kind.__members__.items())
         return
+    bases = list(filter(_is_exported, kind.__mro__[1:-1]))
+    for base in bases:
+        if not any(base in other.__mro__[1:] for other in bases):
+            yield f"{path}({base.__name__})", ""
     made_here = any(map(inspect.isfunction, (kind.__init__, kind.__new__)))
-    if made_here and path.removeprefix("flatverbs.") not in HANDLES:
+    if made_here and not RECEIVED.fullmatch(kind.__name__):
         yield f"{path}()", _signature(kind)
     for owner in filter(_is_ours, reversed(kind.__mro__)):
-        yield from ((f"{path}.{n}", shape) for n, shape in _members(owner) if _is_public(n))
+        if not any(owner in base.__mro__ for base in bases):
+            yield from ((f"{path}.{n}", shape) for n, shape in _members(owner) if _is_public(n))
 
 
 def _module(path: str) -> Entries:
@@ -102,7 +106,7 @@ def _module(path: str) -> Entries:
     for name in getattr(module, "__all__", None) or filter(_is_public, own):
         member = getattr(module, name)
         if inspect.isclass(member) and not isinstance(member, GenericAlias):
-            yield from _class(f"{path}.{name}", member, list(vars(module).values()))
+            yield from _class(f"{path}.{name}", member)
         elif inspect.isfunction(member):
             yield f"{path}.{name}", _signature(member)
         elif not inspect.ismodule(member):

@@ -14,10 +14,13 @@ from listing import Listing
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# The others differ between compilers.
-AUTO_TRAITS = re.compile(r" (Send|Sync|Unpin) for ")
-# What derives and macros implement for their own use.
-INCIDENTAL = re.compile(r"(PublicFlags|StructuralPartialEq) for ")
+AUTO_TRAITS = re.compile(r" (Send|Sync) for ")
+# What derives and macros implement for their own use, and what no program can name.
+INCIDENTAL = re.compile(r"\b(PublicFlags|StructuralPartialEq|Drop) for ")
+# Of a set of flags, `impl Flags` stands for the methods and operators that bitflags gives it.
+OWN_TO_FLAGS = re.compile(
+    r"^pub struct|pub const [A-Z]|^impl (Flags|Clone|Copy|Debug|Default|Eq|Hash|Send|Sync) for \w+$"
+)
 
 SECTION = re.compile(r'<h2 id="([^"]+)" class="[^"]*section-header')
 HEADER = re.compile(r'<h([34]) class="code-header">(.*?)</h\1>', re.DOTALL)
@@ -72,7 +75,10 @@ def listing() -> Listing:
         index = (folder / "all.html").read_text(encoding="utf-8")
         for file, name in re.findall(r'<li><a href="([^"#]+\.html)">([\w:]+)</a>', index):
             if not name.lower().startswith("fv_"):
-                for code in _item((folder / file).read_text(encoding="utf-8")):
+                codes = list(_item((folder / file).read_text(encoding="utf-8")))
+                if any(code.startswith("impl Flags for ") for code in codes):
+                    codes = list(filter(OWN_TO_FLAGS.search, codes))
+                for code in codes:
                     if not INCIDENTAL.search(code):
                         found[f"{crate}::{name}\t{_without_parameter_names(code)}"] = ""
     return found

@@ -53,6 +53,12 @@ class Id(Manager):
     channel: EventChannel
     """Where its events arrive."""
 
+    port_space: PortSpace
+    """Its port space."""
+
+    qp_type: QPType
+    """The type of queue pair that it connects."""
+
     def __init__(
         self, channel: EventChannel | None = None, port_space: PortSpace = PortSpace.TCP
     ) -> None:

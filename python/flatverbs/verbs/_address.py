@@ -75,6 +75,12 @@ class AH(Owned):
 
     _shown = ("attr",)
 
+    pd: PD
+    """Its protection domain."""
+
+    attr: AHAttr
+    """The address that it was made from."""
+
     def __init__(self, pd: PD, attr: AHAttr) -> None:
         self.pd = require(pd, PD, "pd")
         self.attr = attr

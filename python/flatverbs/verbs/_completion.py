@@ -129,6 +129,9 @@ class CQ(Owned):
 
     _shown = ("cqe",)
 
+    channel: CompChannel | None
+    """Where its completion events arrive."""
+
     def __init__(
         self, context: Context, cqe: int, channel: CompChannel | None = None, comp_vector: int = 0
     ) -> None:
@@ -303,6 +306,9 @@ def _is_soft_roce(context: Context) -> bool:
 
 class ExtendedCQ(CQ):
     """A completion queue whose entries carry the chosen `fields`, such as timestamps."""
+
+    fields: WCFields
+    """The fields that its completions carry."""
 
     def __init__(
         self,

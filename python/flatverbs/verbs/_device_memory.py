@@ -22,6 +22,9 @@ class DM(Owned):
 
     _shown = ("length",)
 
+    length: int
+    """Its size in bytes."""
+
     def __init__(self, context: Context, length: int, *, log_align: int = 0) -> None:
         attr = new("fv_alloc_dm_attr", length=length, log_align_req=log_align)
         self.length = length

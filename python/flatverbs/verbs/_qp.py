@@ -58,6 +58,18 @@ class QP(Receiver):
     cap: QPCap
     """The sizes that were granted."""
 
+    send_cq: CQ | None
+    """Where its sends complete."""
+
+    recv_cq: CQ | None
+    """Where its receives complete."""
+
+    srq: SRQ | None
+    """The shared receive queue that it uses, if any."""
+
+    max_tso_header: int
+    """The longest header of a `Tso` request, in bytes."""
+
     def __init__(
         self,
         domain: PD | XRCD,

@@ -37,6 +37,18 @@ class SRQ(Receiver):
 
     _shown = ("max_wr", "max_sge")
 
+    pd: PD
+    """Its protection domain."""
+
+    cq: CQ | None
+    """Where its receives complete, with XRC or tag matching."""
+
+    max_wr: int
+    """How many receives it can hold, as granted."""
+
+    max_sge: int
+    """The most scatter/gather entries of one receive, as granted."""
+
     def __init__(
         self,
         pd: PD,
@@ -83,8 +95,8 @@ class SRQ(Receiver):
             xrcd,
             cq,
         )
-        self.max_wr: int = init.attr.max_wr
-        self.max_sge: int = init.attr.max_sge
+        self.max_wr = init.attr.max_wr
+        self.max_sge = init.attr.max_sge
         pd.context._remember(self)
 
     @property
@@ -118,6 +130,21 @@ class WQ(Receiver):
 
     _shown = ("wq_num", "state")
 
+    pd: PD
+    """Its protection domain."""
+
+    cq: CQ
+    """Where its receives complete."""
+
+    max_wr: int
+    """How many receives it can hold, as granted."""
+
+    max_sge: int
+    """The most scatter/gather entries of one receive, as granted."""
+
+    wq_num: int
+    """The device's number for it."""
+
     def __init__(
         self, pd: PD, cq: CQ, max_wr: int = 128, max_sge: int = 1, *, flags: WQFlags | None = None
     ) -> None:
@@ -141,8 +168,8 @@ class WQ(Receiver):
             pd,
             cq,
         )
-        self.max_wr: int = init.max_wr
-        self.max_sge: int = init.max_sge
+        self.max_wr = init.max_wr
+        self.max_sge = init.max_sge
         self.wq_num = self._call(lib.fv_wq_num)
         pd.context._remember(self)
 
@@ -182,6 +209,9 @@ class WQ(Receiver):
 
 class IndirectionTable(Owned):
     """The work queues that a packet's hash chooses among. Their number is a power of two."""
+
+    queues: tuple[WQ, ...]
+    """The work queues that a hash chooses from."""
 
     def __init__(self, queues: Sequence[WQ]) -> None:
         self.queues = tuple(require(queue, WQ, "a queue") for queue in queues)

@@ -34,6 +34,12 @@ class MW(Owned):
 
     _shown = ("type",)
 
+    pd: PD
+    """Its protection domain."""
+
+    type: int
+    """1 or 2."""
+
     def __init__(self, pd: PD, type: int = 2) -> None:
         self.pd = require(pd, PD, "pd")
         self.type = type

@@ -231,6 +231,9 @@ class Counters(Owned, FlowSpec):
 
     _shown = ("kinds",)
 
+    kinds: tuple[CounterKind, ...]
+    """What each counter counts."""
+
     def __init__(self, context: Context, *kinds: CounterKind) -> None:
         self.kinds = kinds
         init = new("fv_counters_init_attr")
@@ -260,6 +263,12 @@ class Flow(Owned):
     """A rule that steers packets to a queue pair, until it is closed or dropped."""
 
     _shown = ("specs",)
+
+    qp: QP
+    """The queue pair that gets the packets."""
+
+    specs: tuple[FlowSpec, ...]
+    """What it matches, and what it does then."""
 
     def __init__(
         self,
