@@ -23,8 +23,8 @@ compute = $(stage) nice
 
 LINTS := lint-c lint-python lint-rust lint-shell
 # The guest takes longest, so what it needs is built first, and the rest runs beside it.
-FIRST := packages tools rdma-core build-peers build-c build-python build-rust build-release
-SUITES := test-guest test-c test-python test-rust test-cards test-asan test-tsan test-fuzz test-install test-models test-frozen lint
+FIRST := venv rdma-core build-peers tools build-c build-python build-rust build-release
+SUITES := test-guest test-c test-python test-rust test-cards test-asan test-tsan test-fuzz test-install test-models test-frozen test-docs lint
 COUNTS_LINES := 1
 ifneq ($(filter-out soft0,$(FLATVERBS_DEVICE)),)
 SUITES := test-device
@@ -32,19 +32,29 @@ COUNTS_LINES :=
 endif
 
 .PHONY: help demo test coverage bench lint format clean $(SUITES) $(LINTS) test-device test-install-all freeze \
-	test-compatibility test-tsan-all packages tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
-	build-peers build-release build-demo build-bench
+	test-compatibility test-tsan-all system-packages venv tools bindgen rdma-core build-c build-asan build-tsan build-python build-rust \
+	build-peers build-release build-demo build-bench docs test-quick
 
 help: ## this list
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 20
 
 demo: ## passes FILE=path through the examples in all three languages; needs no root
 	@scripts/demo "$$DEMO_FILE"
 
-test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
+docs: ## the manual and its reference, as a site in build/site
+	$(compute) scripts/docs
+
+test-quick: build-c build-python build-rust ## the core tests of all three languages on soft0, in about two minutes
+	$(stage) scripts/suite quick
+
+system-packages: ## installs the missing Debian packages of the tests, or of LIST=file, through sudo
+	$(stage) scripts/setup packages $(or $(LIST),scripts/debian-packages.txt)
+
+test: ## system-packages, and then everything below; with FLATVERBS_DEVICE=card, test-device alone
 	@rm -rf build/stages build/coverage
 	@start=$$(date +%s); \
 	export COVERAGE=$(COUNTS_LINES); options='--no-print-directory --keep-going --jobs=2 --output-sync=target'; \
+	$(MAKE) --no-print-directory system-packages && \
 	$(MAKE) $$options $(FIRST) && $(MAKE) $$options $(FIRST:%=--old-file=%) $(SUITES); \
 	status=$$?; \
 	[ -z "$(COUNTS_LINES)" ] || $(MAKE) --no-print-directory coverage || status=1; \
@@ -58,7 +68,7 @@ test: ## everything below; with FLATVERBS_DEVICE=card, test-device alone
 test-c: build-c rdma-core ## ctest on soft0
 	$(stage) scripts/suite c build/dev -LE guest
 
-test-python: build-c build-python build-rust build-peers build-release build-demo rdma-core ## pytest on soft0
+test-python: need-programs tools build-c build-python build-rust build-peers build-release build-demo rdma-core ## pytest on soft0
 	$(stage) scripts/suite python --numprocesses=2 --dist=loadgroup
 
 test-rust: build-c build-rust ## cargo test on soft0
@@ -70,39 +80,42 @@ test-asan: build-asan build-python rdma-core ## ctest and the Hypothesis machine
 test-tsan: build-tsan ## the threaded C tests under TSan
 	$(stage) scripts/suite c build/tsan -L threads
 
-test-fuzz: tools ## a short seeded run of each libFuzzer target
+test-fuzz: need-fuzz venv ## a short seeded run of each libFuzzer target
 	$(compute) scripts/fuzz
 
-test-install: tools ## installs by pip, cargo and CMake, and runs a transfer with each
+test-install: need-install venv ## installs by pip, cargo and CMake, and runs a transfer with each
 	$(compute) scripts/suite python tests/install -m 'not matrix'
 
-test-models: build-python ## examples/models, on a small model with random weights
+test-models: tools build-python ## examples/models, on a small model with random weights
 	$(compute) scripts/model-examples
 
-test-frozen: build-c build-python ## whether the ABI and the APIs are still those that were released
+test-frozen: need-frozen build-c build-python ## whether the ABI and the APIs are still those that were released
 	$(compute) scripts/suite frozen
 
-test-guest: build-c build-python build-rust build-peers build-release rdma-core ## all languages on Soft-RoCE and Soft-iWARP, in QEMU
+test-docs: docs venv ## whether the site has every public name
+	$(compute) scripts/suite python tests/site
+
+test-guest: need-guest need-programs build-c build-python build-rust build-peers build-release rdma-core ## all languages on Soft-RoCE and Soft-iWARP, in QEMU
 	$(stage) scripts/suite guest
 
-test-compatibility: build-c build-python build-release ## only the tests against release 1.0, which test-python and test-guest include
+test-compatibility: need-guest build-c build-python build-release ## only the tests against release 1.0, which test-python and test-guest include
 	$(stage) scripts/suite compatibility
 
-test-device: build-c build-python build-rust build-peers build-release ## all languages on the card that FLATVERBS_DEVICE names
+test-device: need-programs build-c build-python build-rust build-peers build-release ## all languages on the card that FLATVERBS_DEVICE names
 	$(stage) scripts/suite device any
 
 .PHONY: test-iwarp test-ray test-real-model test-long
 
-test-cards: build-c build-python build-rust rdma-core ## the vendors' providers, and level 2 on mlx5's
+test-cards: need-cards build-c build-python build-rust rdma-core ## the vendors' providers, and level 2 on mlx5's
 	$(stage) scripts/suite cards $(or $(CARDS),roce:new ib:old)
 
-test-iwarp: build-c build-python build-rust build-release ## only Soft-iWARP, which test-guest includes
+test-iwarp: need-guest build-c build-python build-rust build-release ## only Soft-iWARP, which test-guest includes
 	$(stage) env SOFTROCE_PAIR=1 tests/testbed/softroce tests/testbed/with-siw scripts/suite iwarp
 
-test-ray: build-python ## not in `make test`: the example of tensors between Ray's actors
+test-ray: tools build-python ## not in `make test`: the example of tensors between Ray's actors
 	$(stage) scripts/ray-example
 
-test-real-model: build-python ## not in `make test`: examples/models on distilgpt2, from Hugging Face
+test-real-model: tools build-python ## not in `make test`: examples/models on distilgpt2, from Hugging Face
 	$(stage) scripts/model-examples distilbert/distilgpt2
 
 .PHONY: test-slow-cm
@@ -122,57 +135,63 @@ bench: build-bench ## speed beside the peers; BENCH=--help lists the choices
 lint: $(LINTS) ## formatters, linters, the type checker, and whether the Rust bindings are current
 
 lint-c: build-c build-python
-lint-rust: bindgen
-$(LINTS): tools
+lint-rust: need-rust bindgen
+lint-shell: need-shell
+$(LINTS): venv
 	$(compute) scripts/lint $(@:lint-%=%)
 
-format: tools ## rewrites the sources as the formatters want them
+format: venv ## rewrites the sources as the formatters want them
 	$(compute) scripts/lint --fix
 
 test-tsan-all: build-c build-tsan build-python ## not in `make test`: C, Rust and Python's threaded tests under TSan
 	$(stage) scripts/suite tsan "$(CACHE)"
 
-test-install-all: tools ## not in `make test`: every way to install, on old and new toolchains
-	@scripts/setup packages tests/install/debian-packages.txt
+test-install-all: need-install venv ## not in `make test`: every way to install, on old and new toolchains
+	@scripts/setup need tests/install/debian-packages.txt
 	$(compute) scripts/suite python tests/install --timeout=1800
 
-freeze: build-c build-python ## records additions to the API; with FREEZE=--reset, breaks too
+freeze: need-frozen build-c build-python ## records additions to the API; with FREEZE=--reset, breaks too
 	$(compute) python tests/frozen/freeze.py $(or $(FREEZE),--accept)
 
 clean: ## removes all that was built, but not the tools in ~/.cache/flatverbs
 	rm -rf build target
 
-packages:
-	$(stage) scripts/setup packages
+# Names the system packages of one group that are missing, and installs none.
+need-%:
+	@scripts/setup need scripts/debian-packages.txt $*
 
-tools: packages
+venv:
+	$(stage) scripts/setup venv build/venv scripts/requirements.txt
+
+tools: venv
 	$(stage) scripts/setup tools
 
-bindgen: packages
+bindgen: need-bindgen
 	$(compute) scripts/setup bindgen "$(BINDGEN_HOME)" $(BINDGEN_VERSION)
 
 rdma-core:
 	$(stage) scripts/setup rdma-core "$(CACHE)" $(RDMA_CORE_NEW) $(RDMA_CORE_OLD)
 
-build-c: tools rdma-core
+build-c: need-c venv rdma-core
 	$(compute) scripts/build c build/dev
 
-build-asan: tools rdma-core
+build-asan: need-c venv rdma-core
 	$(compute) scripts/build c build/asan address,undefined
 
-build-tsan: tools rdma-core
+build-tsan: need-c venv rdma-core
 	$(compute) scripts/build c build/tsan thread
 
-build-python build-rust: tools
+build-rust: need-rust
+build-python build-rust: venv
 	$(compute) scripts/build $(@:build-%=%)
 
-build-peers: packages
+build-peers: need-rust
 	$(compute) scripts/build peers "$(CACHE)/peers"
 
-build-release: tools
+build-release: venv
 	$(compute) scripts/build release "$(FLATVERBS_RELEASE_1_0)" $(RELEASE_1_0)
 
-build-demo: packages
+build-demo:
 	$(compute) scripts/demo
 
 build-bench:

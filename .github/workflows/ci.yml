@@ -38,6 +38,8 @@ jobs:
         with:
           init-shell: none
       - run: rustup component add clippy rustfmt
+      - if: matrix.target == 'test-install-all'
+        run: make system-packages && make system-packages LIST=tests/install/debian-packages.txt
       - run: make ${{ matrix.target }}
       - if: failure()
         uses: actions/upload-artifact@v6

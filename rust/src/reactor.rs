@@ -2,9 +2,6 @@
 //!
 //! One task of its own, the driver, watches the descriptor. When that fires it arms it again, and
 //! wakes only the tasks whose rank or member has changed or whose ticket has finished.
-//!
-//! A waiter's waker is never cloned, woken or dropped under the lock: dropping one may drop a task,
-//! whose futures come back here.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -115,6 +112,7 @@ impl Reactor {
                 .map(|(&key, _)| key),
         );
         let leaked = Vec::from_iter(keys.iter().map(|key| state.waiters.remove(key)));
+        // Dropping a waker may drop a task, which may come back here.
         drop(state);
         drop(leaked);
     }
@@ -133,7 +131,6 @@ struct Waiter<'a> {
 
 impl Waiter<'_> {
     fn register(&mut self, event: Event, waker: &Waker) -> Result<()> {
-        let waker = waker.clone();
         let mut state = lock(self.state);
         let needs_driver = state.descriptor.is_none();
         if needs_driver {
@@ -144,7 +141,7 @@ impl Waiter<'_> {
         let key = *self
             .key
             .get_or_insert((event.subject, ticket, state.last_number));
-        let replaced = state.waiters.insert(key, (event, waker));
+        state.waiters.insert(key, (event, waker.clone()));
         let idle_driver = (!state.is_armed).then(|| state.driver.take());
         drop(state);
 
@@ -153,7 +150,6 @@ impl Waiter<'_> {
         } else if let Some(driver) = idle_driver.flatten() {
             driver.wake();
         }
-        drop(replaced);
         Ok(())
     }
 }
@@ -161,8 +157,7 @@ impl Waiter<'_> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.key {
-            let removed = lock(self.state).waiters.remove(&key);
-            drop(removed);
+            lock(self.state).waiters.remove(&key);
         }
     }
 }

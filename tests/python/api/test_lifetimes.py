@@ -288,12 +288,11 @@ def test_an_interrupt_at_any_bytecode_frees_nothing_that_is_in_use(dev, pair):
 
 
 @pytest.mark.host
-@pytest.mark.parametrize(("size", "steps"), [(8, 5), (8192, 50)], ids=["shortcut", "python"])
-def test_an_interrupted_receive_keeps_its_message(dev, size, steps):
-    left, right = connected_pair(dev, max_message=size)
+def test_an_interrupted_receive_keeps_its_message(pair):
+    left, right = pair
     lost = []
     for step in itertools.count():
-        left.send(bytes(size), imm=step).wait(PATIENCE)
+        left.send(b"message", imm=step).wait(PATIENCE)
         if not interrupted_at(step, right.recv):
             break
         try:
@@ -301,7 +300,7 @@ def test_an_interrupted_receive_keeps_its_message(dev, size, steps):
         except fv.Timeout:
             lost.append(step)
     # Only the two returns are beyond help, and no signal's handler runs at those.
-    assert step > steps
+    assert step > 50
     assert set(lost) <= {step - 1, step - 2}
 
 

@@ -1,4 +1,4 @@
-"""The code in the manual runs, and its links lead somewhere. Each binding tests its own guides."""
+"""The code in the manual runs. Each binding tests its own guides, and `make docs` the links."""
 
 import os
 import re
@@ -85,18 +85,7 @@ def test_the_endpoint_command_prints_what_its_page_shows(root):
         assert output_of(sys.executable, "-m", *shlex.split(command)) == shown
 
 
-def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page(root):
-    pages = sorted((root / "docs").glob("*.md"))
-    for page in [*root.glob("*.md"), root / "examples/README.md", *pages]:
-        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / path if path else page
-            assert target.exists(), f"{page.name} links to {path}"
-            assert not anchor or anchor in anchors_of(target), f"{page.name}: {path}#{anchor}"
+def test_the_readme_lists_every_page(root):
     readme = (root / "README.md").read_text()
-    assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []
+    pages = [f"docs/{page.name}" for page in (root / "docs").glob("*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
