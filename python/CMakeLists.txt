@@ -23,7 +23,7 @@ function(add_extension name)
     install(TARGETS ${name} LIBRARY DESTINATION flatverbs)
 endfunction()
 
-add_extension(_fast fast.c lifetime.c pool_list.c shortcuts.c span.c)
+add_extension(_fast fast.c lifetime.c pool_list.c receiver.c shortcuts.c span.c)
 add_extension(_native ${CMAKE_CURRENT_BINARY_DIR}/native.c)
 target_compile_options(_native PRIVATE -Wno-missing-field-initializers -Wno-unused-parameter)
 

@@ -16,7 +16,9 @@ typedef struct span {
     fv_region *region;
     const fv_remote_region *remote;
     unsigned long long offset, length;
-    char shortened; /* the slice that made it reached past an end */
+    struct span *spare; /* its last slice, which serves again once nothing else refers to it */
+    bool is_spare;      /* and so it keeps none itself, or slices of slices would pile up */
+    char shortened;     /* the slice that made it reached past an end */
 } span;
 
 extern PyTypeObject *span_type;
@@ -36,11 +38,32 @@ typedef struct block_arguments {
 bool take_block_arguments(PyObject *const *values, block_arguments *into);
 void drop_block_arguments(block_arguments *arguments);
 
+/* Returns bytes that hold a list or a row of 64-bit integers, or NULL, perhaps with an exception.
+ */
+PyObject *copy_words(PyObject *words);
+
+/* Leaves only an exception such as KeyboardInterrupt set. */
+static inline void forget_refusal(void)
+{
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+}
+
+/* Copying so much takes no longer than giving up the GIL and taking it again. */
+enum { SHORT_BYTES = 4096 };
+
+/* How long a shortcut may wait, in nanoseconds, or -1 if it must leave this timeout to Python. */
+int64_t patience_for(PyObject *timeout);
+
+/* Whether dropped regions wait to be released, which a wait or a receive in Python sees to. */
+bool needs_sweep(void);
+
 /* Each returns 0, or -1 with an exception set. */
 int add_span(PyObject *module);
 int add_pool_list(PyObject *module);
 int add_lifetime(PyObject *module);
 int add_shortcuts(PyObject *module);
+int add_receiver(PyObject *module);
 
 static inline int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type)
 {

@@ -43,14 +43,13 @@ static bool is_row_of_words(PyObject *view)
     return fits;
 }
 
-/* Returns bytes that hold the ids, or NULL. */
-static PyObject *copy_ids(PyObject *ids)
+PyObject *copy_words(PyObject *words)
 {
-    if (PyList_CheckExact(ids))
-        return copy_list(ids);
+    if (PyList_CheckExact(words))
+        return copy_list(words);
 
-    PyObject *view = PyMemoryView_FromObject(ids);
-    PyObject *copy = view && is_row_of_words(view) && !PyObject_HasAttr(ids, mask_name)
+    PyObject *view = PyMemoryView_FromObject(words);
+    PyObject *copy = view && is_row_of_words(view) && !PyObject_HasAttr(words, mask_name)
                          ? PyBytes_FromObject(view)
                          : NULL;
 
@@ -69,8 +68,8 @@ bool take_block_arguments(PyObject *const *values, block_arguments *into)
 {
     *into = (block_arguments){.local = pool_list_of(values[0])->local,
                               .remote = pool_list_of(values[2])->remote};
-    if (into->local && into->remote && (into->copies[0] = copy_ids(values[1])) &&
-        (into->copies[1] = copy_ids(values[3])) &&
+    if (into->local && into->remote && (into->copies[0] = copy_words(values[1])) &&
+        (into->copies[1] = copy_words(values[3])) &&
         PyBytes_Size(into->copies[0]) == PyBytes_Size(into->copies[1])) {
         for (int side = 0; side < 2; side++)
             into->ids[side] = (const void *)PyBytes_AsString(into->copies[side]);
@@ -78,8 +77,7 @@ bool take_block_arguments(PyObject *const *values, block_arguments *into)
         return true;
     }
     drop_block_arguments(into);
-    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
-        PyErr_Clear();
+    forget_refusal();
     return false;
 }
 

@@ -1,4 +1,4 @@
-/* Shortcuts through send, write, read, their twins for blocks, and wait.
+/* Shortcuts through send, write, read, their twins for batches and blocks, and wait.
  *
  * Each stands in for a Python method, and serves only a plain call that succeeds. All else goes to
  * that method, which therefore defines the behaviour and words every error. A refused post has done
@@ -18,6 +18,7 @@ typedef struct ticket {
     PyObject *channel, *region;
     unsigned long long number;
     char cancelled;
+    bool is_short; /* so it may well have finished by the time that it is waited for */
 } ticket;
 
 /* The arguments of a method: `count` by position, and then one for each of `names`, if any. */
@@ -35,7 +36,7 @@ typedef struct shortcut {
     PyObject *general, *doc;
 } shortcut;
 
-enum { SEND, WRITE, READ, WRITE_BLOCKS, READ_BLOCKS, WAIT, SHORTCUTS };
+enum { SEND, WRITE, READ, WRITE_MANY, READ_MANY, WRITE_BLOCKS, READ_BLOCKS, WAIT, SHORTCUTS };
 
 static shortcut shortcuts[SHORTCUTS];
 static PyTypeObject *poster_type, *ticket_type, *operation_type;
@@ -200,10 +201,13 @@ static inline PyObject *post(int which, call made)
     if (!operation)
         return NULL;
 
-    PyThreadState *thread = PyEval_SaveThread();
+    operation->is_short = it.length <= SHORT_BYTES;
+
+    PyThreadState *thread = operation->is_short ? NULL : PyEval_SaveThread();
     int64_t number = submit(connection, which, &it);
 
-    PyEval_RestoreThread(thread);
+    if (thread)
+        PyEval_RestoreThread(thread);
     return conclude(which, made, operation, number);
 }
 
@@ -220,6 +224,97 @@ static PyObject *post_write(PyObject *self, PyObject *const *values, Py_ssize_t 
 static PyObject *post_read(PyObject *self, PyObject *const *values, Py_ssize_t n, PyObject *names)
 {
     return post(READ, (call){self, values, n, names});
+}
+
+/* The offsets, remote offsets and sizes of a batch. */
+typedef struct batch_arguments {
+    fv_batch batch;
+    PyObject *copies[3];
+} batch_arguments;
+
+static bool take_row(PyObject *row, PyObject **copy, const uint64_t **words, uint64_t *count)
+{
+    *copy = copy_words(row);
+    if (!*copy)
+        return false;
+    *words = (const void *)PyBytes_AsString(*copy);
+    *count = (size_t)PyBytes_Size(*copy) / sizeof(uint64_t);
+    return true;
+}
+
+static bool take_batch(PyObject *const *values, batch_arguments *into)
+{
+    fv_batch *batch = &into->batch;
+    uint64_t count;
+    int overflow;
+
+    if (!take_row(values[1], &into->copies[0], &batch->offsets, &batch->count) ||
+        !take_row(values[3], &into->copies[1], &batch->remote_offsets, &count) ||
+        count != batch->count)
+        return false;
+    if (!PyLong_CheckExact(values[4]))
+        return take_row(values[4], &into->copies[2], &batch->lengths, &count) &&
+               count == batch->count;
+
+    long long size = PyLong_AsLongLongAndOverflow(values[4], &overflow);
+
+    batch->length = (uint64_t)size;
+    return size >= 0;
+}
+
+/* A batch's remote offsets count from the start of the slice. */
+static bool take_remote_slice(PyObject *object, request *into)
+{
+    const span *far = span_of(object);
+
+    return far && far->remote &&
+           !fv_remote_region_slice(far->remote, far->offset, far->length, &into->remote);
+}
+
+static int64_t submit_many(fv_connection *to, int which, const fv_batch *batch, const request *it)
+{
+    if (which == READ_MANY)
+        return fv_connection_read_many(to, it->region, it->offset, it->length, &it->remote, batch,
+                                       it->flags);
+    return fv_connection_write_many(to, it->region, it->offset, it->length, &it->remote, batch,
+                                    it->flags, it->imm);
+}
+
+static PyObject *post_many(int which, call made)
+{
+    fv_connection *connection = ((poster *)made.self)->connection;
+    request it = {.flags = FV_POST_NO_WAIT};
+    batch_arguments arguments = {0};
+    ticket *operation = NULL;
+    int64_t number = 0;
+
+    if (connection && made.count == 5 &&
+        (!made.names || (which == WRITE_MANY && take_imm(made, &it))) &&
+        take_local(made.values[0], false, &it) && take_remote_slice(made.values[2], &it) &&
+        take_batch(made.values, &arguments))
+        operation = new_operation(made.self, it.owner);
+    if (operation) {
+        PyThreadState *thread = PyEval_SaveThread();
+
+        number = submit_many(connection, which, &arguments.batch, &it);
+        PyEval_RestoreThread(thread);
+    }
+    for (int row = 0; row < 3; row++)
+        Py_XDECREF(arguments.copies[row]);
+    if (operation)
+        return conclude(which, made, operation, number);
+    forget_refusal();
+    return PyErr_Occurred() ? NULL : pass_on(which, made);
+}
+
+static PyObject *write_many(PyObject *self, PyObject *const *values, Py_ssize_t n, PyObject *names)
+{
+    return post_many(WRITE_MANY, (call){self, values, n, names});
+}
+
+static PyObject *read_many(PyObject *self, PyObject *const *values, Py_ssize_t n, PyObject *names)
+{
+    return post_many(READ_MANY, (call){self, values, n, names});
 }
 
 static int64_t submit_blocks(fv_connection *to, int which, const block_arguments *blocks,
@@ -269,25 +364,36 @@ static PyObject *read_blocks(PyObject *self, PyObject *const *values, Py_ssize_t
 
 /* ---- Waiting ---- */
 
-/* Returns how long to wait here, or -1 for not at all. The general method starts a timeout afresh,
- * so only a negligible part of one is spent. */
-static int64_t patience_of(call made)
+/* The general method starts a timeout afresh, so only a negligible part of one is spent. */
+int64_t patience_for(PyObject *timeout)
 {
     enum { GLANCE_NS = 20000, SHORTEST_TIMEOUT_NS = 100 * GLANCE_NS };
+    double seconds = -1;
     int overflow;
 
+    if (timeout == Py_None)
+        return nap_ns;
+    if (PyFloat_CheckExact(timeout))
+        seconds = PyFloat_AsDouble(timeout);
+    else if (PyLong_CheckExact(timeout))
+        seconds = (double)PyLong_AsLongAndOverflow(timeout, &overflow);
+    if (seconds * 1e9 >= SHORTEST_TIMEOUT_NS)
+        return GLANCE_NS;
+    return seconds >= 0 ? 0 : -1;
+}
+
+bool needs_sweep(void)
+{
+    return PyDict_Size(abandoned);
+}
+
+static int64_t patience_of(call made)
+{
     if (!made.count && !made.names)
         return nap_ns;
     if (made.names ? made.count || !is_only_keyword(made, timeout_name) : made.count != 1)
         return -1;
-
-    PyObject *timeout = made.values[0];
-
-    if (PyFloat_CheckExact(timeout))
-        return PyFloat_AsDouble(timeout) * 1e9 >= SHORTEST_TIMEOUT_NS ? GLANCE_NS : -1;
-    if (PyLong_CheckExact(timeout))
-        return PyLong_AsLongAndOverflow(timeout, &overflow) > 0 ? GLANCE_NS : -1;
-    return timeout == Py_None ? nap_ns : -1;
+    return patience_for(made.values[0]);
 }
 
 static bool succeeds_within(const ticket *operation, int64_t timeout_ns)
@@ -300,6 +406,8 @@ static bool succeeds_within(const ticket *operation, int64_t timeout_ns)
 
     if (!connection)
         return false;
+    if (operation->is_short && !fv_connection_wait(connection, operation->number, 0))
+        return true;
 
     PyThreadState *thread = PyEval_SaveThread();
     int code = fv_connection_wait(connection, operation->number, timeout_ns);
@@ -313,7 +421,7 @@ static PyObject *wait_for(PyObject *self, PyObject *const *values, Py_ssize_t n,
     call made = {self, values, n, names};
     int64_t patience = patience_of(made);
 
-    if (patience < 0 || !succeeds_within((ticket *)self, patience) || PyObject_Size(abandoned))
+    if (patience < 0 || !succeeds_within((ticket *)self, patience) || needs_sweep())
         return pass_on(WAIT, made);
     replace(&((ticket *)self)->region, NULL);
     return new_none();
@@ -407,6 +515,12 @@ static shortcut shortcuts[SHORTCUTS] = {
     [WRITE] = {METHOD("write", post_write), "local, remote, *, imm=None, fence=True", &poster_type,
                NULL, NULL},
     [READ] = {METHOD("read", post_read), "local, remote, *, fence=True", &poster_type, NULL, NULL},
+    [WRITE_MANY] = {METHOD("write_many", write_many),
+                    "local, offsets, remote, remote_offsets, sizes, *, imm=None, fence=True",
+                    &poster_type, NULL, NULL},
+    [READ_MANY] = {METHOD("read_many", read_many),
+                   "local, offsets, remote, remote_offsets, sizes, *, fence=True", &poster_type,
+                   NULL, NULL},
     [WRITE_BLOCKS] = {METHOD("write_blocks", write_blocks),
                       "local, ids, remote, remote_ids, *, imm=None, fence=True", &poster_type, NULL,
                       NULL},
@@ -453,7 +567,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *type, *regions;
 
-    if (!PyArg_ParseTuple(arguments, "O!OL", &PyType_Type, &type, &regions, &nap_ns))
+    if (!PyArg_ParseTuple(arguments, "O!O!L", &PyType_Type, &type, &PyDict_Type, &regions, &nap_ns))
         return NULL;
     operation_type = (PyTypeObject *)Py_NewRef(type);
     replace(&abandoned, regions);

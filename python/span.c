@@ -57,18 +57,43 @@ static int set_bounds(span *whole, PyObject *key, span *part)
     return 1;
 }
 
+static void set_spare(span *whole, span *part)
+{
+    span *old = whole->spare;
+
+    whole->spare = (span *)Py_XNewRef((PyObject *)part);
+    if (part)
+        part->is_spare = true;
+    if (old)
+        old->is_spare = false;
+    Py_XDECREF((PyObject *)old);
+}
+
+/* Making and freeing a slice costs more than a short write, and most last for only one call. */
+static span *new_slice(span *whole)
+{
+    if (whole->spare && Py_REFCNT(&whole->spare->base) == 1)
+        return (span *)Py_NewRef(&whole->spare->base);
+
+    span *part = (span *)PyType_GenericAlloc(type_of_slices(Py_TYPE(&whole->base)), 0);
+
+    if (part && !whole->is_spare)
+        set_spare(whole, part);
+    return part;
+}
+
 static PyObject *span_slice(PyObject *self, PyObject *key)
 {
     span *whole = (span *)self;
-    span *part = (span *)PyType_GenericAlloc(type_of_slices(Py_TYPE(self)), 0);
+    span *part = new_slice(whole);
 
     if (!part || !set_bounds(whole, key, part)) {
         Py_XDECREF((PyObject *)part);
         return NULL;
     }
-    part->owner = Py_XNewRef(whole->owner);
     part->region = whole->region;
     part->remote = whole->remote;
+    replace(&part->owner, whole->owner);
     return &part->base;
 }
 
@@ -100,6 +125,7 @@ static PyObject *cover_remote(PyObject *self, PyObject *arguments)
 
 static void span_dealloc(PyObject *self)
 {
+    set_spare((span *)self, NULL);
     Py_XDECREF(((span *)self)->owner);
     free_instance(self);
 }

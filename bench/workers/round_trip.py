@@ -9,10 +9,9 @@ from contextlib import suppress
 
 import flatverbs as fv
 
-from .serve import port, serve
+from .serve import MESSAGE, port, serve
 
 HOST = "127.0.0.1"
-MESSAGE = b"12345678"
 
 
 def open_device() -> fv.Device:

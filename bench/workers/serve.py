@@ -8,6 +8,7 @@ SIZE = 256
 SLOTS = 4096
 LENGTH = SIZE * SLOTS
 POOLS = 160
+MESSAGE = b"12345678"
 
 Case = Callable[[int, int], Callable[[], None]]
 """Takes a count and a width, prepares, and returns what is to be timed."""

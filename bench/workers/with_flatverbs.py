@@ -6,7 +6,7 @@ import numpy as np
 
 import flatverbs as fv
 
-from .serve import LENGTH, POOLS, SIZE, port, scattered, serve
+from .serve import LENGTH, MESSAGE, POOLS, SIZE, port, scattered, serve
 
 
 def main() -> None:
@@ -24,6 +24,14 @@ def main() -> None:
         def run() -> None:
             for at in offsets:
                 conn.write(region[at : at + SIZE], peer[at : at + SIZE]).wait()
+
+        return run
+
+    def send_recv(count: int, _: int) -> Callable[[], None]:
+        def run() -> None:
+            for _ in range(count):
+                conn.send(MESSAGE).wait()
+                _received = conn.recv().data
 
         return run
 
@@ -47,7 +55,7 @@ def main() -> None:
 
         return run
 
-    serve(write=write, batch=batch, blocks=blocks)
+    serve(write=write, send_recv=send_recv, batch=batch, blocks=blocks)
 
 
 main()

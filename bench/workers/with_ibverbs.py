@@ -5,9 +5,10 @@ from collections.abc import Callable
 import ibverbs as ib  # type: ignore[import-untyped]
 import numpy as np
 
-from .serve import LENGTH, SIZE, port, scattered, serve
+from .serve import LENGTH, MESSAGE, SIZE, port, scattered, serve
 
-WRITE, SIGNALED = ib.WROpcode.RDMA_WRITE, ib.SendFlags.SIGNALED
+WRITE, SEND, SIGNALED = ib.WROpcode.RDMA_WRITE, ib.WROpcode.SEND, ib.SendFlags.SIGNALED
+RECEIVED = ib.WCOpcode.RECV
 
 
 def main() -> None:
@@ -42,6 +43,28 @@ def main() -> None:
 
         return run
 
+    outgoing, incoming = np.frombuffer(bytearray(MESSAGE), np.uint8), np.zeros(SIZE, np.uint8)
+    outbox, inbox = (ib.reg_tensor(pd, array, access) for array in (outgoing, incoming))
+    arrived, length = incoming.data, len(MESSAGE)
+    qp.post_recv(ib.RecvWR(sg_list=[ib.SGE(inbox, SIZE)]))
+
+    def send_recv(count: int, _: int) -> Callable[[], None]:
+        def run() -> None:
+            for _ in range(count):
+                qp.post_send(
+                    ib.SendWR(sg_list=[ib.SGE(outbox, length)], opcode=SEND, send_flags=SIGNALED)
+                )
+                left = 2
+                while left:
+                    for done in cq.poll(2):
+                        done.raise_for_status()
+                        left -= 1
+                        if done.opcode == RECEIVED:
+                            _received = arrived[: done.byte_len].tobytes()
+                qp.post_recv(ib.RecvWR(sg_list=[ib.SGE(inbox, SIZE)]))
+
+        return run
+
     def batch(count: int, width: int) -> Callable[[], None]:
         pairs = list(zip(scattered(width), scattered(width, 1), strict=True))
 
@@ -64,7 +87,7 @@ def main() -> None:
 
         return run
 
-    serve(write=write, batch=batch)
+    serve(write=write, send_recv=send_recv, batch=batch)
 
 
 main()

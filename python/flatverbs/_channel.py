@@ -223,6 +223,7 @@ class Channel(Poster):
         extent = local._offset, local._length
         return self._post(operation, held, post, tail, held.handle, *extent, *rest)
 
+    @with_shortcut
     def write_many(
         self,
         local: RegionSlice,
@@ -246,6 +247,7 @@ class Channel(Poster):
         post, tail = lib.fv_connection_write_many, _flags_and_imm(fence, imm)
         return self._post_from(Operation(), post, tail, local, remote._struct(), batch)
 
+    @with_shortcut
     def read_many(
         self,
         local: RegionSlice,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._channel import Channel
 from ._closing import Draining
@@ -18,6 +18,9 @@ from ._message import Inbox, Message
 from ._native import ffi, lib
 from ._operation import Cells, Drain
 from ._waiting import Descriptor, persist
+
+if TYPE_CHECKING:
+    from ._parts import Memory
 
 
 class Connection(Channel, Draining):
@@ -42,6 +45,7 @@ class Connection(Channel, Draining):
             lib.fv_connection_recv,
             descriptor,
             lambda code, _: failure_of(handle, rank, code),
+            has_shortcuts=True,
         )
 
     @property
@@ -103,11 +107,36 @@ class Connection(Channel, Draining):
 
     def recv(self, timeout: float | None = None) -> Message:
         """Blocks until a message has arrived, or raises `Timeout`. Other threads run meanwhile."""
-        return self._inbox.take(timeout)
+        return self._inbox[timeout] or self._inbox.take(timeout)
 
     async def recv_async(self, timeout: float | None = None) -> Message:
         """As `recv`, on the running event loop. Cancelling it loses no message."""
         return await self._inbox.take_async(timeout)
+
+    def recv_into(self, buffer: Memory, timeout: float | None = None) -> Message:
+        """As `recv`, but a send's `length` bytes go to the start of `buffer`, and `data` is empty.
+
+        That spares a long message a copy. `buffer` is any writable buffer, region or tensor in the
+        processor's memory. A message that does not fit raises `MessageTooLong`, and stays first in
+        line. A call that is interrupted may have changed `buffer`.
+        """
+        return self._inbox.take(timeout, self._inbox.slot_over(buffer))
+
+    async def recv_into_async(self, buffer: Memory, timeout: float | None = None) -> Message:
+        """As `recv_into`, on the running event loop. Cancelling it loses no message."""
+        return await self._inbox.take_async(timeout, self._inbox.slot_over(buffer))
+
+    def recv_many(self, limit: int, timeout: float | None = None) -> list[Message]:
+        """As `recv`, and adds messages that have come behind that one, up to `limit` in all.
+
+        It waits only for the first, and takes the lock and polls once for all. It may leave some
+        that have come for the next call, as it does beyond 256 messages or 64 KiB.
+        """
+        return self._inbox.take_many(limit, timeout)
+
+    async def recv_many_async(self, limit: int, timeout: float | None = None) -> list[Message]:
+        """As `recv_many`, on the running event loop. Cancelling it loses no message."""
+        return await self._inbox.take_many_async(limit, timeout)
 
     def _last(self, ticket: int) -> Drain:
         operation = Drain()

@@ -1,7 +1,11 @@
 """What the C files of python/ provide. An `address` must stay valid while its object lives."""
 
-from collections.abc import Callable, Sized
+from collections import deque
+from collections.abc import Callable
 from typing import Any, Final, TypeVar
+
+from ._errors import Error
+from ._message import Message
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -41,8 +45,26 @@ class Ticket:
 def with_shortcut(general: _F, /) -> _F:
     """Returns a method in C, which calls `general` unless a plain call succeeds."""
 
-def configure(operation: type[Ticket], abandoned: Sized, nap_ns: int, /) -> None:
+def configure(operation: type[Ticket], abandoned: dict[Any, Any], nap_ns: int, /) -> None:
     """Says what posts return, when a wait has regions to sweep, and how long C may sleep."""
+
+class Receiver:
+    """The base of inboxes. Its shortcuts find nothing unless a plain receive succeeds.
+
+    They wait for 20 µs, or for one nap if the timeout is None, or not at all if it is under 2 ms.
+    """
+
+    _handle: Final[Any]
+    rescued: Final[deque[Message | Error]]
+    def __init__(self, handle: object, address: int, rescued: deque[Any], /) -> None:
+        """Takes the `fv_connection` at `address`, or 0 for no shortcuts."""
+    def __getitem__(self, timeout: float | None, /) -> Message | None:
+        """Takes the next message. No signal handler runs after a subscript, as after a call."""
+    def _gather(self, messages: list[Message], limit: int, timeout: float | None, /) -> None:
+        """Takes up to `limit` messages, and appends them."""
+
+def configure_messages(message: type[Message], send: object, write: object, /) -> None:
+    """Says what receives return, and its two kinds."""
 
 roots: set[Any]
 """Lives until the process ends."""

@@ -93,7 +93,11 @@ class Group(Draining):
         changed = partial(list_changed, partial(lib.fv_group_changed, handle), "uint32_t")
         self._descriptor = Descriptor(handle, lib.fv_group_fd, lib.fv_group_arm, changed)
         self._inbox = Inbox(
-            handle, lib.fv_group_recv, self._descriptor, partial(_recv_failure, handle)
+            handle,
+            lib.fv_group_recv,
+            self._descriptor,
+            partial(_recv_failure, handle),
+            has_shortcuts=False,
         )
         self._members: dict[int, Connection] = {}
 

@@ -18,15 +18,21 @@ class DeviceInfo(SimpleNamespace):
     """An open port."""
 
     name: str
+    """The device's, such as `"mlx5_0"`."""
     port: int
+    """The port's number, from 1."""
     link: Link
+    """What the port is attached to."""
     lid: int
+    """The InfiniBand address; 0 on Ethernet."""
     gid: Gid
+    """The routable address that its connections use."""
     gid_index: int
     """Where the GID was when the device was opened."""
     mtu: int
     """In bytes."""
     features: Features
+    """What it can do beyond sends, writes and reads."""
     max_transfer: int
     """Longer reads and writes are split."""
     registered: int
@@ -37,27 +43,39 @@ class ConnectionInfo(SimpleNamespace):
     """A connection's state, its limits as granted and agreed, and its unfinished requests."""
 
     state: ConnectionState
+    """Where it stands."""
     peer: str
     """The peer, as error messages name it."""
     local: Endpoint
+    """This side's endpoint."""
     remote: Endpoint | None
+    """The peer's endpoint, or None until it is connected."""
     errno: int | None
     """The first failure."""
     status: int | None
     """The status of the work completion behind that failure, if the device reported one."""
     send_depth: int
+    """Requests that can be in the device at once."""
     recv_depth: int
+    """Messages that can wait unread."""
     max_inline: int
+    """Bytes that can travel in the request, as the device granted."""
     max_message: int
+    """The longest send, as agreed with the peer."""
     mtu: int
+    """In bytes, as agreed with the peer."""
     max_rd_atomic: int
+    """Reads and atomics in flight, as agreed with the peer."""
     messages: int
     """Arrived, and not yet read."""
     pending_send: int
+    """Unfinished sends."""
     pending_write: int
-    """Each transfer of a batch counts as one."""
+    """Unfinished writes. Each transfer of a batch counts as one."""
     pending_read: int
+    """Unfinished reads, counted as writes are."""
     pending_atomic: int
+    """Unfinished atomics."""
     pending_receive: int
     """Buffers that wait for a message."""
 
@@ -66,8 +84,11 @@ class GroupInfo(SimpleNamespace):
     """One rank's view of its group."""
 
     rank: int
+    """This process's rank."""
     size: int
+    """The number of ranks."""
     max_message: int
+    """The longest send."""
     shared_recvs: bool
     """Whether the connections share their receive buffers."""
     connected: int

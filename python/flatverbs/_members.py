@@ -15,7 +15,6 @@ from ._connection import Connection, ConnectionClaim
 from ._enums import Ready
 from ._errors import check
 from ._listener import Listener
-from ._message import Message
 from ._native import ffi, lib
 from ._waiting import Descriptor, list_changed
 
@@ -83,24 +82,6 @@ class Member(Connection):
     def _rescued(self) -> int:
         return Ready.MESSAGE if self._inbox.rescued else 0
 
-    def recv(self, timeout: float | None = None) -> Message:
-        try:
-            return self._inbox.take(timeout)
-        except BaseException:
-            self._note_rescue()
-            raise
-
-    async def recv_async(self, timeout: float | None = None) -> Message:
-        try:
-            return await self._inbox.take_async(timeout)
-        except BaseException:
-            self._note_rescue()
-            raise
-
-    def _note_rescue(self) -> None:
-        if self._inbox.rescued:
-            self._membership.interrupted.add(self._key)
-
     def _forget(self) -> None:
         self._membership.let_go(self)
         super()._forget()
@@ -121,6 +102,7 @@ class MemberClaim(ConnectionClaim):
         descriptor = membership.descriptor(handle, self._key)
         member = Member(handle, descriptor, self.kept, membership.post_timeout)
         member._key, member._membership = self._key, membership
+        member._inbox.on_rescue = partial(membership.interrupted.add, self._key)
         member._watch(0)
         return member
 

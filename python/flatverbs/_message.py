@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import errno
+import sys
 from collections import deque
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
+from ._arguments import integer
 from ._enums import MessageKind
-from ._errors import Error
+from ._errors import Error, InvalidArgument, MessageTooLong
+from ._fast import Receiver, configure_messages
 from ._lifetime import abandoned, sweep
 from ._native import ffi, lib
-from ._waiting import NAP_NS, UNFINISHED, Descriptor, persist
+from ._parts import start_of
+from ._waiting import UNFINISHED, Descriptor, persist
+
+if TYPE_CHECKING:
+    from ._parts import Memory
 
 _KINDS = {int(kind): kind for kind in MessageKind}
 _FIRST_CAPACITY = 4096
 _KEPT_CAPACITY = 65536
 """Room for a longer message is given back after each."""
 _allocate = ffi.new_allocator(should_clear_after_alloc=False)
+_HEADER = ffi.typeof("fv_message *")
+_MISSES_PER_SPIN = 64
+"""After spins that found nothing, ever fewer awaits spin, down to one in so many."""
 
 
 class Message:
@@ -25,7 +35,7 @@ class Message:
 
     __slots__ = {  # noqa: RUF023
         "kind": "`MessageKind.SEND` or `MessageKind.WRITE`.",
-        "data": "A copy of a send's bytes. Empty for a write.",
+        "data": "A copy of a send's bytes. Empty for a write, and from `recv_into`.",
         "length": "The length of a send or a write; 0 for a write that went in pieces.",
         "imm": "The 32-bit integer that came with it, or None.",
         "rank": "The sender's rank in a group; else 0.",
@@ -48,17 +58,20 @@ class Message:
         )
 
 
+configure_messages(Message, MessageKind.SEND, MessageKind.WRITE)
+
+
 class _Slot:
-    """Room for one message. A receive has its slot to itself."""
+    """Room for one message, which grows to fit. A receive has its slot to itself."""
 
     __slots__ = ("_data", "_handle", "_receive", "capacity", "header")
 
-    def __init__(self, handle: Any, receive: Callable[..., int]) -> None:
+    def __init__(self, handle: Any, receive: Callable[..., int], data: Any) -> None:
         self._handle = handle
         self._receive = receive
-        self._data = _allocate("char[]", _FIRST_CAPACITY)
-        self.capacity = _FIRST_CAPACITY
-        self.header = ffi.new("fv_message *")
+        self._data = data
+        self.capacity = len(data)
+        self.header = ffi.new(_HEADER)
 
     def fill(self, timeout_ns: int) -> int:
         header = self.header
@@ -80,21 +93,75 @@ class _Slot:
         """Returns the rank whose end a group's receive has reported, which it does only once."""
         return int(self.header.rank) if self.header.kind == lib.FV_MESSAGE_ENDED else None
 
-    def message(self) -> Message:
+    def message(self, *, with_data: bool = True) -> Message:
         header = self.header
         kind = _KINDS[header.kind]
         length = header.length
-        data = ffi.unpack(self._data, length) if kind is MessageKind.SEND else b""
+        data = ffi.unpack(self._data, length) if with_data and kind is MessageKind.SEND else b""
         return Message(kind, data, length, header.imm if header.has_imm else None, header.rank)
 
+    def received(self) -> Message:
+        """Returns what the caller gets."""
+        return self.message()
 
-class Inbox:
+    def recycle(self, spare: deque[_Slot]) -> None:
+        self.header.kind = 0
+        if self.capacity <= _KEPT_CAPACITY:
+            spare.append(self)
+
+    def salvage(self, received: Message | None) -> Message | None:
+        """Returns the message that an interrupted receive had taken, if any."""
+        return received or (self.message() if self.is_full() else None)
+
+    def adopt(self, message: Message) -> Message:
+        """Returns what the caller gets for a message that did not come through this slot."""
+        return message
+
+
+class _CallersSlot(_Slot):
+    """The buffer of `recv_into`."""
+
+    __slots__ = ("_kept",)
+
+    def __init__(self, handle: Any, receive: Callable[..., int], buffer: Memory) -> None:
+        self._kept: list[object] = []
+        super().__init__(handle, receive, start_of(buffer, self._kept, writable=True))
+
+    def fill(self, timeout_ns: int) -> int:
+        return self._receive(self._handle, self.header, self._data, self.capacity, timeout_ns)
+
+    def received(self) -> Message:
+        return self.message(with_data=False)
+
+    def recycle(self, spare: deque[_Slot]) -> None:
+        pass
+
+    def salvage(self, received: Message | None) -> Message | None:
+        return super().salvage(None)
+
+    def adopt(self, message: Message) -> Message:
+        if len(message.data) > self.capacity:
+            raise MessageTooLong(
+                f"a message of {message.length} bytes does not fit in {self.capacity}; it is still "
+                "first in line, so receive again with more room"
+            )
+        ffi.memmove(self._data, message.data, len(message.data))
+        return Message(message.kind, b"", message.length, message.imm, message.rank)
+
+
+def _limit_of(limit: int) -> int:
+    if (number := integer("limit", limit)) < 1:
+        raise InvalidArgument(f"limit must be at least 1 message, not {number}")
+    return min(number, sys.maxsize)
+
+
+class Inbox(Receiver):
     """Takes messages from C. One that an exception such as Ctrl-C overtakes is kept for later.
 
     So is the news that a rank has ended. `failure` makes the exception for a result and that rank.
     """
 
-    __slots__ = ("_descriptor", "_failure", "_handle", "_receive", "_spare", "rescued")
+    __slots__ = ("_descriptor", "_failure", "_misses", "_receive", "_spare", "on_rescue")
 
     def __init__(
         self,
@@ -102,55 +169,68 @@ class Inbox:
         receive: Callable[..., int],
         descriptor: Descriptor,
         failure: Callable[[int, int | None], Error],
+        *,
+        has_shortcuts: bool,
     ) -> None:
-        self._handle = handle
+        address = int(ffi.cast("uintptr_t", handle)) if has_shortcuts else 0
+        super().__init__(handle, address, deque())
         self._receive = receive
         self._descriptor = descriptor
         self._failure = failure
+        self._misses = 0
         self._spare: deque[_Slot] = deque(maxlen=4)
-        self.rescued: deque[Message | Error] = deque()
+        self.on_rescue: Callable[[], None] | None = None
 
     def _slot(self) -> _Slot:
         try:
             return self._spare.pop()
         except IndexError:
-            return _Slot(self._handle, self._receive)
+            return _Slot(self._handle, self._receive, _allocate("char[]", _FIRST_CAPACITY))
 
-    def _take_rescued(self) -> Message | None:
+    def slot_over(self, buffer: Memory) -> _Slot:
+        """Returns what makes `take` receive into `buffer`."""
+        return _CallersSlot(self._handle, self._receive, buffer)
+
+    def _note_rescue(self) -> None:
+        if self.rescued and self.on_rescue:
+            self.on_rescue()
+
+    def _put_back(self, taken: Sequence[Message | Error]) -> None:
+        self.rescued.extendleft(reversed(taken))
+        self._note_rescue()
+
+    def _take_rescued(self, slot: _Slot) -> Message | None:
         taken: list[Message | Error] = []
         try:
             # One C call takes it and stores it, so that no interrupt can come between the two.
             taken.extend(map(deque.popleft, [self.rescued]))
             if isinstance(taken[0], Message):
-                return taken[0]
+                return slot.adopt(taken[0])
         except IndexError:
             return None
         except BaseException:
-            self.rescued.extendleft(taken)
+            self._put_back(taken)
             raise
         raise taken[0]
 
-    def _rescue(self, slot: _Slot, message: Message | None) -> None:
-        if (rank := slot.ended_rank()) is not None:
+    def _rescue(self, slot: _Slot, received: Message | None) -> None:
+        if not received and (rank := slot.ended_rank()) is not None:
             self.rescued.append(self._failure(0, rank))
-        elif message is not None or slot.is_full():
-            self.rescued.append(message or slot.message())
+        elif message := slot.salvage(received):
+            self.rescued.append(message)
+        self._note_rescue()
 
-    def take(self, timeout: float | None) -> Message:
-        if self.rescued and (rescued := self._take_rescued()):
+    def take(self, timeout: float | None, slot: _Slot | None = None) -> Message:
+        slot, message = slot or self._slot(), None
+        if self.rescued and (rescued := self._take_rescued(slot)):
             return rescued
-        slot, message = self._slot(), None
         try:
-            result = slot.fill(NAP_NS) if timeout is None else -errno.EAGAIN
-            if result in UNFINISHED:
-                result = persist(slot.fill, timeout)
+            result = persist(slot.fill, timeout)
             if abandoned:
                 sweep()
             if result >= 0:
-                message = slot.message()
-                slot.header.kind = 0
-                if slot.capacity <= _KEPT_CAPACITY:
-                    self._spare.append(slot)
+                message = slot.received()
+                slot.recycle(self._spare)
                 return message
             error = self._failure(result, slot.ended_rank())
         except BaseException:
@@ -161,19 +241,39 @@ class Inbox:
         finally:
             del error  # or its traceback would hold the connection in a cycle
 
-    async def take_async(self, timeout: float | None) -> Message:
-        if self.rescued and (rescued := self._take_rescued()):
+    def _spin(self, timeout: float | None) -> Message | None:
+        """Holds the loop for about as long as a wait through it would take at best.
+
+        That is wasted if the answer is slow or must come from this loop, so it backs off. It
+        never goes ahead of tasks that are waiting, on this connection or its group or poller.
+        """
+        if self._descriptor.watchers:
+            return None
+        misses = self._misses
+        self._misses += 1
+        if misses & (misses - 1) and misses % _MISSES_PER_SPIN:
+            return None
+        if message := self[1 if timeout is None else timeout]:
+            self._misses = 0
+        return message
+
+    async def take_async(self, timeout: float | None, slot: _Slot | None = None) -> Message:
+        descriptor = self._descriptor
+        if descriptor.must_give_way(timeout):
+            await descriptor.give_way()
+        if not slot and (ready := self[0] or self._spin(timeout)):
+            return ready
+        slot, message = slot or self._slot(), None
+        if self.rescued and (rescued := self._take_rescued(slot)):
             return rescued
-        slot, message = self._slot(), None
         try:
-            result = await self._descriptor.persist(slot.fill, timeout, line=self)
+            if (result := slot.fill(0)) in UNFINISHED:
+                result = await descriptor.watch(slot.fill, timeout, line=self)
             if abandoned:
                 sweep()
             if result >= 0:
-                message = slot.message()
-                slot.header.kind = 0
-                if slot.capacity <= _KEPT_CAPACITY:
-                    self._spare.append(slot)
+                message = slot.received()
+                slot.recycle(self._spare)
                 return message
             error = self._failure(result, slot.ended_rank())
         except BaseException:
@@ -183,3 +283,27 @@ class Inbox:
             raise error
         finally:
             del error  # or its traceback would hold the connection in a cycle
+
+    def take_many(self, limit: int, timeout: float | None) -> list[Message]:
+        taken: list[Message] = []
+        try:
+            self._gather(taken, limit, timeout)
+            if not taken:
+                more = _limit_of(limit) - 1
+                taken.append(self.take(timeout))
+                self._gather(taken, more, 0)
+            return taken
+        except BaseException:
+            self._put_back(taken)
+            raise
+
+    async def take_many_async(self, limit: int, timeout: float | None) -> list[Message]:
+        taken: list[Message] = []
+        try:
+            more = _limit_of(limit) - 1
+            taken.append(await self.take_async(timeout))
+            self._gather(taken, more, 0)
+            return taken
+        except BaseException:
+            self._put_back(taken)
+            raise

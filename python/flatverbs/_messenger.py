@@ -19,10 +19,7 @@ from ._transfer import Transfer
 from ._waiting import persist
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
-
-    Memory = Buffer | RegionSlice | Any
-    """`Any` stands for a tensor."""
+    from ._parts import Memory
 
 _T = TypeVar("_T")
 

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._errors import BadMemory, Closed
 from ._lifetime import tie
 from ._memory import bytes_of, is_torch_tensor, resize_guards
 from ._native import ffi, lib
 from ._region import RegionSlice
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+    Memory = Buffer | RegionSlice | Any
+    """`Any` stands for a tensor."""
 
 _PARTS = ffi.typeof("fv_part[]")
 _CHARS = ffi.typeof("char *")

@@ -30,7 +30,9 @@ class GidEntry(SimpleNamespace):
     """One entry of a port's GID table."""
 
     index: int
+    """Its place in the table."""
     gid: Gid
+    """The address."""
     type: str
     """`"ib"`, `"roce-v1"` or `"roce-v2"`."""
     netdev: str | None
@@ -57,11 +59,13 @@ class Port(SimpleNamespace):
     state: str
     """`"active"`, `"down"`, `"init"`, `"armed"` or `"unknown"`."""
     link: Link | None
+    """What it is attached to, if that is known."""
     transport: str
     """`"ib"` (RoCE too), `"iwarp"` (connects only by rdma_cm) or `"other"` (cannot connect)."""
     mtu: int
     """In bytes."""
     lid: int
+    """The InfiniBand address; 0 on Ethernet."""
     mbps: int
     """The link's nominal rate, or 0 if unknown."""
     pci: str | None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import errno
 import sys
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from functools import partial
 from itertools import cycle
 from time import monotonic_ns, sleep
@@ -172,11 +172,6 @@ def call_aside(call: Callable[[], object], deadline: Deadline) -> bool:
     return True
 
 
-@coroutine
-def _give_way() -> Generator[None, None, None]:
-    yield
-
-
 def list_changed(changed: Callable[[Any, int], int], ctype: str) -> list[int] | None:
     """Returns all the members that C lists as changed, or None if it cannot say."""
     members, room = [], ffi.new(f"{ctype}[64]")
@@ -235,17 +230,35 @@ class Descriptor:
 
         Waits in one `line` can only end in order of `place`, and then of arrival.
         """
-        limit = None if timeout is None else nanoseconds("timeout", timeout) / 1e9
-        # Before the attempt, so that a task which is cancelled here has taken nothing. Those who
-        # come meanwhile give way too, and so keep their order.
-        if not next(_awaits) or self._giving_way:
-            self._giving_way += 1
-            try:
-                await _give_way()
-            finally:
-                self._giving_way -= 1
+        if self.must_give_way(timeout):
+            await self.give_way()
         if (result := attempt(0)) not in UNFINISHED:
             return result
+        return await self.watch(attempt, timeout, line, place)
+
+    def must_give_way(self, timeout: float | None) -> bool:
+        """Starts an await: checks its timeout, and tells whether other tasks are due a turn.
+
+        That comes before any attempt, so that a task which is cancelled in it has taken nothing.
+        Those who come meanwhile give way too, and so keep their order.
+        """
+        if timeout is not None:
+            nanoseconds("timeout", timeout)
+        return not next(_awaits) or self._giving_way > 0
+
+    @coroutine
+    def give_way(self) -> Generator[None, None, None]:
+        self._giving_way += 1
+        try:
+            yield
+        finally:
+            self._giving_way -= 1
+
+    def watch(
+        self, attempt: Attempt, timeout: float | None, line: object, place: int = 0
+    ) -> Awaitable[int]:
+        """The rest of `persist`, after an attempt that has found nothing."""
         from ._aio import wait
 
-        return await wait(self, attempt, limit, line, place)
+        limit = None if timeout is None else nanoseconds("timeout", timeout) / 1e9
+        return wait(self, attempt, limit, line, place)

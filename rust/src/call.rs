@@ -139,3 +139,13 @@ pub fn patiently(timeout: Option<Duration>, mut call: impl FnMut(i64) -> c_int) 
         }
     }
 }
+
+/// As [`patiently`], for a call that often need not wait: then it does not read the clock.
+#[inline(always)]
+pub fn eagerly(timeout: Option<Duration>, mut call: impl FnMut(i64) -> c_int) -> c_int {
+    let result = call(if timeout.is_some() { 0 } else { FOREVER });
+    if result == INTERRUPTED || (result == TIMED_OUT && timeout != Some(Duration::ZERO)) {
+        return patiently(timeout, call);
+    }
+    result
+}

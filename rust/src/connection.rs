@@ -6,11 +6,13 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::call::{Handle, c_string, check, descriptor, fill, nanoseconds, patiently};
-use crate::message::Inbox;
+use crate::call::{Handle, c_string, check, descriptor, eagerly, fill, nanoseconds, patiently};
+use crate::inbox::{Inbox, Miss, Taken};
 use crate::reclaim::poll_finished;
 use crate::shared::{Root, Shared};
-use crate::{ConnectionInfo, ConnectionOptions, Device, Endpoint, Error, Message, Result, sys};
+use crate::{
+    ConnectionInfo, ConnectionOptions, Device, Endpoint, Error, Message, Messages, Result, sys,
+};
 
 /// A reliable connection to one peer. Its clones share it, and any threads may use it at once.
 ///
@@ -122,20 +124,61 @@ impl Connection {
         }))
     }
 
-    /// Waits for the next message.
+    /// Waits for the next message: a send, or the notification of a write that has an immediate.
+    ///
+    /// It allocates the message's data. [`recv_into`](Self::recv_into) and
+    /// [`recv_many`](Self::recv_many) allocate nothing.
+    #[inline]
     pub fn recv(&self, timeout: impl Into<Option<Duration>>) -> Result<Message> {
-        self.next_message(timeout.into())
+        self.conclude(self.take(timeout.into()))
     }
 
-    /// As [`recv`](Self::recv), without allocating. A message that does not fit fails with
+    /// As [`recv`](Self::recv), into the start of `buffer`. A message that does not fit fails with
     /// [`MessageTooLong`](crate::ErrorKind::MessageTooLong), and stays first in line.
-    #[inline]
+    #[inline(always)]
     pub fn recv_into<'b>(
         &self,
         buffer: &'b mut [u8],
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Message<&'b mut [u8]>> {
-        self.next_message_into(buffer, timeout.into())
+        let raw = self.conclude(self.take_into(buffer, timeout.into()))?;
+        Ok(Message::in_buffer(&raw, buffer))
+    }
+
+    /// Waits for the next message, and takes with it those that have arrived behind it and fit in
+    /// `messages`, for one lock and one poll of the completion queue. Returns how many: at least 1.
+    ///
+    /// They replace what `messages` held, and a failure leaves it empty. If even the first does not
+    /// fit, it fails as [`recv_into`](Self::recv_into) does.
+    ///
+    /// ```
+    /// use flatverbs::{ConnectionOptions, Device, Messages};
+    ///
+    /// let (device, options) = (Device::open()?, ConnectionOptions::new());
+    /// let listener = device.listen("127.0.0.1", 0, &options)?;
+    /// let client = device.dial("127.0.0.1", listener.port(), &options, None)?;
+    /// let server = listener.accept(None)?;
+    /// for word in ["one ", "two ", "three"] {
+    ///     client.send_bytes(word.as_bytes()).wait()?;
+    /// }
+    ///
+    /// let (mut messages, mut text) = (Messages::with_capacity(32, 65536), Vec::new());
+    /// while !text.ends_with(b"three") {
+    ///     server.recv_many(&mut messages, None)?;
+    ///     for message in &messages {
+    ///         text.extend_from_slice(message.data);
+    ///     }
+    /// }
+    /// assert_eq!(text, b"one two three");
+    /// # Ok::<(), flatverbs::Error>(())
+    /// ```
+    #[inline]
+    pub fn recv_many(
+        &self,
+        messages: &mut Messages,
+        timeout: impl Into<Option<Duration>>,
+    ) -> Result<usize> {
+        self.conclude(self.take_many(messages, timeout.into()))
     }
 
     /// Waits for everything that has been posted so far.
@@ -204,6 +247,23 @@ impl Connection {
         })
     }
 
+    #[inline]
+    pub(crate) fn take_many(&self, into: &mut Messages, timeout: Option<Duration>) -> Taken<usize> {
+        let most = c_int::try_from(into.headers.len()).unwrap_or(c_int::MAX);
+        let (headers, data) = (into.headers.as_mut_ptr(), &mut into.data);
+        let (data, capacity) = (data.as_mut_ptr().cast(), data.len());
+        // SAFETY: the connection is alive, and neither array is shorter than it is said to be.
+        let result = eagerly(timeout, |left| unsafe {
+            sys::fv_connection_recv_many(self.as_raw(), headers, most, data, capacity, left)
+        });
+        let taken = usize::try_from(result).map_err(|_| Miss {
+            result,
+            ended: None,
+        });
+        into.count = taken.unwrap_or(0);
+        taken
+    }
+
     pub(crate) fn has_finished(&self, ticket: u64) -> bool {
         // SAFETY: the connection is alive.
         self.finished() >= ticket || unsafe { poll_finished(self.handle) } >= ticket
@@ -240,8 +300,8 @@ impl Inbox for Connection {
         unsafe { sys::fv_connection_recv(self.as_raw(), message, data, capacity, timeout) }
     }
 
-    fn explain(&self, error: Error, _: &sys::fv_message) -> Error {
-        error.about(self)
+    fn explain(&self, miss: Miss) -> Error {
+        Error::last(miss.result.into()).about(self)
     }
 
     #[inline]

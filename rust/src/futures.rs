@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::call::{CANCELLED, check};
+use crate::inbox::{Inbox, Taken};
 use crate::reactor::Event;
 use crate::request::Returned;
 use crate::work::Work;
 use crate::{
     Connection, ConnectionOptions, Device, Error, ErrorKind, Failure, Group, Listener, Message,
-    Operation, Outcome, PollEvent, Poller, Request, Result, sys,
+    Messages, Operation, Outcome, PollEvent, Poller, Request, Result, sys,
 };
 
 const NOW: Duration = Duration::ZERO;
@@ -41,19 +42,23 @@ async fn on_blocking_pool(
 impl<'c, W: Work> Request<'c, W> {
     /// As [`post`](Self::post), but a full backlog suspends the task, with no time limit.
     /// If it is cancelled, nothing was posted.
-    pub async fn post_async(mut self) -> Result<Operation<'c, W::Output>, Failure<Returned<W>>> {
+    pub async fn post_async(self) -> Result<Operation<'c, W::Output>, Failure<Returned<W>>> {
         let waits = self.flags & sys::FV_POST_NO_WAIT == 0;
         let (shared, event) = (
             Arc::clone(&self.connection.shared),
             self.connection.change(),
         );
-        let attempt = || match self.submit(sys::FV_POST_NO_WAIT) {
-            posted if waits => unless(ErrorKind::WouldBlock, posted),
-            posted => Some(posted),
+        // The attempt that posts also concludes, since a waker may panic before `until` returns.
+        let mut request = Some(self);
+        let attempt = || {
+            let posted = match request.as_mut()?.submit(sys::FV_POST_NO_WAIT) {
+                posted if waits => unless(ErrorKind::WouldBlock, posted)?,
+                posted => posted,
+            };
+            Some(request.take()?.conclude(posted))
         };
-        let posted = shared.reactor.until(event, attempt).await;
-        let posted = posted.and_then(|posted| posted);
-        self.conclude(posted)
+        let concluded = shared.reactor.until(event, attempt).await;
+        concluded.unwrap_or_else(|error| request.expect("nothing was posted").conclude(Err(error)))
     }
 }
 
@@ -166,7 +171,19 @@ impl Connection {
 
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
-        self.repeat(|| self.recv(NOW)).await
+        self.receiving(|| self.take(Some(NOW))).await
+    }
+
+    /// As [`recv_into`](Self::recv_into). Cancelling it loses no message.
+    pub async fn recv_into_async<'b>(&self, buffer: &'b mut [u8]) -> Result<Message<&'b mut [u8]>> {
+        let raw = self.receiving(|| self.take_into(buffer, Some(NOW))).await?;
+        Ok(Message::in_buffer(&raw, buffer))
+    }
+
+    /// As [`recv_many`](Self::recv_many). Cancelling it loses no message, but may empty `messages`
+    /// of those that an earlier call gave.
+    pub async fn recv_many_async(&self, messages: &mut Messages) -> Result<usize> {
+        self.receiving(|| self.take_many(messages, Some(NOW))).await
     }
 
     /// As [`drain`](Self::drain). It does not wait for what is posted after it starts.
@@ -214,6 +231,11 @@ impl Connection {
         self.shared.reactor.until(self.change(), attempt).await?
     }
 
+    async fn receiving<T>(&self, mut take: impl FnMut() -> Taken<T>) -> Result<T> {
+        let attempt = || self.conclude_in_time(take());
+        self.shared.reactor.until(self.change(), attempt).await?
+    }
+
     async fn finish(&self, ticket: u64) -> Result<()> {
         let event = Event {
             ticket: Some(ticket),
@@ -232,7 +254,13 @@ impl Group {
 
     /// As [`recv`](Self::recv). Cancelling it loses no message.
     pub async fn recv_async(&self) -> Result<Message> {
-        self.repeat(|| self.recv(NOW)).await
+        self.receiving(|| self.take(Some(NOW))).await
+    }
+
+    /// As [`recv_into`](Self::recv_into). Cancelling it loses no message.
+    pub async fn recv_into_async<'b>(&self, buffer: &'b mut [u8]) -> Result<Message<&'b mut [u8]>> {
+        let raw = self.receiving(|| self.take_into(buffer, Some(NOW))).await?;
+        Ok(Message::in_buffer(&raw, buffer))
     }
 
     /// As [`Connection::close_async`], for all its connections at once.
@@ -244,6 +272,11 @@ impl Group {
 
     async fn repeat<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
         let attempt = || in_time(call());
+        self.shared.reactor.until(Event::default(), attempt).await?
+    }
+
+    async fn receiving<T>(&self, mut take: impl FnMut() -> Taken<T>) -> Result<T> {
+        let attempt = || self.conclude_in_time(take());
         self.shared.reactor.until(Event::default(), attempt).await?
     }
 }

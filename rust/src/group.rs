@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, ptr};
 
 use crate::call::{Handle, c_string, check, descriptor, fill, patiently};
-use crate::message::Inbox;
+use crate::inbox::{Inbox, Miss};
 use crate::shared::{Root, Shared};
 use crate::{Connection, Device, Error, GroupInfo, GroupOptions, Message, Result, sys};
 
@@ -121,7 +121,7 @@ impl Group {
     /// messages, and later calls serve the others. Once every other rank has ended, in order too,
     /// each call that finds no message fails. [`Error::rank`] tells which rank.
     pub fn recv(&self, timeout: impl Into<Option<Duration>>) -> Result<Message> {
-        self.next_message(timeout.into())
+        self.conclude(self.take(timeout.into()))
     }
 
     /// As [`Connection::recv_into`], from any rank.
@@ -130,7 +130,8 @@ impl Group {
         buffer: &'b mut [u8],
         timeout: impl Into<Option<Duration>>,
     ) -> Result<Message<&'b mut [u8]>> {
-        self.next_message_into(buffer, timeout.into())
+        let raw = self.conclude(self.take_into(buffer, timeout.into()))?;
+        Ok(Message::in_buffer(&raw, buffer))
     }
 
     /// Its rank, its size and the state of its connections.
@@ -184,8 +185,9 @@ impl Inbox for Group {
         unsafe { sys::fv_group_recv(self.as_raw(), message, data, capacity, timeout) }
     }
 
-    fn explain(&self, error: Error, message: &sys::fv_message) -> Error {
-        match (message.kind == sys::FV_MESSAGE_ENDED).then(|| self.connection(message.rank)) {
+    fn explain(&self, miss: Miss) -> Error {
+        let error = Error::last(miss.result.into());
+        match miss.ended.map(|rank| self.connection(rank)) {
             Some(Ok(ended)) => error.about(&ended),
             _ => error,
         }

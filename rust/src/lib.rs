@@ -24,6 +24,19 @@
 //! # Ok::<(), flatverbs::Error>(())
 //! ```
 //!
+//! # Where to start
+//!
+//! | to | use |
+//! |---|---|
+//! | open a NIC's port, or `soft0` | [`Device::open`] |
+//! | connect | [`Device::listen`] and [`Device::dial`]; or [`Device::connection`] and an [`Endpoint`] |
+//! | register memory | [`Device::alloc`], [`Device::register`]; for peers, [`Device::alloc_exposed`] |
+//! | send, write, read, or use atomics | the methods of [`Connection`], which make a [`Request`] |
+//! | receive | [`Connection::recv`], [`Connection::recv_into`], [`Connection::recv_many`] |
+//! | send messages of any size | [`Messenger`] |
+//! | serve many clients from one thread | [`Poller`] |
+//! | connect all ranks of a job | [`Group`] |
+//!
 //! # Why it cannot corrupt memory
 //!
 //! An [`Operation`] owns its buffer until the device is done with it, and then hands it back.
@@ -36,7 +49,7 @@
 //! | [`Piece`] of a [`Pool`] | its one owner | `&[u8]`, `&mut [u8]` | one operation |
 //! | [`ReadOnlyRegion`] | nobody | `&[u8]` | any number of sends and writes |
 //! | [`ExposedRegion`] | anyone, peers too | none: it copies in and out | any number |
-//! | [`OpaqueRegion`] | anyone but the processor | none | any number |
+//! | [`OpaqueRegion`] | anyone but the CPU | none | any number |
 //!
 //! # Waiting
 //!
@@ -65,6 +78,7 @@ mod exposed;
 mod futures;
 mod grant;
 mod group;
+mod inbox;
 mod info;
 mod listener;
 mod message;
@@ -96,7 +110,7 @@ pub use grant::{Grant, Grantable};
 pub use group::Group;
 pub use info::{ConnectionInfo, ConnectionState, DeviceInfo, Features, GroupInfo, Link, Pending};
 pub use listener::Listener;
-pub use message::{Message, MessageKind};
+pub use message::{Message, MessageKind, Messages, MessagesIter};
 pub use messenger::Messenger;
 pub use operation::{Operation, Outcome, WaitError};
 pub use options::{ConnectionOptions, DeviceOptions, GroupOptions, PollerOptions, Setup};

@@ -1,11 +1,8 @@
-//! Messages, and how they are taken from a connection or a group.
+//! What receiving gives: one message, or several.
 
-use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
-use std::time::Duration;
+use std::{fmt, slice};
 
-use crate::call::{check, patiently};
-use crate::{Error, Result, sys};
+use crate::sys;
 
 /// How a [`Message`] came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +14,7 @@ pub enum MessageKind {
     Write,
 }
 
-/// What arrives from a peer. Its data is a `Vec<u8>`, or the used part of the caller's buffer.
+/// What arrives from a peer. Its data is a `Vec<u8>`, or a slice of the caller's buffer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Message<D = Vec<u8>> {
@@ -33,96 +30,127 @@ pub struct Message<D = Vec<u8>> {
     pub rank: u32,
 }
 
+/// How many bytes the library copies for this message.
+#[inline]
+pub(crate) fn data_length(raw: &sys::fv_message) -> usize {
+    match raw.kind {
+        sys::FV_MESSAGE_SEND => raw.length as usize,
+        _ => 0,
+    }
+}
+
 impl<D> Message<D> {
-    /// `data` gives the first so many bytes that were received.
     #[inline]
-    fn new(raw: &sys::fv_message, data: impl FnOnce(usize) -> D) -> Self {
-        let length = raw.length as usize;
-        let (kind, received) = match raw.kind {
-            sys::FV_MESSAGE_SEND => (MessageKind::Send, length),
-            _ => (MessageKind::Write, 0),
-        };
-        let imm = (raw.has_imm != 0).then_some(raw.imm);
+    pub(crate) fn new(raw: &sys::fv_message, data: D) -> Self {
         Self {
-            kind,
-            data: data(received),
-            length,
-            imm,
+            kind: match raw.kind {
+                sys::FV_MESSAGE_SEND => MessageKind::Send,
+                _ => MessageKind::Write,
+            },
+            data,
+            length: raw.length as usize,
+            imm: (raw.has_imm != 0).then_some(raw.imm),
             rank: raw.rank,
         }
     }
 }
 
-/// A connection or a group.
-pub(crate) trait Inbox {
-    /// # Safety
+impl<'b> Message<&'b mut [u8]> {
+    /// The message that has been received into `buffer`.
+    #[inline]
+    pub(crate) fn in_buffer(raw: &sys::fv_message, buffer: &'b mut [u8]) -> Self {
+        Self::new(raw, &mut buffer[..data_length(raw)])
+    }
+}
+
+/// A reusable buffer for [`Connection::recv_many`](crate::Connection::recv_many), which has an
+/// example. It holds the messages of the latest call, and iterating gives them in order.
+#[derive(Clone)]
+pub struct Messages {
+    pub(crate) headers: Box<[sys::fv_message]>,
+    /// The data of each, end to end.
+    pub(crate) data: Box<[u8]>,
+    pub(crate) count: usize,
+}
+
+impl Messages {
+    /// Allocates room for up to `count` messages, which have up to `bytes` of data in all.
     ///
-    /// `data` must have room for `capacity` bytes.
-    unsafe fn receive(
-        &self,
-        message: &mut sys::fv_message,
-        data: *mut c_void,
-        capacity: usize,
-        timeout: i64,
-    ) -> c_int;
-
-    /// Adds to a failure of `receive` which peer it is about.
-    fn explain(&self, error: Error, message: &sys::fv_message) -> Error;
-
-    /// A reply is often the only sign that dropped operations have finished.
-    fn after_receiving(&self);
-
-    #[inline]
-    fn conclude(&self, result: c_int, message: &sys::fv_message) -> Result<()> {
-        let received = check(result).map_err(|error| self.explain(error, message));
-        self.after_receiving();
-        received
+    /// Any message fits if `bytes` is at least the connection's
+    /// [`max_message`](crate::ConnectionOptions::max_message).
+    pub fn with_capacity(count: usize, bytes: usize) -> Self {
+        Self {
+            headers: vec![sys::fv_message::default(); count].into(),
+            data: vec![0; bytes].into(),
+            count: 0,
+        }
     }
 
+    /// How many messages it holds.
     #[inline]
-    fn next_message_into<'b>(
-        &self,
-        buffer: &'b mut [u8],
-        timeout: Option<Duration>,
-    ) -> Result<Message<&'b mut [u8]>> {
-        let mut raw = sys::fv_message::default();
-        // SAFETY: the capacity is the buffer's length.
-        let result = patiently(timeout, |left| unsafe {
-            self.receive(&mut raw, buffer.as_mut_ptr().cast(), buffer.len(), left)
-        });
-        self.conclude(result, &raw)?;
-        Ok(Message::new(&raw, |length| &mut buffer[..length]))
+    pub fn len(&self) -> usize {
+        self.count
     }
 
-    /// Most messages fit on the stack. A longer one stays first in line while room is made.
-    fn next_message(&self, timeout: Option<Duration>) -> Result<Message> {
-        let mut raw = sys::fv_message::default();
-        let mut short = [MaybeUninit::<u8>::uninit(); 4096];
-        let mut long = Vec::new();
-        let result = patiently(timeout, |left| {
-            loop {
-                let room = if long.capacity() == 0 {
-                    &mut short
-                } else {
-                    long.spare_capacity_mut()
-                };
-                // SAFETY: the capacity is the room's length.
-                let result =
-                    unsafe { self.receive(&mut raw, room.as_mut_ptr().cast(), room.len(), left) };
-                if result != -libc::EMSGSIZE || raw.length as usize <= room.len() {
-                    return result;
-                }
-                long = Vec::with_capacity(raw.length as usize);
-            }
-        });
-        self.conclude(result, &raw)?;
-        // SAFETY: the library has written `length` bytes to whichever room it was given last.
-        Ok(Message::new(&raw, |length| unsafe {
-            if long.capacity() == 0 {
-                return std::slice::from_raw_parts(short.as_ptr().cast(), length).to_vec();
-            }
-            long.set_len(length);
-            long
-        }))
+    /// Whether it holds none, as when it is new or a receive has failed.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Its messages, oldest first.
+    #[inline]
+    pub fn iter(&self) -> MessagesIter<'_> {
+        MessagesIter {
+            headers: self.headers[..self.count].iter(),
+            data: &self.data,
+        }
+    }
+}
+
+impl<'a> IntoIterator for &'a Messages {
+    type Item = Message<&'a [u8]>;
+    type IntoIter = MessagesIter<'a>;
+
+    #[inline]
+    fn into_iter(self) -> MessagesIter<'a> {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Messages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self).finish()
+    }
+}
+
+/// The iterator of [`Messages::iter`].
+#[derive(Clone)]
+pub struct MessagesIter<'a> {
+    headers: slice::Iter<'a, sys::fv_message>,
+    data: &'a [u8],
+}
+
+impl<'a> Iterator for MessagesIter<'a> {
+    type Item = Message<&'a [u8]>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let raw = self.headers.next()?;
+        let (data, rest) = self.data.split_at(data_length(raw));
+        self.data = rest;
+        Some(Message::new(raw, data))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.headers.size_hint()
+    }
+}
+
+impl ExactSizeIterator for MessagesIter<'_> {}
+
+impl fmt::Debug for MessagesIter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MessagesIter({} left)", self.len())
     }
 }

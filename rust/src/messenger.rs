@@ -18,6 +18,10 @@ mod futures;
 /// Messages arrive whole, once and in order, or not at all, and after the connection's earlier
 /// writes and reads. After a timeout a message was not sent, or is left for the next receive.
 ///
+/// It has no thread: messages move only while some call waits on it or on its connection's poller.
+/// End it with [`close`](Self::close). Dropping its last clone while the device still uses the
+/// buffer of a cancelled future aborts the connection.
+///
 /// ```
 /// use flatverbs::{ConnectionOptions, Device, Messenger};
 ///

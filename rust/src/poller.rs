@@ -32,9 +32,9 @@ bitflags::bitflags! {
 /// What [`Poller::wait`] has found. It holds a clone, so its source stays open while it lasts.
 #[derive(Clone, Debug)]
 pub enum PollEvent {
-    /// A client waits to be accepted. Reported until all are.
+    /// A client waits for this listener's [`accept`](Listener::accept). Reported until none does.
     Client(Listener),
-    /// A member is ready.
+    /// This member is ready, and for what.
     Member(Connection, Ready),
 }
 
@@ -173,6 +173,7 @@ impl Poller {
     /// Waits until something is ready, and gives up to 64 events: none when the time is up. Each
     /// source has one, and those that stay ready take turns. It fails once the poller is closed.
     ///
+    /// Another thread may deal with an event first, so accept and receive with a timeout of zero.
     /// [`Ready::MESSAGE`] is held back while the member's backlog is full, so that answering never
     /// blocks, and a client that sends without reading stalls only itself.
     pub fn wait(&self, timeout: impl Into<Option<Duration>>) -> Result<Vec<PollEvent>> {

@@ -2,6 +2,9 @@
 //!
 //! One task of its own, the driver, watches the descriptor. When that fires it arms it again, and
 //! wakes only the tasks whose rank or member has changed or whose ticket has finished.
+//!
+//! A waiter's waker is never cloned, woken or dropped under the lock: dropping one may drop a task,
+//! whose futures come back here.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -112,7 +115,6 @@ impl Reactor {
                 .map(|(&key, _)| key),
         );
         let leaked = Vec::from_iter(keys.iter().map(|key| state.waiters.remove(key)));
-        // Dropping a waker may drop a task, which may come back here.
         drop(state);
         drop(leaked);
     }
@@ -131,6 +133,7 @@ struct Waiter<'a> {
 
 impl Waiter<'_> {
     fn register(&mut self, event: Event, waker: &Waker) -> Result<()> {
+        let waker = waker.clone();
         let mut state = lock(self.state);
         let needs_driver = state.descriptor.is_none();
         if needs_driver {
@@ -141,7 +144,7 @@ impl Waiter<'_> {
         let key = *self
             .key
             .get_or_insert((event.subject, ticket, state.last_number));
-        state.waiters.insert(key, (event, waker.clone()));
+        let replaced = state.waiters.insert(key, (event, waker));
         let idle_driver = (!state.is_armed).then(|| state.driver.take());
         drop(state);
 
@@ -150,6 +153,7 @@ impl Waiter<'_> {
         } else if let Some(driver) = idle_driver.flatten() {
             driver.wake();
         }
+        drop(replaced);
         Ok(())
     }
 }
@@ -157,7 +161,8 @@ impl Waiter<'_> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.key {
-            lock(self.state).waiters.remove(&key);
+            let removed = lock(self.state).waiters.remove(&key);
+            drop(removed);
         }
     }
 }

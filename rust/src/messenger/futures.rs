@@ -30,17 +30,18 @@ impl Cancelled {
 }
 
 /// A transfer and its buffers, which stay where they are since they are on the heap.
-struct Running<'a, B: Send + 'static> {
-    messenger: &'a Messenger,
+struct Running<B: Send + 'static> {
+    /// Not a borrow, which forgetting the future would end while the transfer goes on.
+    messenger: Messenger,
     transfer: Option<Transfer>,
     buffers: Vec<B>,
 }
 
-impl<'a, B: Send + 'static> Running<'a, B> {
-    fn new(messenger: &'a Messenger, buffers: Vec<B>) -> Self {
+impl<B: Send + 'static> Running<B> {
+    fn new(messenger: &Messenger, buffers: Vec<B>) -> Self {
         messenger.0.cancelled.sweep();
         Self {
-            messenger,
+            messenger: messenger.clone(),
             transfer: None,
             buffers,
         }
@@ -65,7 +66,7 @@ impl<'a, B: Send + 'static> Running<'a, B> {
     }
 }
 
-impl<B: Send + 'static> Drop for Running<'_, B> {
+impl<B: Send + 'static> Drop for Running<B> {
     fn drop(&mut self) {
         if let Some(transfer) = self.transfer.take() {
             let cancelled = &self.messenger.0.cancelled;

@@ -288,11 +288,12 @@ def test_an_interrupt_at_any_bytecode_frees_nothing_that_is_in_use(dev, pair):
 
 
 @pytest.mark.host
-def test_an_interrupted_receive_keeps_its_message(pair):
-    left, right = pair
+@pytest.mark.parametrize(("size", "steps"), [(8, 5), (8192, 50)], ids=["shortcut", "python"])
+def test_an_interrupted_receive_keeps_its_message(dev, size, steps):
+    left, right = connected_pair(dev, max_message=size)
     lost = []
     for step in itertools.count():
-        left.send(b"message", imm=step).wait(PATIENCE)
+        left.send(bytes(size), imm=step).wait(PATIENCE)
         if not interrupted_at(step, right.recv):
             break
         try:
@@ -300,7 +301,7 @@ def test_an_interrupted_receive_keeps_its_message(pair):
         except fv.Timeout:
             lost.append(step)
     # Only the two returns are beyond help, and no signal's handler runs at those.
-    assert step > 50
+    assert step > steps
     assert set(lost) <= {step - 1, step - 2}
 
 

@@ -35,13 +35,15 @@ def python_calls(action):
 
 
 def test_plain_calls_run_no_python(dev, pair):
-    left, region = pair[0], dev.alloc(64, remote="rw")
+    (left, right), region = pair, dev.alloc(64, remote="rw")
     peer, blocks = region.remote, dev.register_blocks([region], block_bytes=8)
     theirs = blocks.remote
 
     def plain():
         left.write_blocks(blocks, [0], theirs, array.array("q", [1]), imm=7)
         left.read_blocks(blocks, [0], theirs, [1])
+        left.write_many(region, [0], peer[8:], array.array("q", [8]), 8, imm=7)
+        left.read_many(region, [0], peer, [8], [8])
         left.write(region[:8], peer[8:16])
         left.write(b"bytes", peer, imm=7)
         left.read(region[16:24], peer)
@@ -51,6 +53,8 @@ def test_plain_calls_run_no_python(dev, pair):
         last.wait(timeout=0.5)
 
     assert python_calls(plain) == []
+    assert python_calls(right.recv) == ["recv"]
+    assert python_calls(lambda: right.recv_many(4, 0)) == ["recv_many", "take_many"]
     assert "send" in python_calls(lambda: left.send(b"bytes", fence=True))
 
 
@@ -84,6 +88,43 @@ def test_each_call_ends_as_it_does_without_the_shortcut(dev, pair, verb):
             assert outcome(arguments, **keywords) == outcome(arguments, **keywords, fence=True)
     for arguments in (), (near, peer, 0):
         assert outcome(arguments)[0] is TypeError
+
+
+@pytest.mark.parametrize("verb", ["write_many", "read_many"])
+def test_each_batch_ends_as_it_does_without_the_shortcut(dev, pair, verb):
+    near, far = dev.alloc(32), dev.alloc(32, remote="rw")
+    rows = [[0, 9], array.array("q", [12, 2]), array.array("i", [0, 9]), [0], [], [0, -1], None]
+    sizes = [4, 0, 9, -1, 2**63, 2**64, True, [4, 2], [4], array.array("Q", [1, 3]), 4.0]
+
+    def outcome(*arguments, **keywords):
+        near.memory[:], far.memory[:] = pattern(32), pattern(32, 1)
+        try:
+            getattr(pair[0], verb)(*arguments, **keywords).wait(PATIENCE)
+        except (fv.Error, TypeError) as error:
+            return type(error), str(error)
+        return bytes(near), bytes(far)
+
+    sides = [near, near[3:19], bytes(32)], rows, [far.remote, far.remote[7:23], far], rows, sizes
+    for arguments in itertools.product(*sides):
+        assert outcome(*arguments) == outcome(*arguments, fence=True)
+
+
+def test_a_slice_that_is_held_never_changes(dev):
+    region = dev.alloc(8)
+    region.memory[:] = b"01234567"
+    held = []
+    for start in range(8):
+        assert bytes(region[start:]) == b"01234567"[start:]
+        held.append(region[start : start + 1])
+    assert b"".join(map(bytes, held)) == b"01234567"
+
+
+def test_slices_of_slices_do_not_pile_up(dev):
+    rest = region = dev.alloc(1000)
+    before = sys.getrefcount(region._owner)
+    while rest:
+        rest = rest[1:]
+    assert sys.getrefcount(region._owner) - before < 5
 
 
 @pytest.mark.parametrize("timeout", [-1, -0.5, float("nan"), -(2**70), "1"])
@@ -122,7 +163,11 @@ def test_a_cycle_through_an_operation_is_collected(dev):
 
 
 @pytest.mark.parametrize(
-    "method", [fv.Connection.send, fv.Connection.write, fv.Connection.read, fv.Operation.wait]
+    "method",
+    [
+        *[fv.Connection.send, fv.Connection.write, fv.Connection.read, fv.Operation.wait],
+        *[fv.Connection.write_many, fv.Connection.read_many],
+    ],
 )
 def test_help_shows_the_python_methods_parameters_and_words(method):
     module = fv._operation if method is fv.Operation.wait else fv._channel

@@ -2,10 +2,10 @@
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
-use std::sync::Arc;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use flatverbs::*;
@@ -105,6 +105,48 @@ async fn cancelled_receives_lose_no_message() {
         }
         assert_eq!(soon(pair.far.recv_async()).await.unwrap().imm, Some(imm));
     }
+}
+
+#[tokio::test]
+async fn receives_into_a_buffer_are_woken_and_lose_nothing_when_cancelled() {
+    let pair = Pair::new();
+    let (mut buffer, mut messages) = ([0; 8], Messages::with_capacity(4, 8));
+    assert!(
+        timeout(BRIEFLY, pair.far.recv_into_async(&mut buffer))
+            .await
+            .is_err()
+    );
+    assert!(
+        timeout(BRIEFLY, pair.far.recv_many_async(&mut messages))
+            .await
+            .is_err()
+    );
+    let send = async |bytes| pair.near.send_bytes(bytes).await.unwrap();
+
+    let one = pair.far.recv_into_async(&mut buffer);
+    let (one, ()) = soon(async { tokio::join!(biased; one, send(b"one")) }).await;
+    assert_eq!(one.unwrap().data, b"one");
+    let many = pair.far.recv_many_async(&mut messages);
+    let (many, ()) = soon(async { tokio::join!(biased; many, send(b"two")) }).await;
+    assert_eq!(many, Ok(1));
+    assert_eq!(messages.iter().next().unwrap().data, b"two");
+
+    soon(send(b"too long!")).await;
+    let far = pair.far.clone();
+    let spawned = tokio::spawn(async move {
+        fails(
+            far.recv_into_async(&mut buffer).await,
+            ErrorKind::MessageTooLong,
+            &[],
+        );
+        fails(
+            far.recv_many_async(&mut messages).await,
+            ErrorKind::MessageTooLong,
+            &[],
+        );
+        far.recv_async().await.unwrap().data
+    });
+    assert_eq!(soon(spawned).await.unwrap(), b"too long!");
 }
 
 #[tokio::test]
@@ -400,15 +442,20 @@ async fn a_group_and_its_connections_are_awaited_together() {
     let [first, second] = joined(&device(), GroupOptions::new());
     soon(first.connect_all_async()).await.unwrap();
     let (to_second, to_first) = (first.connection(1).unwrap(), second.connection(0).unwrap());
+    let mut buffer = [0; 8];
     let (question, answer, ()) = soon(async {
-        tokio::join!(second.recv_async(), to_second.recv_async(), async {
-            to_second.send_bytes(b"ping").await.unwrap();
-            to_first.send_bytes(b"pong").await.unwrap();
-        })
+        tokio::join!(
+            second.recv_into_async(&mut buffer),
+            to_second.recv_async(),
+            async {
+                to_second.send_bytes(b"ping").await.unwrap();
+                to_first.send_bytes(b"pong").await.unwrap();
+            }
+        )
     })
     .await;
     assert_eq!(
-        (question.unwrap().data, answer.unwrap().data),
+        (question.unwrap().data.to_vec(), answer.unwrap().data),
         (b"ping".to_vec(), b"pong".to_vec())
     );
 }
@@ -475,6 +522,61 @@ fn awaiting_without_a_runtime_panics_and_keeps_the_buffer_until_the_work_is_done
     pair.near.drain(PATIENCE).unwrap();
     assert_eq!(pair.target.to_vec(..5000), pattern(5000));
     assert!(!watch.is_alive());
+}
+
+/// Polls with a waker that owns `value`, and leaves the future with the only clone of it.
+fn poll_owning(future: Pin<&mut impl Future>, value: impl Send + Sync + 'static) {
+    struct Owning<T>(T);
+    impl<T> Wake for Owning<T> {
+        fn wake(self: Arc<Self>) {}
+    }
+    let waker = Waker::from(Arc::new(Owning(value)));
+    assert!(future.poll(&mut Context::from_waker(&waker)).is_pending());
+}
+
+/// Some executors drop a task, and so its futures, with its last waker.
+#[test]
+fn dropping_a_waker_may_drop_another_future_of_the_connection() {
+    #[tokio::main(flavor = "current_thread")]
+    async fn replace_and_drop_wakers() {
+        let pair = Pair::new();
+        let mut receive = pin!(pair.far.recv_async());
+        for _ in 0..2 {
+            let far = pair.far.clone();
+            let mut other = Box::pin(async move { far.recv_async().await });
+            poll_owning(other.as_mut(), ());
+            poll_owning(receive.as_mut(), Mutex::new(other));
+        }
+    }
+    let thread = std::thread::spawn(replace_and_drop_wakers);
+    eventually("a deadlock to end", || thread.is_finished().then_some(()));
+    thread.join().unwrap();
+}
+
+#[tokio::test]
+async fn a_panic_just_after_posting_keeps_the_buffer_until_the_work_is_done() {
+    struct Panics;
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            panic!("a waker panics as it is dropped");
+        }
+    }
+    let pair = Pair::stalled(ConnectionOptions::new().backlog(1));
+    let pool = pair.region(&pattern(1000)).into_pool(1000);
+    let mut post = Box::pin(pair.near.send(pool.take().unwrap()).post_async());
+    poll_owning(post.as_mut(), Panics);
+    // This makes room in the backlog, and leaves none at the peer.
+    pair.resume();
+    pair.near.drain(PATIENCE).unwrap();
+    for _ in 0..2 {
+        pair.near.send_bytes(b"filler").wait().unwrap();
+    }
+
+    let poll = move || drop(post.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+    assert!(catch_unwind(AssertUnwindSafe(poll)).is_err());
+    assert_eq!(pair.near.info().unwrap().pending.send, 1);
+    assert!(pool.take().is_none());
+    pair.near.abort();
 }
 
 /// Each of these would stop compiling if a future or an error lost `Send`.

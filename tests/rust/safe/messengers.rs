@@ -135,3 +135,19 @@ async fn a_send_that_is_dropped_at_any_turn_is_whole_or_withdrawn() {
     soon(a.close_async()).await.unwrap();
     assert_eq!(soon(receiver).await.unwrap().unwrap(), markers);
 }
+
+#[tokio::test]
+async fn a_forgotten_future_keeps_the_messenger_that_its_transfer_points_to() {
+    let (a, b) = messengers();
+    let mut receive = Box::pin(b.recv_async());
+    assert!(poll_for(1, receive.as_mut()).await.is_none());
+    std::mem::forget(receive);
+    drop(b);
+    soon(a.send_async(b"still open")).await.unwrap();
+    soon(a.connection().drain_async()).await.unwrap();
+    assert_eq!(
+        a.connection().info().unwrap().state,
+        ConnectionState::Connected
+    );
+    a.abort();
+}

@@ -51,6 +51,30 @@ fn messages_of_every_size_arrive_whole() {
 }
 
 #[test]
+fn threads_that_race_for_long_messages_get_each_once_and_whole() {
+    const COUNT: usize = 300;
+    let pair = Pair::with(ConnectionOptions::new().max_message(65536));
+    let lengths = || (0..COUNT).map(|turn| 4000 + turn % 3 * 20000 + turn);
+    let receive = || {
+        let messages = (0..COUNT / 3).map(|_| pair.far.recv(PATIENCE).unwrap().data);
+        let whole = messages.inspect(|data| assert!(*data == pattern(data.len())));
+        Vec::from_iter(whole.map(|data| data.len()))
+    };
+    let mut received = std::thread::scope(|scope| {
+        let receivers = [(); 3].map(|()| scope.spawn(receive));
+        for length in lengths() {
+            pair.near.send_bytes(&pattern(length)).post().unwrap();
+        }
+        pair.near.drain(PATIENCE).unwrap();
+        receivers.map(|receiver| receiver.join().unwrap()).concat()
+    });
+    let mut sent = Vec::from_iter(lengths());
+    sent.sort_unstable();
+    received.sort_unstable();
+    assert_eq!(received, sent);
+}
+
+#[test]
 fn a_long_write_s_notification_needs_no_room() {
     if lacks(Features::IMMEDIATES) {
         return;
@@ -77,6 +101,93 @@ fn a_message_that_does_not_fit_stays_first_in_line() {
     assert_eq!(
         pair.far.recv_into(&mut [0; 9], PATIENCE).unwrap().data,
         b"hello"
+    );
+}
+
+/// Sends each, and waits until all have arrived.
+fn deliver(pair: &Pair, messages: &[&[u8]]) {
+    for message in messages {
+        pair.near.send_bytes(message).wait().unwrap();
+    }
+    await_unread(pair, messages.len());
+}
+
+fn await_unread(pair: &Pair, count: usize) {
+    eventually("the messages", || {
+        (pair.far.info().unwrap().messages as usize == count).then_some(())
+    });
+}
+
+#[track_caller]
+fn expect_many(pair: &Pair, messages: &mut Messages, expected: &[&[u8]]) {
+    assert_eq!(pair.far.recv_many(messages, PATIENCE), Ok(expected.len()));
+    assert_eq!(messages.len(), expected.len());
+    assert_eq!(
+        Vec::from_iter(messages.iter().map(|one| one.data)),
+        expected
+    );
+}
+
+#[test]
+fn receiving_many_stops_at_the_count_or_the_first_that_does_not_fit() {
+    let (pair, mut messages) = (Pair::new(), Messages::with_capacity(3, 8));
+    deliver(
+        &pair,
+        &[b"a", b"", b"bc", b"def", b"ghijk", b"l", b"too long!"],
+    );
+    expect_many(&pair, &mut messages, &[b"a", b"", b"bc"]);
+    expect_many(&pair, &mut messages, &[b"def", b"ghijk"]);
+    expect_many(&pair, &mut messages, &[b"l"]);
+
+    let too_long = pair.far.recv_many(&mut messages, PATIENCE);
+    fails(too_long, ErrorKind::MessageTooLong, &["9 bytes"]);
+    assert!(messages.is_empty() && messages.iter().next().is_none());
+    let no_room = pair.far.recv_many(&mut Messages::with_capacity(0, 9), None);
+    fails(no_room, ErrorKind::InvalidInput, &["at least 1"]);
+    expect_many(&pair, &mut Messages::with_capacity(3, 9), &[b"too long!"]);
+    fails(
+        pair.far.recv_many(&mut messages, BRIEFLY),
+        ErrorKind::TimedOut,
+        &[],
+    );
+}
+
+#[test]
+fn a_write_s_notification_among_many_messages_takes_no_room() {
+    if lacks(Features::IMMEDIATES) {
+        return;
+    }
+    let (pair, mut messages) = (Pair::new(), Messages::with_capacity(8, 4));
+    pair.near.send_bytes(b"ab").imm(1).post().unwrap();
+    pair.near
+        .write_bytes(&[7; 100], &pair.remote, 0)
+        .imm(2)
+        .post()
+        .unwrap();
+    pair.near.send_bytes(b"cd").wait().unwrap();
+    await_unread(&pair, 3);
+    expect_many(&pair, &mut messages, &[b"ab", b"", b"cd"]);
+    assert_eq!(
+        Vec::from_iter(messages.iter().map(|one| (one.kind, one.length, one.imm))),
+        [
+            (MessageKind::Send, 2, Some(1)),
+            (MessageKind::Write, 100, Some(2)),
+            (MessageKind::Send, 2, None)
+        ]
+    );
+}
+
+#[test]
+fn receiving_many_gives_what_has_arrived_before_it_reports_the_end() {
+    let (client, server) = dialled(&device(), &device(), &ConnectionOptions::new());
+    client.send_bytes(b"last").post().unwrap();
+    client.close(PATIENCE).unwrap();
+    let mut messages = Messages::with_capacity(8, 64);
+    assert_eq!(server.recv_many(&mut messages, PATIENCE), Ok(1));
+    let end = server.recv_many(&mut messages, PATIENCE).unwrap_err();
+    assert_eq!(
+        (end.kind(), end.clean()),
+        (ErrorKind::PeerClosed, Some(true))
     );
 }
 
@@ -221,7 +332,7 @@ fn each_atomic_changes_the_word_and_gives_its_earlier_value() {
 }
 
 #[test]
-fn a_write_and_its_wait_allocate_nothing() {
+fn writing_waiting_and_receiving_into_a_buffer_allocate_nothing() {
     if lacks(Features::IMMEDIATES) {
         return;
     }
@@ -248,6 +359,7 @@ fn a_write_and_its_wait_allocate_nothing() {
 
     let pair = Pair::new();
     let mut region = pair.region(&[1; 256]);
+    let mut messages = Messages::with_capacity(4, 256);
     let before = ALLOCATIONS.get();
     for length in [8, 256] {
         region = pair
@@ -257,6 +369,8 @@ fn a_write_and_its_wait_allocate_nothing() {
             .wait()
             .unwrap();
         pair.far.recv_into(&mut [], PATIENCE).unwrap();
+        region = pair.near.send(region.slice(..length)).wait().unwrap();
+        pair.far.recv_many(&mut messages, PATIENCE).unwrap();
     }
     assert_eq!(ALLOCATIONS.get(), before);
     assert!(before > 0, "the counter works");
