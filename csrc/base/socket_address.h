@@ -1,4 +1,4 @@
-/* An IP address and port. All zero is none. */
+/* An IP address and port. All zero is none. The port lies at the same place in both families. */
 #ifndef FVI_BASE_SOCKET_ADDRESS_H
 #define FVI_BASE_SOCKET_ADDRESS_H
 

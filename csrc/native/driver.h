@@ -90,6 +90,5 @@ typedef struct fvi_driver {
 
 #define FVI_REREG_MR_ERR_INPUT       (-1) /* the region is as it was */
 #define FVI_REREG_MR_ERR_DO_FORK_OLD (-3) /* it changed, but its old pages stay out of children */
-#define FVI_REREG_MR_ERR_CMD         (-4) /* it is good only for deregistering */
 
 #endif

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/sysfs.h"
 #include "gpu/gpu.h"
 #include "select/choice.h"
-#include "select/sysfs.h"
 
 /* ---- What to be near ---- */
 

@@ -69,19 +69,3 @@ int fvi_partition_index(const fvi_port *port, uint16_t *index)
     *index = (uint16_t)found;
     return 0;
 }
-
-fvi_text fvi_partition_text(const fvi_port *port)
-{
-    fvi_text out = {""};
-
-    if (port->link != FV_ENDPOINT_INFINIBAND)
-        return out;
-    int index = fvi_partition_find(port);
-    int key = index < 0 ? 0 : key_at(port, index);
-
-    if (key <= 0)
-        return (fvi_text){"a partition that has left this port's P_Key table"};
-    snprintf(out.text, sizeof(out.text), "the partition %#06x%s", key,
-             key & FULL_MEMBER ? "" : ", as a limited member, which reaches only full members");
-    return out;
-}

@@ -14,7 +14,4 @@ int fvi_partition_find(const fvi_port *port);
 /* The same, as a queue pair's pkey_index and with a whole message. */
 int fvi_partition_index(const fvi_port *port, uint16_t *index);
 
-/* "the partition 0x8042", for the diagnosis of a peer that does not answer. Empty on Ethernet. */
-fvi_text fvi_partition_text(const fvi_port *port);
-
 #endif

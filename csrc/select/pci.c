@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/sysfs.h"
 #include "endpoint/ascii.h"
-#include "select/sysfs.h"
 
 #define DEVICES "bus/pci/devices"
 

@@ -9,7 +9,7 @@
 #include <flatverbs/survey.h>
 
 #include "base/error.h"
-#include "select/sysfs.h"
+#include "base/sysfs.h"
 
 #define PROVIDERS "ibverbs-providers on Debian and Ubuntu, libibverbs on Red Hat"
 

@@ -1,12 +1,10 @@
 /* GID tables. Before rdma-core 32, a GID's type and network device are in sysfs alone. */
-#include <fcntl.h>
-#include <limits.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/sysfs.h"
 #include "verbs/call.h"
 #include "verbs/explain.h"
 
@@ -25,20 +23,13 @@ int fv_query_gid(fv_context *context, uint8_t port_num, int index, fv_gid *gid)
 static fvi_text read_attribute(const fv_context *context, const fv_gid_entry *entry,
                                const char *name)
 {
-    const char *root = secure_getenv("SYSFS_PATH");
-    fvi_text line = {""};
-    char path[PATH_MAX];
+    char file[64];
+    fvi_text line;
 
-    snprintf(path, sizeof(path), "%s/class/infiniband/%s/ports/%u/gid_attrs/%s/%u",
-             root && *root ? root : "/sys", context->device->name, entry->port_num, name,
+    snprintf(file, sizeof(file), "/ports/%u/gid_attrs/%s/%u", entry->port_num, name,
              entry->gid_index);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return line;
-    if (read(fd, line.text, sizeof(line.text) - 1) > 0)
-        line.text[strcspn(line.text, "\n")] = '\0';
-    close(fd);
+    fvi_sysfs_read(fvi_sysfs_path("class/infiniband", context->device->name, file).text, line.text,
+                   sizeof(line.text));
     return line;
 }
 

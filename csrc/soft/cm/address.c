@@ -6,7 +6,7 @@
 
 #include "soft/report.h"
 
-static bool copy(const struct sockaddr *given, soft_address *address)
+static bool copy(const struct sockaddr *given, fvi_address *address)
 {
     memset(address, 0, sizeof *address);
     if (!given || (given->sa_family != AF_INET && given->sa_family != AF_INET6))
@@ -15,14 +15,14 @@ static bool copy(const struct sockaddr *given, soft_address *address)
     return true;
 }
 
-int fvi_soft_read_address(const void *given, soft_address *address)
+int fvi_soft_read_address(const void *given, fvi_address *address)
 {
     return copy(given, address) ? 0 : soft_fail(EINVAL, "soft0 needs an IPv4 or IPv6 address");
 }
 
-soft_address fvi_soft_loopback(sa_family_t family)
+fvi_address fvi_soft_loopback(sa_family_t family)
 {
-    soft_address address = {.v6.sin6_family = family};
+    fvi_address address = {.v6.sin6_family = family};
 
     if (family == AF_INET)
         address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
@@ -31,26 +31,26 @@ soft_address fvi_soft_loopback(sa_family_t family)
     return address;
 }
 
-bool fvi_soft_is_wildcard(const soft_address *address)
+bool fvi_soft_is_wildcard(const fvi_address *address)
 {
     return address->any.sa_family == AF_INET ? !address->v4.sin_addr.s_addr
                                              : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
 }
 
-bool fvi_soft_is_loopback(const soft_address *address)
+bool fvi_soft_is_loopback(const fvi_address *address)
 {
     return address->any.sa_family == AF_INET
                ? ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
                : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
-bool fvi_soft_is_group(const soft_address *address)
+bool fvi_soft_is_group(const fvi_address *address)
 {
     return address->any.sa_family == AF_INET ? IN_MULTICAST(ntohl(address->v4.sin_addr.s_addr))
                                              : IN6_IS_ADDR_MULTICAST(&address->v6.sin6_addr);
 }
 
-bool fvi_soft_is_same_host(const soft_address *a, const soft_address *b)
+bool fvi_soft_is_same_host(const fvi_address *a, const fvi_address *b)
 {
     if (a->any.sa_family != b->any.sa_family)
         return false;
@@ -58,7 +58,7 @@ bool fvi_soft_is_same_host(const soft_address *a, const soft_address *b)
                                        : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
 }
 
-fvi_text fvi_soft_host_text(const soft_address *address)
+fvi_text fvi_soft_host_text(const fvi_address *address)
 {
     fvi_text host = {""};
 
@@ -69,11 +69,11 @@ fvi_text fvi_soft_host_text(const soft_address *address)
     return host;
 }
 
-int fvi_soft_visit_addresses(int (*visit)(const soft_address *each, const void *argument),
+int fvi_soft_visit_addresses(int (*visit)(const fvi_address *each, const void *argument),
                              const void *argument)
 {
     struct ifaddrs *all;
-    soft_address address;
+    fvi_address address;
     int result = 0;
 
     if (getifaddrs(&all))
@@ -86,12 +86,12 @@ int fvi_soft_visit_addresses(int (*visit)(const soft_address *each, const void *
     return result;
 }
 
-static int find(const soft_address *each, const void *wanted)
+static int find(const fvi_address *each, const void *wanted)
 {
     return fvi_soft_is_same_host(each, wanted) ? EEXIST : 0;
 }
 
-int fvi_soft_check_local(const soft_address *address)
+int fvi_soft_check_local(const fvi_address *address)
 {
     int found = fvi_soft_is_loopback(address) ? EEXIST : fvi_soft_visit_addresses(find, address);
 

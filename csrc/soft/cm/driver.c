@@ -30,12 +30,12 @@ static void free_devices(fv_context **list)
 
 static uint16_t get_src_port(fv_cm_id *id)
 {
-    return ((const soft_address *)(void *)&id->route.src_storage)->v4.sin_port;
+    return ((const fvi_address *)(void *)&id->route.src_storage)->v4.sin_port;
 }
 
 static uint16_t get_dst_port(fv_cm_id *id)
 {
-    return ((const soft_address *)(void *)&id->route.dst_storage)->v4.sin_port;
+    return ((const fvi_address *)(void *)&id->route.dst_storage)->v4.sin_port;
 }
 
 const fvi_cm_driver fvi_soft_cm_driver = {

@@ -11,8 +11,8 @@ void fvi_soft_cm_show_addresses(soft_cm_id *id)
 {
     fv_cm_id *native = &id->native;
 
-    memcpy(&native->route.src_storage, &id->binding.address, sizeof(soft_address));
-    memcpy(&native->route.dst_storage, &id->peer_address, sizeof(soft_address));
+    memcpy(&native->route.src_storage, &id->binding.address, sizeof(fvi_address));
+    memcpy(&native->route.dst_storage, &id->peer_address, sizeof(fvi_address));
     if (native->verbs || fvi_soft_is_wildcard(&id->binding.address))
         return;
     native->verbs = id->device.context;

@@ -33,7 +33,7 @@ typedef struct soft_cm_message {
     uint8_t traffic_class, zero;
     uint32_t qp_num, psn;
     uint32_t ece_vendor, ece_options;
-    soft_address source, target;
+    fvi_address source, target;
     unsigned char data[SOFT_CM_MAX_DATA];
 } soft_cm_message;
 

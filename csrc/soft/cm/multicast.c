@@ -13,7 +13,7 @@ typedef struct membership {
 
 static int read_group(const void *addr, fv_gid *group)
 {
-    soft_address address;
+    fvi_address address;
 
     if (fvi_soft_read_address(addr, &address))
         return EINVAL;

@@ -29,18 +29,18 @@ typedef struct claim {
     int probe;
 } claim;
 
-static soft_socket_name name_of(uint32_t space, const soft_address *address, const char *host,
+static soft_socket_name name_of(uint32_t space, const fvi_address *address, const char *host,
                                 unsigned place)
 {
     return fvi_soft_socket_name("cm/%u/%u/%s/%u", space, ntohs(address->v4.sin_port), host, place);
 }
 
-static bool covers_all(const soft_address *address)
+static bool covers_all(const fvi_address *address)
 {
     return fvi_soft_is_wildcard(address) || fvi_soft_is_loopback(address);
 }
 
-static const char *every_host_like(const soft_address *address)
+static const char *every_host_like(const fvi_address *address)
 {
     return address->any.sa_family == AF_INET ? EVERY_IPV4 : EVERY_IPV6;
 }
@@ -71,7 +71,7 @@ static bool is_held(const claim *ours, const char *host)
     return false;
 }
 
-static int check_host(const soft_address *host, const void *argument)
+static int check_host(const fvi_address *host, const void *argument)
 {
     const claim *ours = argument;
 
@@ -169,7 +169,7 @@ int fvi_soft_listen_at(const soft_binding *binding)
     return -1;
 }
 
-int fvi_soft_dial(uint32_t space, const soft_address *target)
+int fvi_soft_dial(uint32_t space, const fvi_address *target)
 {
     const fvi_text host = fvi_soft_host_text(target);
     const char *hosts[] = {host.text, every_host_like(target), EVERY_HOST};

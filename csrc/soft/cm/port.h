@@ -9,7 +9,7 @@
 
 typedef struct soft_binding {
     uint32_t space; /* FV_CM_PS_ */
-    soft_address address;
+    fvi_address address;
     bool is_shared;       /* REUSEADDR */
     bool is_single_stack; /* AFONLY */
 } soft_binding;
@@ -19,6 +19,6 @@ int fvi_soft_claim_port(soft_binding *binding, int *fd);
 
 /* Each gives a socket, or -1 with errno set. A dial gives ECONNREFUSED if nobody listens. */
 int fvi_soft_listen_at(const soft_binding *binding);
-int fvi_soft_dial(uint32_t space, const soft_address *target);
+int fvi_soft_dial(uint32_t space, const fvi_address *target);
 
 #endif

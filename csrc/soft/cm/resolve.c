@@ -6,7 +6,7 @@
 
 enum { MAX_BACKLOG = 1024 }; /* the kernel's default */
 
-static int bind_to(soft_cm_id *id, soft_address address)
+static int bind_to(soft_cm_id *id, fvi_address address)
 {
     soft_binding binding = id->binding;
     int error = fvi_soft_is_wildcard(&address) ? 0 : fvi_soft_check_local(&address);
@@ -31,7 +31,7 @@ static int bind_to(soft_cm_id *id, soft_address address)
 int fvi_soft_cm_bind_addr(fv_cm_id *handle, const void *addr)
 {
     soft_cm_id *id = (soft_cm_id *)handle;
-    soft_address address;
+    fvi_address address;
     int error;
 
     if (fvi_soft_read_address(addr, &address) || fvi_soft_cm_enter(id->generation))
@@ -63,7 +63,7 @@ static int start_listening(soft_cm_id *id, int backlog)
     int error = 0, fd;
 
     if (id->state == SOFT_ID_IDLE)
-        error = bind_to(id, (soft_address){.v6.sin6_family = AF_INET});
+        error = bind_to(id, (fvi_address){.v6.sin6_family = AF_INET});
     else if (id->state != SOFT_ID_BOUND)
         error = fvi_soft_cm_out_of_order(id);
     if (error || (id->binding.is_shared && (error = stop_sharing(id))))
@@ -88,15 +88,15 @@ int fvi_soft_cm_listen(fv_cm_id *handle, int backlog)
     return soft_cm_result(error);
 }
 
-static soft_address with_port(soft_address host, const soft_address *other)
+static fvi_address with_port(fvi_address host, const fvi_address *other)
 {
     host.v4.sin_port = other->v4.sin_port;
     return host;
 }
 
-static int resolve(soft_cm_id *id, const soft_address *source, soft_address target)
+static int resolve(soft_cm_id *id, const fvi_address *source, fvi_address target)
 {
-    soft_address *own = &id->binding.address, loopback = fvi_soft_loopback(target.any.sa_family);
+    fvi_address *own = &id->binding.address, loopback = fvi_soft_loopback(target.any.sa_family);
     int error;
 
     if (id->state > SOFT_ID_BOUND)
@@ -128,13 +128,13 @@ int fvi_soft_cm_resolve_addr(fv_cm_id *handle, const void *source, const void *t
                              int timeout_ms)
 {
     soft_cm_id *id = (soft_cm_id *)handle;
-    soft_address from, to;
+    fvi_address from, to;
     int error;
 
     (void)timeout_ms;
     if (fvi_soft_read_address(target, &to))
         return -1;
-    from = (soft_address){.v6.sin6_family = to.any.sa_family};
+    from = (fvi_address){.v6.sin6_family = to.any.sa_family};
     if ((source && ((const struct sockaddr *)source)->sa_family &&
          fvi_soft_read_address(source, &from)) ||
         fvi_soft_cm_enter(id->generation))

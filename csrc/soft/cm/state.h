@@ -51,7 +51,7 @@ typedef struct soft_cm_id {
     soft_cm_device device;
     soft_cm_state state;
     soft_binding binding;
-    soft_address peer_address;
+    fvi_address peer_address;
     bool is_synchronous, has_afonly, has_peer;
     uint8_t traffic_class, ack_timeout;
     fvi_sa_path_rec path;

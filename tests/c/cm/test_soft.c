@@ -116,7 +116,7 @@ CM_TEST(a_forked_child_keeps_no_port_and_cannot_use_its_parents_ids)
 CM_TEST(a_caller_that_sends_nonsense_is_dropped_and_frees_its_place)
 {
     peer listener = listening_peer(), client, server;
-    soft_address address = {.v4 = ipv4(RXE0, port_of(&listener))};
+    fvi_address address = {.v4 = ipv4(RXE0, port_of(&listener))};
     soft_cm_message wrong = {.version = SOFT_CM_VERSION};
 
     for (size_t i = 0; i < 2 * (size_t)SOFT_CM_KINDS; i++) {

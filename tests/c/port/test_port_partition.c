@@ -11,15 +11,15 @@ static int open_in(uint32_t pkey, fvi_port *port)
 static void full_membership_is_preferred_however_the_key_is_written(void **state)
 {
     static const struct {
-        const char *keys, *text;
+        const char *keys;
         uint32_t pkey;
         int index;
     } cases[] = {
-        {"0x7fff 0x8042", "0x7fff, as a limited member", 0, 0},
-        {"0x7fff 0x8042", "0x8042", 0x8042, 1},
-        {"0x7fff 0 0x8000 0x42 0x8042", "0x8042", 0x42, 4},
-        {"0xffff 0x8043 0x42 0x42", "0x0042, as a limited member", 0x8042, 2},
-        {"0x8042 0xffff", "0xffff", 0x7fff, 1},
+        {"0x7fff 0x8042", 0, 0},
+        {"0x7fff 0x8042", 0x8042, 1},
+        {"0x7fff 0 0x8000 0x42 0x8042", 0x42, 4},
+        {"0xffff 0x8043 0x42 0x42", 0x8042, 2},
+        {"0x8042 0xffff", 0x7fff, 1},
     };
     char machine[256];
     fvi_port port;
@@ -30,7 +30,6 @@ static void full_membership_is_preferred_however_the_key_is_written(void **state
         machine_has(machine);
         assert_ok(open_in(cases[i].pkey, &port));
         assert_int_equal(fvi_partition_find(&port), cases[i].index);
-        assert_mentions(fvi_partition_text(&port).text, cases[i].text);
         fvi_port_close(&port);
     }
 }

@@ -1,6 +1,6 @@
 /* Reading sysfs, under the same root as libibverbs does: SYSFS_PATH, or /sys. */
-#ifndef FVI_SELECT_SYSFS_H
-#define FVI_SELECT_SYSFS_H
+#ifndef FVI_BASE_SYSFS_H
+#define FVI_BASE_SYSFS_H
 
 #include <limits.h>
 #include <stddef.h>

@@ -1,4 +1,4 @@
-#include "select/sysfs.h"
+#include "base/sysfs.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +11,8 @@ fvi_path fvi_sysfs_path(const char *folder, const char *entry, const char *file)
     const char *root = secure_getenv("SYSFS_PATH");
     fvi_path out;
 
-    snprintf(out.text, sizeof(out.text), "%s/%s/%s%s", root ? root : "/sys", folder, entry, file);
+    snprintf(out.text, sizeof(out.text), "%s/%s/%s%s", root && *root ? root : "/sys", folder, entry,
+             file);
     return out;
 }
 
