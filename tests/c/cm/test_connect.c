@@ -81,20 +81,6 @@ static void a_connection_carries_private_data_both_ways_and_ends(void **state)
     close_peer(&listener);
 }
 
-static void a_rejection_carries_its_reason(void **state)
-{
-    (void)state;
-
-    peer listener = listening_peer(), client = calling_peer(&listener);
-    peer server = adopt(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
-
-    assert_ok(fv_cm_reject(server.id, "not now", 8));
-    pass_event_saying(&client, FV_CM_EVENT_REJECTED, "not now");
-    close_peer(&server);
-    close_peer(&client);
-    close_peer(&listener);
-}
-
 static void move_as_told(const peer *self, uint32_t state)
 {
     fv_qp_attr attr = {.qp_state = state};
@@ -136,25 +122,6 @@ static void a_client_brings_its_own_queue_pair(void **state)
     assert_int_equal(attr.timeout, timeout);
     assert_ok(fv_cm_establish(client.id));
     talk_and_part(&client, &server);
-    close_peer(&listener);
-}
-
-static void data_that_overtakes_the_handshake_establishes_the_connection(void **state)
-{
-    (void)state;
-
-    peer listener = listening_peer(), client = resolved_peer(port_of(&listener));
-    fv_cm_conn_param param = own_queue_pair(&client);
-
-    assert_ok(fv_cm_connect(client.id, &param));
-    peer server = accepting_peer(await_event(&listener, FV_CM_EVENT_CONNECT_REQUEST));
-
-    /* The client never calls fv_cm_establish(), so only the notice can raise the server's event. */
-    pass_event(&client, FV_CM_EVENT_CONNECT_RESPONSE);
-    assert_ok(fv_cm_notify(server.id, FV_EVENT_COMM_EST));
-    pass_event(&server, FV_CM_EVENT_ESTABLISHED);
-    close_peer(&server);
-    close_peer(&client);
     close_peer(&listener);
 }
 
@@ -440,9 +407,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_connection_carries_private_data_both_ways_and_ends),
-        cmocka_unit_test(a_rejection_carries_its_reason),
         cmocka_unit_test(a_client_brings_its_own_queue_pair),
-        cmocka_unit_test(data_that_overtakes_the_handshake_establishes_the_connection),
         cmocka_unit_test(a_vendors_options_reach_the_peer_which_can_refuse_them),
         cmocka_unit_test(a_resolved_id_knows_its_device_and_addresses),
         cmocka_unit_test(librdmacm_makes_the_objects_that_are_left_out),

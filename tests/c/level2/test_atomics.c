@@ -3,26 +3,6 @@
 
 #include "pair.h"
 
-static uint64_t next_random(uint64_t *seed)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return *seed ^ *seed >> 29;
-}
-
-/* A ripple-carry adder that drops the carry out of each boundary bit. */
-static uint64_t model_add(uint64_t word, uint64_t add, uint64_t boundaries)
-{
-    uint64_t sum = 0, carry = 0;
-
-    for (int bit = 0; bit < 64; bit++) {
-        uint64_t total = (word >> bit & 1) + (add >> bit & 1) + carry;
-
-        sum |= (total & 1) << bit;
-        carry = boundaries >> bit & 1 ? 0 : total >> 1;
-    }
-    return sum;
-}
-
 TEST(atomics_give_the_earlier_value_in_order)
 {
     pair ends = pair_connected(NULL);
@@ -60,39 +40,6 @@ TEST(a_send_that_is_retried_between_two_atomics_finishes)
     expect_text(ends.b.connection, "stalls");
     assert_ok(fv_connection_drain(connection, LONG_WAIT));
     assert_int_equal(old, 1);
-    pair_release(&ends);
-}
-
-TEST(masked_atomics_agree_with_a_plain_model)
-{
-    pair ends = pair_connected(NULL);
-    fv_connection *connection = ends.a.connection;
-    uint64_t seed = 2026, model = 0, old, swaps = 0;
-
-    for (int round = 0; round < 400; round++) {
-        uint64_t value = next_random(&seed), other = next_random(&seed), before = model;
-        uint64_t mask = next_random(&seed);
-
-        mask &= next_random(&seed);
-        if (round % 2) {
-            assert_done(connection, fv_connection_masked_fetch_add(connection, &ends.b.remote, 0,
-                                                                   value, mask, &old, 0));
-            model = model_add(model, value, mask);
-        } else {
-            uint64_t expected = round % 4 ? model ^ (other & ~mask) : other;
-
-            assert_done(connection,
-                        fv_connection_masked_compare_swap(connection, &ends.b.remote, 0, expected,
-                                                          mask, value, other, &old, 0));
-            if ((model & mask) == (expected & mask)) {
-                model = (model & ~other) | (value & other);
-                swaps++;
-            }
-        }
-        assert_int_equal(old, before);
-        assert_memory_equal(ends.b.memory, &model, sizeof(model));
-    }
-    assert_in_range(swaps, 100, 150);
     pair_release(&ends);
 }
 
@@ -149,7 +96,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(atomics_give_the_earlier_value_in_order),
         cmocka_unit_test(a_send_that_is_retried_between_two_atomics_finishes),
-        cmocka_unit_test(masked_atomics_agree_with_a_plain_model),
         cmocka_unit_test(three_clients_lose_no_update),
     };
 

@@ -59,17 +59,6 @@ TEST(shutdown_can_be_repeated_until_the_work_is_done)
     pair_release(&ends);
 }
 
-TEST(an_abort_is_told_from_an_orderly_close)
-{
-    pair ends = pair_by_dialling("127.0.0.1", NULL);
-
-    assert_int_equal(info_of(ends.b.connection).peer_end, FV_PEER_END_NONE);
-    fv_connection_abort(ends.a.connection);
-    assert_fails(receive_nothing(ends.b.connection, LONG_WAIT), ECONNRESET, "died or aborted");
-    assert_int_equal(info_of(ends.b.connection).peer_end, FV_PEER_END_ABRUPT);
-    pair_release(&ends);
-}
-
 TEST(a_peer_that_has_shut_down_still_takes_what_is_under_way)
 {
     pair ends = pair_by_dialling("127.0.0.1", CRAMPED);
@@ -268,7 +257,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shutdown_can_be_repeated_until_the_work_is_done),
-        cmocka_unit_test(an_abort_is_told_from_an_orderly_close),
         TEST_NEEDING(FV_FEATURE_ENDPOINTS, a_peer_that_has_shut_down_still_takes_what_is_under_way),
         cmocka_unit_test(signals_end_a_shutdown_but_not_a_close),
         cmocka_unit_test(a_signal_ends_a_wait_that_only_spins),

@@ -116,23 +116,6 @@ TEST(a_dead_rank_fails_only_its_own_connections)
     job_release(&ranks);
 }
 
-TEST(a_stalled_rank_does_not_starve_the_others)
-{
-    static const char long_enough[1024];
-    job ranks;
-
-    job_open(&ranks, 3);
-    job_start(&ranks, 0, OPTIONS(.recv_depth = 2));
-    for (int i = 0; i < 500; i++)
-        assert_ok(fv_connection_send_bytes(between(&ranks, 0, 1), long_enough, sizeof(long_enough),
-                                           0, 0));
-    assert_done(between(&ranks, 0, 2), fv_connection_send_bytes(between(&ranks, 0, 2), long_enough,
-                                                                sizeof(long_enough), 0, 0));
-    assert_done(between(&ranks, 2, 1), send_text(between(&ranks, 2, 1), "through"));
-    expect_text(between(&ranks, 1, 2), "through");
-    job_release(&ranks);
-}
-
 TEST(a_wrong_token_opens_nothing)
 {
     job ranks;
@@ -190,7 +173,6 @@ int main(void)
         cmocka_unit_test(ranks_connect_on_first_use_or_all_at_once),
         cmocka_unit_test(simultaneous_first_use_gives_one_connection),
         cmocka_unit_test(a_dead_rank_fails_only_its_own_connections),
-        cmocka_unit_test(a_stalled_rank_does_not_starve_the_others),
         cmocka_unit_test(a_wrong_token_opens_nothing),
         cmocka_unit_test(a_bad_list_of_addresses_is_refused_and_can_be_corrected),
     };

@@ -146,6 +146,7 @@ static void close_behind_work(end *from, end *to)
 
 static void abort_at_once(end *from, end *to)
 {
+    assert_int_equal(info_of(to->connection).peer_end, FV_PEER_END_NONE);
     fv_connection_abort(from->connection);
     assert_fails(receive_nothing(to->connection, LONG_WAIT), ECONNRESET, "died or aborted");
     assert_int_equal(info_of(to->connection).peer_end, FV_PEER_END_ABRUPT);

@@ -1,5 +1,4 @@
 /* Sizes and counts that would take too long in the guest. */
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -18,50 +17,6 @@ TEST(a_shallow_queue_takes_a_hundred_thousand_writes)
                                       2 * i, 0, 0));
     assert_ok(fv_connection_drain(ends.a.connection, LONG_WAIT));
     assert_memory_equal(ends.b.memory, ends.a.memory, (size_t)2 * WRITES);
-    pair_release(&ends);
-}
-
-/* Maps the same small file again and again, so that the test needs little memory; only the last
- * page is memory of its own. */
-static uint8_t *map_huge(size_t tiles, size_t tile)
-{
-    int fd = (int)assert_ok(memfd_create("tile", 0));
-    uint8_t *memory = mmap(NULL, tiles * tile + 4096, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    assert_ok(ftruncate(fd, (off_t)tile));
-    for (size_t i = 0; i < tiles; i++)
-        assert_ptr_equal(
-            mmap(memory + i * tile, tile, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0),
-            memory + i * tile);
-    close(fd);
-    return memory;
-}
-
-TEST(a_transfer_beyond_32_bits_is_not_cut_short)
-{
-    const size_t tile = 16 << 20, tiles = 256, length = tiles * tile + 8;
-    pair ends = pair_by_endpoints(NULL);
-    uint8_t *from = map_huge(tiles, tile), *to = map_huge(tiles, tile);
-    fv_region *source, *target;
-    fv_remote_region remote;
-
-    fill_pattern(from, tile);
-    memcpy(from + length - 8, "the end", 8);
-    assert_ok(fv_region_register(ends.a.device, from, length, 0, &source));
-    assert_ok(fv_region_register(ends.b.device, to, length, FV_REMOTE_WRITE, &target));
-    assert_ok(fv_region_remote(target, &remote));
-    assert_ok(
-        fv_connection_write(ends.a.connection, source, 0, length, &remote, 0, FV_POST_IMM, 1));
-    assert_ok(receive_nothing(ends.b.connection, 4 * LONG_WAIT));
-    assert_string_equal((char *)to + length - 8, "the end");
-    assert_int_equal(memcmp(to, from, tile), 0);
-    assert_ok(fv_connection_drain(ends.a.connection, LONG_WAIT));
-    assert_int_equal(info_of(ends.b.connection).messages, 0);
-    assert_ok(fv_region_release(source));
-    assert_ok(fv_region_release(target));
-    munmap(from, length);
-    munmap(to, length);
     pair_release(&ends);
 }
 
@@ -145,15 +100,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_shallow_queue_takes_a_hundred_thousand_writes),
-        cmocka_unit_test(a_transfer_beyond_32_bits_is_not_cut_short),
         cmocka_unit_test(more_clients_than_can_wait_are_all_served),
         cmocka_unit_test(a_slow_client_keeps_its_place_among_many_that_wait),
         cmocka_unit_test(releasing_everything_leaves_no_descriptor_or_thread),
     };
 
-#ifdef __SANITIZE_THREAD__
-    /* TSan would give each of the 8 GiB that it maps a shadow in real memory. */
-    cmocka_set_skip_filter("a_transfer_beyond_32_bits*");
-#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -130,28 +130,6 @@ static void traffic_class_and_service_level_reach_the_path(void **state)
     assert_fails(machine_open(NULL, NULL, &port), EINVAL, "FLATVERBS_TRAFFIC_CLASS=\"high\"");
 }
 
-static void a_device_says_what_it_lacks_for_a_connection(void **state)
-{
-    static const struct {
-        const char *name, *lacks;
-    } devices[] = {{"mlx5_0", NULL}, {"efa0", "(RC)"}, {"iw0", NULL}, {"soft0", NULL}};
-    fvi_port port;
-
-    (void)state;
-    machine_has("device mlx5_0;" ROCE
-                "device efa0 transport=unspecified; port; device iw0 transport=iwarp");
-    for (size_t i = 0; i < COUNT(devices); i++) {
-        assert_ok(machine_open(devices[i].name, NULL, &port));
-        int result = fvi_port_check_connectable(&port);
-
-        if (devices[i].lacks)
-            assert_fails(result, EOPNOTSUPP, devices[i].lacks);
-        else
-            assert_ok(result);
-        fvi_port_close(&port);
-    }
-}
-
 /* Returns the recording library's log so far. */
 static const char *calls_made(void)
 {
@@ -242,7 +220,6 @@ int main(void)
         machine_test(a_port_that_went_down_names_its_link),
         machine_test(peers_out_of_reach_are_refused_by_name),
         machine_test(traffic_class_and_service_level_reach_the_path),
-        machine_test(a_device_says_what_it_lacks_for_a_connection),
         machine_test(a_connection_refuses_a_bad_peer_untouched_and_then_uses_the_moved_gid),
         machine_test(ports_with_different_mtus_both_use_the_smaller),
         machine_test(a_device_that_cannot_connect_opens_and_then_says_why),

@@ -1,5 +1,5 @@
-/* Objects that Soft-RoCE lacks: every argument reaches libibverbs unchanged. */
-#include <endian.h>
+/* Objects that Soft-RoCE lacks: every argument reaches libibverbs unchanged.
+ * tests/python/verbs/verbs_recorded.py has flows, counters, paging and domains. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -135,65 +135,6 @@ static void the_receiving_side_of_xrc_arrives(void **state)
     assert_ok(fv_close_xrcd(xrcd));
 }
 
-static void a_flow_arrives_with_its_specifications(void **state)
-{
-    rig *r = *state;
-    struct {
-        fv_flow_attr attr;
-        fv_flow_spec_tcp_udp udp;
-        fv_flow_spec_action_tag tag;
-    } rule;
-    fv_flow *flow;
-
-    memset(&rule, 0, sizeof(rule));
-    rule.attr =
-        (fv_flow_attr){0, FV_FLOW_ATTR_SNIFFER, sizeof(rule), 7, 2, 1, FV_FLOW_ATTR_FLAGS_EGRESS};
-    rule.udp.type = FV_FLOW_SPEC_UDP;
-    rule.udp.size = sizeof(rule.udp);
-    rule.udp.val.dst_port = htobe16(4791);
-    rule.udp.mask.dst_port = 0xffff;
-    rule.tag = (fv_flow_spec_action_tag){FV_FLOW_SPEC_ACTION_TAG, sizeof(rule.tag), 9};
-    make_qp(r, &r->a, qp_init_for(r, &r->a, FV_QPT_RAW_PACKET));
-    assert_ok(fv_create_flow(r->a.qp, &rule.attr, &flow));
-    assert_logged("create_flow qp=%zu comp_mask=0 type=3 size=48 priority=7 num_of_specs=2 port=1 "
-                  "flags=4",
-                  P(r->a.qp));
-    assert_logged("flow_spec_bytes bytes=41000000100012b70000ffff00000000");
-    assert_logged("flow_spec type=4096 size=12");
-    assert_ok(fv_destroy_flow(flow));
-}
-
-static void counters_are_attached_and_read(void **state)
-{
-    rig *r = *state;
-    fv_counter_attach_attr attr = {FV_COUNTER_BYTES, 2, 0};
-    fv_counters *counters;
-    uint64_t values[3];
-
-    assert_ok(fv_create_counters(r->context, &(fv_counters_init_attr){0}, &counters));
-    assert_ok(fv_attach_counters_point_flow(counters, &attr, NULL));
-    assert_logged("attach_counters_point_flow counters=%zu counter_desc=1 index=2 flow=0",
-                  P(counters));
-    assert_ok(fv_read_counters(counters, values, 3, FV_READ_COUNTERS_ATTR_PREFER_CACHED));
-    assert_logged("read_counters ncounters=3 flags=1");
-    assert_int_equal(values[2], 102);
-    assert_ok(fv_destroy_counters(counters));
-}
-
-static void on_demand_paging_arrives(void **state)
-{
-    rig *r = *state;
-    fv_sge sge = sge_of(&r->a, 0, 64);
-    fv_mr *mr;
-
-    assert_ok(fv_reg_mr(r->pd, NULL, SIZE_MAX, FV_ACCESS_ON_DEMAND | FV_ACCESS_LOCAL_WRITE, &mr));
-    assert_logged("reg_mr pd=%zu addr=0 length=-1 access=65", P(r->pd));
-    assert_ok(fv_advise_mr(r->pd, FV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, FV_ADVISE_MR_FLAG_FLUSH,
-                           &sge, 3));
-    assert_logged("advise_mr pd=%zu advice=2 flags=1 sg_list=%zu num_sge=3", P(r->pd), P(&sge));
-    assert_ok(fv_dereg_mr(mr));
-}
-
 static void a_dma_buf_arrives(void **state)
 {
     rig *r = *state;
@@ -250,20 +191,6 @@ static void device_memory_is_copied_and_registered(void **state)
     assert_ok(fv_dereg_mr(null_mr));
     assert_ok(fv_dereg_mr(mr));
     assert_ok(fv_free_dm(dm));
-}
-
-static void thread_and_parent_domains_arrive(void **state)
-{
-    rig *r = *state;
-    fv_parent_domain_init_attr attr = {r->pd, NULL, 3, (void *)16, (void *)32, r};
-    fv_pd *parent;
-
-    assert_ok(fv_alloc_td(r->context, &(fv_td_init_attr){0}, &attr.td));
-    assert_ok(fv_alloc_parent_domain(r->context, &attr, &parent));
-    assert_logged("alloc_parent_domain pd=%zu td=%zu comp_mask=3 alloc=16 free=32 pd_context=%zu",
-                  P(r->pd), P(attr.td), P(r));
-    assert_ok(fv_dealloc_pd(parent));
-    assert_ok(fv_dealloc_td(attr.td));
 }
 
 static void objects_are_imported_by_their_handles(void **state)
@@ -354,14 +281,10 @@ int main(void)
         RECORDED_TEST(all_sixteen_fields_of_a_queue_pair_arrive),
         RECORDED_TEST(a_work_queue_is_changed_and_posted_to),
         RECORDED_TEST(the_receiving_side_of_xrc_arrives),
-        RECORDED_TEST(a_flow_arrives_with_its_specifications),
-        RECORDED_TEST(counters_are_attached_and_read),
-        RECORDED_TEST(on_demand_paging_arrives),
         RECORDED_TEST(a_dma_buf_arrives),
         RECORDED_TEST(optional_flags_go_to_the_call_that_takes_them),
         RECORDED_TEST(a_reregistration_arrives),
         RECORDED_TEST(device_memory_is_copied_and_registered),
-        RECORDED_TEST(thread_and_parent_domains_arrive),
         RECORDED_TEST(objects_are_imported_by_their_handles),
         RECORDED_TEST(the_tuning_of_queues_arrives),
         RECORDED_TEST(timestamps_are_asked_for_and_read),

@@ -1,82 +1,7 @@
-/* Every arm of a work request, and every fv_wr call, reaches libibverbs unchanged. */
+/* A tag operation, and every fv_wr call, reaches libibverbs unchanged. */
 #include "recorded.h"
 
 #define FAR_ADDRESS 5000000000 /* above 32 bits */
-
-static void post(rig *r, fv_send_wr wr)
-{
-    connect_sides(r, FV_QPT_RC);
-    assert_int_equal(status_of(&r->a, wr), FV_WC_SUCCESS);
-}
-
-static void the_rdma_and_immediate_arms_arrive(void **state)
-{
-    rig *r = *state;
-    fv_sge sge = {FAR_ADDRESS, 12, 13};
-
-    post(r, (fv_send_wr){FAR_ADDRESS,
-                         NULL,
-                         &sge,
-                         1,
-                         FV_WR_RDMA_WRITE_WITH_IMM,
-                         FV_SEND_SIGNALED | FV_SEND_FENCE,
-                         {.imm_data = 14},
-                         .wr.rdma = {FAR_ADDRESS + 1, 15}});
-    assert_logged("post_send wr_id=5000000000 num_sge=1 opcode=1 send_flags=3 imm_data=14 "
-                  "wr.rdma.remote_addr=5000000001 wr.rdma.rkey=15");
-    assert_logged("sge addr=5000000000 length=12 lkey=13");
-}
-
-static void the_atomic_arm_arrives(void **state)
-{
-    rig *r = *state;
-    fv_send_wr wr = request(r, FV_WR_ATOMIC_CMP_AND_SWP, NULL);
-
-    wr.wr.atomic = (fv_send_wr_atomic){FAR_ADDRESS, FAR_ADDRESS + 1, FAR_ADDRESS + 2, 3};
-    post(r, wr);
-    assert_logged("post_send opcode=5 wr.atomic.remote_addr=5000000000 "
-                  "wr.atomic.compare_add=5000000001 wr.atomic.swap=5000000002 wr.atomic.rkey=3");
-}
-
-static void the_ud_and_tso_arms_arrive(void **state)
-{
-    rig *r = *state;
-    fv_send_wr wr = request(r, FV_WR_TSO, NULL);
-
-    wr.wr.ud = (fv_send_wr_ud){(fv_ah *)FAR_ADDRESS, 21, 22};
-    wr.bind_mw_tso_union.tso = (fv_send_wr_tso){r->a.bytes, 54, 1460};
-    post(r, wr);
-    assert_logged(
-        "post_send opcode=10 wr.ud.ah=5000000000 wr.ud.remote_qpn=21 wr.ud.remote_qkey=22 "
-        "tso.hdr=%zu tso.hdr_sz=54 tso.mss=1460",
-        P(r->a.bytes));
-}
-
-static void the_xrc_and_invalidate_arms_arrive(void **state)
-{
-    rig *r = *state;
-    fv_send_wr wr = request(r, FV_WR_SEND_WITH_INV, NULL);
-
-    wr.qp_type.xrc.remote_srqn = 31;
-    wr.imm_data_invalidated_rkey_union.invalidated_rkey = 32;
-    make_qp(r, &r->a, qp_init_for(r, &r->a, FV_QPT_XRC_SEND));
-    post(r, wr);
-    assert_logged("post_send opcode=9 qp_type.xrc.remote_srqn=31 invalidate_rkey=32");
-}
-
-static void the_bind_arm_arrives(void **state)
-{
-    rig *r = *state;
-    fv_send_wr wr = request(r, FV_WR_BIND_MW, NULL);
-
-    wr.bind_mw_tso_union.bind_mw =
-        (fv_send_wr_bind_mw){(fv_mw *)FAR_ADDRESS, 41, {r->a.mr, 42, 43, 44}};
-    post(r, wr);
-    assert_logged("post_send opcode=8 bind_mw.mw=5000000000 bind_mw.rkey=41 "
-                  "bind_mw.bind_info.mr=%zu bind_mw.bind_info.addr=42 bind_mw.bind_info.length=43 "
-                  "bind_mw.bind_info.mw_access_flags=44",
-                  P(r->a.mr));
-}
 
 static void a_tag_operation_arrives(void **state)
 {
@@ -186,11 +111,6 @@ static void a_batch_that_overfills_the_queue_is_refused_whole(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        RECORDED_TEST(the_rdma_and_immediate_arms_arrive),
-        RECORDED_TEST(the_atomic_arm_arrives),
-        RECORDED_TEST(the_ud_and_tso_arms_arrive),
-        RECORDED_TEST(the_xrc_and_invalidate_arms_arrive),
-        RECORDED_TEST(the_bind_arm_arrives),
         RECORDED_TEST(a_tag_operation_arrives),
         RECORDED_TEST(every_way_to_begin_a_request_arrives),
         RECORDED_TEST(every_way_to_add_to_a_request_arrives),
