@@ -2,6 +2,7 @@
 #ifndef TESTS_CHECK_H
 #define TESTS_CHECK_H
 
+#include <dirent.h>
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -46,6 +47,19 @@ static inline void check_fails(int64_t result, int errnum, const char *words, co
     check_fails(call, errnum, words, #call, __FILE__, __LINE__)
 
 #define assert_mentions(text, words) check_mentions(text, words, __FILE__, __LINE__)
+
+static inline int count_entries(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    int count = 0;
+
+    if (!listing)
+        FAIL_AT(__FILE__, __LINE__, "cannot list %s\n", folder);
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
+}
 
 /* The device under test. */
 static inline const char *test_device_name(void)

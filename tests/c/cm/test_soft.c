@@ -1,6 +1,5 @@
 /* What only soft0's rdma_cm has to get right: its sockets, forks, threads and multicast. */
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -11,17 +10,6 @@
 #include "soft/cm/port.h"
 
 #define CM_TEST(name) static void name(void **state __attribute__((unused)))
-
-static int open_descriptors(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    int count = 0;
-
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
 
 static peer calling(uint16_t port)
 {
@@ -56,7 +44,7 @@ CM_TEST(ipv6_connects)
 CM_TEST(many_clients_pass_through_a_short_backlog_and_leave_no_descriptor)
 {
     enum { CLIENTS = 100 };
-    int before = open_descriptors();
+    int before = count_entries("/proc/self/fd");
     peer listener = listening_peer(), clients[CLIENTS];
 
     for (int i = 0; i < CLIENTS; i++)
@@ -70,7 +58,7 @@ CM_TEST(many_clients_pass_through_a_short_backlog_and_leave_no_descriptor)
         close_peer(&clients[i]);
     }
     close_peer(&listener);
-    assert_int_equal(open_descriptors(), before);
+    assert_int_equal(count_entries("/proc/self/fd"), before);
 }
 
 CM_TEST(a_listener_that_starts_just_after_the_request_gets_it)
@@ -143,7 +131,7 @@ static void *wait_for_ever(void *channel)
 
 CM_TEST(a_cancelled_wait_leaves_the_channel_whole)
 {
-    int before = open_descriptors();
+    int before = count_entries("/proc/self/fd");
     peer self = new_peer(FV_CM_PS_TCP);
     pthread_t thread;
     void *result;
@@ -153,7 +141,7 @@ CM_TEST(a_cancelled_wait_leaves_the_channel_whole)
     pthread_join(thread, &result);
     assert_ptr_equal(result, PTHREAD_CANCELED);
     close_peer(&self);
-    assert_int_equal(open_descriptors(), before);
+    assert_int_equal(count_entries("/proc/self/fd"), before);
 }
 
 static peer member_of(const struct sockaddr_in6 *group, fv_cm_ud_param *way)

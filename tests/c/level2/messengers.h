@@ -125,10 +125,7 @@ static inline int receive_any(fv_messenger *messenger, int64_t timeout_ns)
 
 static inline uint64_t registered_on(fv_device *device)
 {
-    fv_device_info info;
-
-    assert_ok(fv_device_query(device, &info, sizeof(info)));
-    return info.registered;
+    return device_info(device).registered;
 }
 
 #endif

@@ -1,6 +1,6 @@
 #include "pair.h"
 
-#include <dirent.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 __attribute__((constructor)) static void choose_tests(void)
@@ -22,6 +22,14 @@ fv_device *open_device(void)
     return device;
 }
 
+fv_device_info device_info(fv_device *device)
+{
+    fv_device_info info;
+
+    assert_ok(fv_device_query(device, &info, sizeof(info)));
+    return info;
+}
+
 bool device_has(uint32_t features)
 {
     static fv_device_info info;
@@ -29,7 +37,7 @@ bool device_has(uint32_t features)
     if (!*info.name) {
         fv_device *device = open_device();
 
-        assert_ok(fv_device_query(device, &info, sizeof(info)));
+        info = device_info(device);
         fv_device_release(device);
     }
     return (info.features & features) == features;
@@ -60,11 +68,8 @@ bool is_zero(const uint8_t *memory, size_t length)
 static end end_open(void)
 {
     end made = {.device = open_device()};
-    fv_device_info info;
-
-    assert_ok(fv_device_query(made.device, &info, sizeof(info)));
-
-    uint32_t lacking = info.features & FV_FEATURE_ATOMICS ? 0 : FV_REMOTE_ATOMIC;
+    uint32_t lacking =
+        device_info(made.device).features & FV_FEATURE_ATOMICS ? 0 : FV_REMOTE_ATOMIC;
 
     assert_ok(fv_region_alloc(made.device, MEMORY, ALL_REMOTE & ~lacking, &made.region));
     assert_ok(fv_region_remote(made.region, &made.remote));
@@ -186,15 +191,11 @@ fv_connection_info info_of(fv_connection *connection)
     return info;
 }
 
-int count_entries(const char *folder)
+int allow_descriptors(void **state)
 {
-    DIR *listing = opendir(folder);
-    int count = 0;
+    struct rlimit limit;
 
-    if (!listing)
-        FAIL_AT(__FILE__, __LINE__, "cannot list %s\n", folder);
-    while (readdir(listing))
-        count++;
-    closedir(listing);
-    return count;
+    (void)state;
+    return getrlimit(RLIMIT_NOFILE, &limit) ||
+           setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }

@@ -54,6 +54,7 @@ typedef struct pair {
 
 void nap(void);
 fv_device *open_device(void);
+fv_device_info device_info(fv_device *device);
 void fill_pattern(uint8_t *memory, size_t length);
 bool is_zero(const uint8_t *memory, size_t length);
 
@@ -90,6 +91,8 @@ fv_message expect_text(fv_connection *connection, const char *text);
 int receive_nothing(fv_connection *connection, int64_t timeout_ns);
 
 fv_connection_info info_of(fv_connection *connection);
-int count_entries(const char *folder);
+
+/* A cmocka set-up that raises the limit on descriptors as far as it goes. */
+int allow_descriptors(void **state);
 
 #endif

@@ -65,11 +65,3 @@ void assert_served(const server *self, session ends)
     assert_ok(send_text(ends.member, "pong"));
     expect_text(ends.client, "pong");
 }
-
-fv_device_info device_info(fv_device *device)
-{
-    fv_device_info info;
-
-    assert_ok(fv_device_query(device, &info, sizeof(info)));
-    return info;
-}

@@ -33,6 +33,4 @@ void assert_quiet(const server *self);
 /* A word goes to the server by way of its poller, and back. */
 void assert_served(const server *self, session ends);
 
-fv_device_info device_info(fv_device *device);
-
 #endif

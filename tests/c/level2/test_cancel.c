@@ -175,14 +175,10 @@ TEST(just_the_work_that_was_not_cancelled_is_announced)
     enum { ROUNDS = 40, EACH = 4 };
     pair ends = pair_by_dialling("127.0.0.1", OPTIONS(.send_depth = 4, .recv_depth = EACH + 1));
     fv_connection *connection = ends.a.connection;
-    uint32_t flags = 0;
-    fv_device_info device;
+    const uint32_t flags = device_has(FV_FEATURE_IMMEDIATES) ? FV_POST_IMM : 0;
     unsigned seed = 1;
     int cancels = 0;
 
-    assert_ok(fv_device_query(ends.a.device, &device, sizeof(device)));
-    if (device.features & FV_FEATURE_IMMEDIATES)
-        flags = FV_POST_IMM;
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t tickets[EACH];
         int gone[EACH];

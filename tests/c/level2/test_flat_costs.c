@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -269,16 +268,6 @@ TEST(a_message_wakes_its_own_thread_and_the_one_that_polls)
         pthread_join(threads[rank], NULL);
     fv_group_release(group);
     fv_device_release(device);
-}
-
-static int allow_descriptors(void **state)
-{
-    struct rlimit limit;
-
-    (void)state;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    return setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 int main(void)

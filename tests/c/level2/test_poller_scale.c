@@ -11,16 +11,6 @@
 
 #include "base/error.h"
 
-static struct rlimit most_descriptors;
-
-static int allow_descriptors(void **state)
-{
-    (void)state;
-    getrlimit(RLIMIT_NOFILE, &most_descriptors);
-    most_descriptors.rlim_cur = most_descriptors.rlim_max;
-    return setrlimit(RLIMIT_NOFILE, &most_descriptors);
-}
-
 TEST(two_thousand_clients_fit_in_8_mib)
 {
     enum { CLIENTS = 2000 };
@@ -171,11 +161,13 @@ TEST(a_member_holds_at_most_two_descriptors)
 
 static void leave_descriptors(int count)
 {
+    struct rlimit limit;
     int fd = -1;
 
     while (count >= 0)
         count -= fcntl(++fd, F_GETFD) < 0;
-    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)fd, most_descriptors.rlim_max}));
+    assert_ok(getrlimit(RLIMIT_NOFILE, &limit));
+    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)fd, limit.rlim_max}));
 }
 
 /* Wherever in the set-up they run out, a client is either served or told why not. */
@@ -195,7 +187,7 @@ TEST(out_of_descriptors_a_client_is_told_and_the_server_goes_on)
             assert_null(member);
             assert_fails(call(&self, caller, &member), ECONNREFUSED, "ulimit -n");
         }
-        assert_ok(setrlimit(RLIMIT_NOFILE, &most_descriptors));
+        assert_int_equal(allow_descriptors(NULL), 0);
         if (code)
             assert_ok(call(&self, caller, &member));
         fv_connection_release(member);

@@ -218,15 +218,13 @@ TEST(closing_a_device_closes_all_that_was_made_from_it)
     pair ends = pair_by_dialling("127.0.0.1", NULL);
     fv_connection *connection;
     fv_listener *listener;
-    fv_device_info info;
     fv_group *group = NULL;
 
     assert_ok(fv_device_listen(ends.a.device, "127.0.0.1", 0, NULL, &listener));
     if (device_has(FV_FEATURE_ENDPOINTS))
         assert_ok(fv_group_create(ends.a.device, 0, 1, NULL, &group));
     fv_device_close(ends.a.device);
-    assert_ok(fv_device_query(ends.a.device, &info, sizeof(info)));
-    assert_int_equal(info.registered, 0);
+    assert_int_equal(device_info(ends.a.device).registered, 0);
     assert_fails(send_text(ends.a.connection, ""), EBADF, "closed");
     assert_fails(fv_listener_accept(listener, LONG_WAIT, &connection), EBADF, "closed");
     if (group)
@@ -243,11 +241,10 @@ TEST(a_default_connection_fits_in_a_mebibyte)
 {
     fv_device *device = open_device();
     fv_connection *connection;
-    fv_device_info info;
 
     assert_ok(fv_connection_create(device, NULL, &connection));
-    assert_ok(fv_device_query(device, &info, sizeof(info)));
-    assert_in_range(info.registered, 1, 769 << 10); /* which leaves room for the queues */
+    /* This leaves room for the queues. */
+    assert_in_range(device_info(device).registered, 1, 769 << 10);
     fv_device_release(device);
     fv_connection_release(connection);
 }

@@ -1,5 +1,4 @@
 /* Sizes and counts that would take too long in the guest. */
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "pair.h"
@@ -58,11 +57,8 @@ TEST(a_slow_client_keeps_its_place_among_many_that_wait)
     fvi_greeting greeting = {0};
     fv_connection *decoy;
     fv_listener *listener;
-    struct rlimit files;
     int crowd[CROWD];
 
-    assert_ok(getrlimit(RLIMIT_NOFILE, &files));
-    assert_ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}));
     assert_ok(fv_device_listen(device, "127.0.0.1", 0, small, &listener));
     assert_ok(fv_connection_create(device, small, &decoy));
     assert_ok(fv_connection_endpoint(decoy, &greeting.endpoint));
@@ -105,5 +101,5 @@ int main(void)
         cmocka_unit_test(releasing_everything_leaves_no_descriptor_or_thread),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, allow_descriptors, NULL);
 }
