@@ -7,8 +7,6 @@ import time
 from contextlib import contextmanager
 
 IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
-# What dialling 127.0.0.1 reaches: with rdma_cm, which is iWARP's only set-up, the port's address.
-LOOPBACK = "192.0.2.1" if os.environ["FLATVERBS_DEVICE"] == "siw0" else "127.0.0.1"
 PATIENCE = 60
 RECV_DEPTH = 4
 

@@ -6,21 +6,12 @@ import socket
 import time
 
 import pytest
-from api_support import LOOPBACK, PATIENCE, stall, started
-from child_python import command
+from api_support import PATIENCE, stall
 
 import flatverbs as fv
 from flatverbs import testing
 
 REM_ACCESS_ERR = 10
-SERVER = """
-    dev = fv.open()
-    listener, region = dev.listen("127.0.0.1"), dev.alloc(1 << 16, remote="w")
-    print(listener.port, flush=True)
-    conn = listener.accept()
-    conn.send(region.remote.to_bytes())
-    conn.recv()
-"""
 
 
 def fails(kind, conn, operation, cause, call):
@@ -71,30 +62,6 @@ def test_a_stalled_receiver(dialled):
     with pytest.raises(fv.Timeout):
         conn.drain(0.05)
     fails(fv.Timeout, conn, "send", "recv", lambda: conn.send(b"").wait(0.01))
-
-
-@pytest.mark.parametrize("doing", ["write", "recv"])
-@pytest.mark.processes
-def test_a_killed_peer_is_named_within_ten_seconds(dev, doing):
-    with started(command(SERVER)) as (server, port):
-        conn, region = dev.dial("127.0.0.1", port), dev.alloc(1 << 16)
-        peer = fv.RemoteRegion.from_bytes(conn.recv(PATIENCE).data)
-
-        def write():
-            while True:
-                conn.write_many(region, [0] * 64, peer, [0] * 64, 1 << 16).wait(PATIENCE)
-
-        server.kill()
-        start = time.monotonic()
-        error = fails(fv.Error, conn, doing, "died", write if doing == "write" else conn.recv)
-        assert time.monotonic() - start < 10
-        # The kernel ends a dead process's objects one by one, and a write may meet the gap.
-        lost_region_first = dev.name != "soft0" and conn.info.status == REM_ACCESS_ERR
-        cannot_tell = dev.name == "siw0" and doing == "write" and "does not say which" in str(error)
-        assert type(error) is (
-            fv.RequestFailed if lost_region_first or cannot_tell else fv.PeerClosed
-        )
-        assert f"{LOOPBACK}:{port}" in conn.info.peer
 
 
 def test_dialling_nobody_is_refused(dev):

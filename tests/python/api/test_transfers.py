@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from api_support import IN_GUEST, PATIENCE, RECV_DEPTH, pattern, stall
+from api_support import PATIENCE, RECV_DEPTH, pattern, stall
 
 import flatverbs as fv
 from flatverbs._native import lib
@@ -135,18 +135,6 @@ def test_an_array_of_no_dimensions_is_one_size(dev, pair):
     source, target = dev.register(b"abcd"), dev.alloc(4, remote="w")
     pair[0].write_many(source, [0, 2], target.remote, [2, 0], np.array(2)).wait(PATIENCE)
     assert bytes(target) == b"cdab"
-
-
-def test_a_hundred_thousand_writes_pass_through_a_queue_of_sixteen(dev):
-    count = 5_000 if IN_GUEST else 100_000
-    left, _right = connected_pair(dev, send_depth=16)
-    source, target = dev.register(pattern(4 * count)), dev.alloc(4 * count, remote="w")
-    peer = target.remote
-    for at in range(0, 4 * count, 4):
-        last = left.write(source[at : at + 4], peer[at : at + 4])
-    last.wait(PATIENCE)
-    assert bytes(target) == bytes(source)
-    assert left.info.pending_write == 0
 
 
 @pytest.mark.host

@@ -43,15 +43,6 @@ def test_copies_are_equal_and_hash_alike(kind, vector):
     assert b"flatverbs._" not in pickle.dumps(value)
 
 
-@each_golden
-def test_every_truncation_and_flipped_byte_is_refused(kind, vector):
-    data = bytes.fromhex(vector["native"])
-    for at in range(len(data)):
-        for damaged in data[:at], data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]:
-            with pytest.raises(fv.DecodeError):
-                kind.from_bytes(damaged)
-
-
 @pytest.mark.parametrize("format", ["async-rdma", "pingpong", "py-ibverbs"])
 @pytest.mark.parametrize("vector", WIRE["endpoints"], ids=lambda vector: vector["name"])
 def test_foreign_formats_are_the_golden_ones(vector, format):

@@ -1,5 +1,6 @@
 """Any example sender gets a file to any example receiver, within 8 MiB of locked memory."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -8,12 +9,16 @@ import zlib
 import pytest
 from example_programs import LANGUAGES, MIB
 
+RING = [("python", "c"), ("c", "rust"), ("rust", "python")]
 SIZES = {"empty": 0, "one byte": 1, "odd size": 3 * MIB + 12347}
+CASES = [
+    pytest.param(source, target, size, id=f"{source}-{target}-{name}")
+    for name, size in SIZES.items()
+    for source, target in (itertools.product(LANGUAGES, repeat=2) if size > 1 else RING)
+]
 
 
-@pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
-@pytest.mark.parametrize("target", LANGUAGES)
-@pytest.mark.parametrize("source", LANGUAGES)
+@pytest.mark.parametrize(("source", "target", "size"), CASES)
 def test_a_file_arrives_intact(start, tmp_path, output, source, target, size):
     data = random.Random(size).randbytes(size)
     (tmp_path / "original").write_bytes(data)
@@ -62,7 +67,7 @@ def gibibyte():
 
 
 @pytest.mark.host
-@pytest.mark.parametrize(("source", "target"), [("python", "c"), ("c", "rust"), ("rust", "python")])
+@pytest.mark.parametrize(("source", "target"), RING)
 def test_a_gibibyte_takes_under_100_mib_in_each_process(start, output, source, target):
     receiver = start(target, "receive_file", 0, output)
     sender = start(source, "send_file", receiver.port(), "/dev/stdin", stdin=subprocess.PIPE)

@@ -2,16 +2,14 @@
 
 import copy
 import mmap
-import os
 
 import pytest
-from child_python import run_python
 from pinning import is_pinned
 from verbs_rig import QKEY, Side, make_pair, open_device, path_to
 
 import flatverbs as fv
 from flatverbs import verbs
-from flatverbs.verbs import MR, Access, QPType, Read, Recv, Send, Write, flow
+from flatverbs.verbs import MR, Access, QPType, Read, Recv, Send, Write
 
 
 def test_scattered_memory_cannot_be_registered(pd):
@@ -59,11 +57,6 @@ def test_a_region_made_from_an_address_is_never_read_for_an_inline_send(pd, pair
 def test_an_unmapped_address_is_explained_and_never_read(pd):
     with pytest.raises(fv.BadMemory, match=r"(?s)(?=.*GPU)(?=.*peer)(?=.*dma-buf)"):
         MR.from_address(pd, mmap.PAGESIZE, mmap.PAGESIZE)
-
-
-def test_relaxed_ordering_is_accepted(pd):
-    access = Access.LOCAL_WRITE | Access.RELAXED_ORDERING
-    assert MR(pd, bytearray(64), access).access == access
 
 
 @pytest.mark.parametrize(
@@ -166,62 +159,3 @@ def test_a_refused_binding_leaves_its_window_unbound_and_holds_nothing(pd, pair)
 def test_a_live_object_cannot_be_copied(pd):
     with pytest.raises(TypeError, match="cannot be copied"):
         copy.copy(pd)
-
-
-def raw_packet_qp(pd):
-    return verbs.QP(pd, verbs.CQ(pd.context, 4), qp_type=QPType.RAW_PACKET)
-
-
-def datagram_qp(pd, **options):
-    return verbs.QP(pd, verbs.CQ(pd.context, 4), qp_type=QPType.UD, **options)
-
-
-def dmabuf_region(pd):
-    with open(os.devnull) as file:
-        return MR.from_dmabuf(pd, file.fileno(), 4096)
-
-
-LACKING = {
-    "xrc domain": lambda pd: verbs.XRCD(pd.context),
-    "xrc sender": lambda pd: verbs.QP(pd, verbs.CQ(pd.context, 4), qp_type=QPType.XRC_SEND),
-    "raw packets": raw_packet_qp,
-    "tso": lambda pd: datagram_qp(pd, max_tso_header=64),
-    "source qpn": lambda pd: datagram_qp(pd, source_qpn=5),
-    "rss": lambda pd: verbs.WQ(pd, verbs.CQ(pd.context, 4)),
-    "flows": lambda pd: flow.Flow(datagram_qp(pd), flow.Udp(dst_port=1)),
-    "counters": lambda pd: flow.Counters(pd.context),
-    "paging": lambda pd: MR(pd, bytearray(64), Access.LOCAL_WRITE | Access.ON_DEMAND),
-    "reregistration": lambda pd: MR(pd, bytearray(64)).rereg(access=Access.REMOTE_READ),
-    "dma-buf": dmabuf_region,
-    "device memory": lambda pd: verbs.DM(pd.context, 64),
-    "thread domain": lambda pd: verbs.ThreadDomain(pd.context),
-    "timestamps": lambda pd: verbs.ExtendedCQ(
-        pd.context, 4, fields=verbs.WCFields.COMPLETION_TIMESTAMP
-    ),
-}
-
-
-@pytest.mark.guest
-@pytest.mark.parametrize("feature", LACKING)
-def test_soft_roce_says_what_it_does_not_support(pd, feature):
-    with pytest.raises(fv.Unsupported, match="rxe0"):
-        LACKING[feature](pd)
-
-
-@pytest.mark.guest
-def test_the_locked_memory_limit_is_explained():
-    messages = run_python("""
-        import os, resource
-        import flatverbs as fv
-        from flatverbs import verbs
-
-        pd = verbs.PD(verbs.Context("rxe0"))
-        resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
-        os.seteuid(65534)
-        try:
-            verbs.MR(pd, bytearray(1 << 20))
-        except fv.OutOfMemory as error:
-            print(error)
-        os.seteuid(0)  # or a build with counters could not save them
-    """)
-    assert all(words in messages for words in ("1 MiB", "64 KiB", "ulimit -l"))

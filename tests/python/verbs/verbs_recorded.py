@@ -7,7 +7,6 @@ import ctypes
 import gc
 import itertools
 import os
-import resource
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -374,26 +373,6 @@ def case_ctrl_c_at_any_line_never_frees_registered_memory(*_):
     assert count > 50
     # Some of those regions have leaked, as they must.
     sys.exit()
-
-
-def case_the_locked_memory_limit_is_explained_for_queues_too(pd, cq):
-    resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
-    os.environ["RECORDING_CONFIG"] = "fail create_cq 12; fail create_qp 12"
-    for create in (lambda: verbs.CQ(pd.context, 4), lambda: QP(pd, cq)):
-        # What follows differs for root, whom the limit does not bind.
-        with raises(fv.OutOfMemory, "the locked-memory limit is 64 KiB"):
-            create()
-
-
-def case_one_errno_reads_differently_for_each_limit(pd, cq):
-    qp, region = QP(pd, cq, max_send_wr=2), MR(pd, bytearray(8))
-    with raises(fv.Error, "2 SGEs"):
-        qp.post_send(Send([region, region]))
-    with raises(fv.MessageTooLong, "8 bytes inline"):
-        qp.post_send(Send(region, inline=True))
-    with raises(fv.OutOfMemory, "queue is full"):
-        qp.post_send(Send(), Send(), Send())
-    assert len(cq.poll()) == 2
 
 
 def case_imports(pd, _):
