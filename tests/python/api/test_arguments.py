@@ -12,6 +12,8 @@ from child_python import run_python
 
 import flatverbs as fv
 
+pytestmark = pytest.mark.host
+
 MATRIX = np.arange(6, dtype="u2").reshape(2, 3)
 
 
@@ -80,7 +82,6 @@ def test_an_array_with_masked_values_does_not_register(dev):
         dev.register(np.ma.masked_equal(MATRIX, 4))
 
 
-@pytest.mark.host
 def test_what_is_too_long_is_refused_before_it_is_copied(dev, pair):
     target = dev.alloc(8, remote="w")
     with mmap.mmap(-1, 1 << 26) as huge:
@@ -157,7 +158,6 @@ def test_a_read_is_refused_if_its_destination_was_shortened_below_its_source(dev
     assert bytes(local) == pattern(80)[:60]
 
 
-@pytest.mark.host
 def test_slicing_in_c_agrees_with_slicing_in_python(dev):
     region, ends = dev.alloc(4), [None, -(1 << 70), 1 << 70, *range(-5, 6)]
     for whole, start, stop in itertools.product([region, region[1:9]], ends, ends):
@@ -171,7 +171,6 @@ def test_a_repr_shows_no_remote_key_and_a_qp_number_in_hexadecimal():
     assert repr(fv.Endpoint(0x1A2B, lid=1)).startswith("Endpoint(qp_num=0x1a2b, lid=1,")
 
 
-@pytest.mark.host
 def test_an_object_that_was_never_initialised_crashes_nothing():
     program = """
         import contextlib, enum, itertools

@@ -142,6 +142,7 @@ def test_allocations_that_only_share_an_owner_are_registered_apart(dev):
         assert dev.info.registered - before == 32
 
 
+@pytest.mark.host
 @pytest.mark.parametrize(
     ("pools", "options", "kind", "words"),
     [
@@ -218,6 +219,7 @@ def test_pools_stay_while_the_card_needs_them(dev, pair):
     assert target.all()
 
 
+@pytest.mark.host
 def test_remote_blocks_are_values(dev, root):
     golden = bytes.fromhex(json.loads((root / "tests/vectors/wire.json").read_text())["blocks"])
     read = fv.RemoteBlocks.from_bytes(bytearray(golden))

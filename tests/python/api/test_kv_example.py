@@ -78,6 +78,7 @@ def test_a_refusal_is_one_line(run, language):
     assert run(language, "put", "big", bytes(2 * SIZE + 1)) == (1, b"", refusal)
 
 
+@pytest.mark.host
 def test_a_replaced_value_stays_until_its_reader_moves_on(dev, server):
     old, new = pattern(SIZE, 1), pattern(SIZE, 2)
     with dev.dial(HOST, server.port) as writer, dev.dial(HOST, server.port) as reader:
@@ -90,6 +91,7 @@ def test_a_replaced_value_stays_until_its_reader_moves_on(dev, server):
         assert put(dev, writer, b"other", new) == b"+"
 
 
+@pytest.mark.host
 def test_a_killed_reader_leaves_no_value_and_no_socket(dev, server):
     source = """
         conn = fv.open().dial(sys.argv[1], int(sys.argv[2]))
@@ -120,6 +122,7 @@ def test_a_put_that_fails_stores_nothing_and_frees_its_memory(dev, server):
         eventually(lambda: put(dev, conn, b"key", bytes(2 * SIZE)) == b"+")
 
 
+@pytest.mark.host
 def test_bad_requests_are_refused(dev, server):
     bad_key = b"-a key has 1 to 255 bytes"
     with dev.dial(HOST, server.port) as conn:

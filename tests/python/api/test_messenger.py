@@ -282,6 +282,7 @@ def test_a_killed_sender_tears_no_message(dev):
     assert raised.value.clean is False
 
 
+@pytest.mark.host
 @pytest.mark.processes
 def test_a_stopped_sender_does_not_hold_a_receive(dev):
     with sender(dev, LONG, 1) as (child, link):

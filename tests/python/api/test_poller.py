@@ -8,7 +8,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from api_support import IN_GUEST, PATIENCE, eventually, stall
+from api_support import PATIENCE, eventually, stall
 from child_python import run_python
 from interrupts import each_interrupt
 
@@ -262,9 +262,10 @@ def test_a_server_on_asyncio(dev, poller, unused):
     asyncio.run(main())
 
 
+@pytest.mark.host
 def test_a_message_wakes_only_its_own_task(dev, poller, monkeypatch):
     listener, attempts, fill = poller.listen(HOST), [], _message._Slot.fill
-    pairs = [join(dev, listener, recv_depth=4) for _ in range(12 if IN_GUEST else 100)]
+    pairs = [join(dev, listener, recv_depth=4) for _ in range(100)]
     monkeypatch.setattr(_message._Slot, "fill", lambda *its: attempts.append(0) or fill(*its))
 
     async def main():

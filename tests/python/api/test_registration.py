@@ -84,6 +84,7 @@ def test_empty_memory_registers(dev, pair, empty):
     assert pair[1].recv(PATIENCE).data == bytes(region) == b""
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("wrap", [lambda values: values, Tensor], ids=["buffer", "dlpack"])
 def test_memory_with_gaps_is_refused_by_name(dev, wrap):
     matrix = np.zeros((4, 4))
@@ -109,6 +110,7 @@ def test_read_only_memory_is_a_source_and_never_a_destination(dev, pair, wrap):
             misuse()
 
 
+@pytest.mark.host
 def test_what_is_not_plain_memory_is_refused_by_name(dev):
     for dtype in "O", [("a", "i8"), ("b", "O")], [("a", "M8[s]"), ("b", "O")], "T":
         with pytest.raises(fv.BadMemory, match="Python objects"):
@@ -161,6 +163,7 @@ def test_the_buffer_under_an_array_is_held_although_numpy_does_not_hold_it(dev, 
         change()
 
 
+@pytest.mark.host
 def test_an_array_whose_buffer_is_gone_is_refused(dev):
     mapping = mmap.mmap(-1, PAGE)
     dangling = np.ndarray(PAGE, "u1", mapping)

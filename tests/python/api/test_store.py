@@ -9,7 +9,7 @@ from api_support import PATIENCE, eventually
 import flatverbs as fv
 from flatverbs import _store
 
-pytestmark = pytest.mark.needs("ENDPOINTS")
+pytestmark = [pytest.mark.host, pytest.mark.needs("ENDPOINTS")]
 
 EARLIER = ["group", "group of other processes", "run"]
 

@@ -80,6 +80,7 @@ def test_names_choose_some_and_each_is_a_remote_region(dev, pair):
     assert "nothing" not in far.remote
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("wrap", [OnlyDlpack, memoryview, lambda a: array.array("f", a)])
 def test_other_kinds_of_array_agree_with_numpy(dev, pair, wrap):
     source, target = np.arange(6, dtype=np.float32), np.zeros(6, np.float32)
@@ -88,6 +89,7 @@ def test_other_kinds_of_array_agree_with_numpy(dev, pair, wrap):
     assert np.array_equal(source, target)
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16", "complex64"])
 @pytest.mark.parametrize("wrap", [OnlyDlpack, OnlyCuda])
 def test_each_protocol_describes_an_array_alike(wrap, dtype):
@@ -95,6 +97,7 @@ def test_each_protocol_describes_an_array_alike(wrap, dtype):
         assert _pools.layout_of(wrap(source)) == _pools.layout_of(source)
 
 
+@pytest.mark.host
 @pytest.mark.parametrize(
     ("target", "words"),
     [
@@ -115,6 +118,7 @@ def test_a_difference_is_refused_by_name(dev, pair, target, words):
     assert query_connection(pair[0]._handle).last_ticket == 0
 
 
+@pytest.mark.host
 def test_bad_arguments_are_named(dev, pair):
     ours = dev.register_tensors({"w": np.ones(1)}, remote="w")
     with pytest.raises(fv.InvalidArgument, match="'v' is unknown to either side"):
@@ -162,6 +166,7 @@ def test_targets_that_overlap_in_part_need_sources_that_do(dev, pair):
     assert np.array_equal(source, target)
 
 
+@pytest.mark.host
 def test_remote_tensors_are_values(root):
     golden = bytes.fromhex(json.loads((root / "tests/vectors/wire.json").read_text())["tensors"])
     read = fv.RemoteTensors.from_bytes(golden)

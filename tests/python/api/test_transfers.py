@@ -71,6 +71,7 @@ def test_unregistered_data_may_be_reused_at_once(dev, pair):
     assert bytes(target) == pattern(9000)
 
 
+@pytest.mark.host
 def test_batches_take_any_sequence_of_integers(dev, pair):
     import numpy as np
 
@@ -119,6 +120,7 @@ def test_a_bad_batch_is_refused_and_writes_nothing(dev, pair):
     assert bytes(target) == bytes(64)
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("dtype", ["i1", "i4", "i8", ">i8"])
 def test_a_negative_number_in_an_array_is_named(dev, pair, dtype):
     import numpy as np
@@ -129,6 +131,7 @@ def test_a_negative_number_in_an_array_is_named(dev, pair, dtype):
             pair[0].write_many(region, offsets, region.remote, remote_offsets, sizes)
 
 
+@pytest.mark.host
 def test_an_array_of_no_dimensions_is_one_size(dev, pair):
     import numpy as np
 
@@ -182,6 +185,7 @@ def test_a_full_backlog_times_out_and_loses_nothing(dev, post_timeout):
     assert [right.recv(PATIENCE).data[0] for _ in sent] == sent
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("post_timeout", [0, 0.03, 0.25, 30])
 def test_a_post_waits_for_exactly_its_timeout(dev, monkeypatch, post_timeout):
     options = {"recv_depth": 1, "backlog": 1, "post_timeout": post_timeout}

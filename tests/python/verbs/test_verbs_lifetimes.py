@@ -45,7 +45,13 @@ def by_finalizers(objects, order):
         objects[index].__del__()
 
 
-@pytest.mark.parametrize("release", [by_closing, by_dropping, by_finalizers])
+@pytest.mark.parametrize(
+    "release",
+    [
+        by_closing,
+        *(pytest.param(by, marks=pytest.mark.host) for by in (by_dropping, by_finalizers)),
+    ],
+)
 def test_all_120_orders_of_release_leave_nothing(release):
     buffer = bytearray(64)
     five_objects(buffer)

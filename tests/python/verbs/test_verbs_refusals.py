@@ -129,6 +129,7 @@ def test_objects_of_two_contexts_do_not_mix(pd):
         verbs.QP(pd, verbs.CQ(other, 4))
 
 
+@pytest.mark.host
 @pytest.mark.parametrize(
     ("make", "words"),
     [
