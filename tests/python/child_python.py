@@ -9,6 +9,8 @@ from pathlib import Path
 HERE = Path(__file__).parent
 PRELUDE = "import sys, flatverbs as fv; from flatverbs.testing import connected_pair\n"
 TIMEOUT = 120
+_FOLDERS = filter(None, [HERE, HERE / "verbs", os.environ.get("PYTHONPATH")])
+PYTHONPATH = os.pathsep.join(map(str, _FOLDERS))
 
 
 def command(source, *arguments):
@@ -21,8 +23,7 @@ def run_python(source, *arguments, **environment):
 
     It can import the modules that the tests of level 1 share.
     """
-    folders = filter(None, [HERE, HERE / "verbs", os.environ.get("PYTHONPATH")])
-    environment.setdefault("PYTHONPATH", os.pathsep.join(map(str, folders)))
+    environment.setdefault("PYTHONPATH", PYTHONPATH)
     done = subprocess.run(
         command(source, *arguments),
         env=os.environ | {name: str(value) for name, value in environment.items()},

@@ -1,7 +1,8 @@
-"""What all Python suites share: the device, where a test runs, and the CMake build folder."""
+"""What all Python suites share: the device, where a test runs, and what has been built."""
 
 import functools
 import os
+import resource
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,31 @@ def built():
         pytest.skip(f"{name} is not built in {folder}")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def example_path(built):
+    @functools.cache
+    def find(language, name):
+        if language == "c":
+            return built(name)
+        if language == "python":
+            return ROOT / f"examples/python/{name}.py"
+        path = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug" / name
+        return path if path.exists() else pytest.skip("run `cargo build -p flatverbs-examples`")
+
+    return find
+
+
+@pytest.fixture
+def device():
+    with flatverbs.open() as device:
+        yield device
+
+
+@pytest.fixture
+def many_descriptors():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from api_support import RECV_DEPTH
 
@@ -21,3 +23,14 @@ def dialled(dev):
     """A client and its server, connected by TCP."""
     with dev.listen("127.0.0.1", recv_depth=RECV_DEPTH) as listener:
         return dev.dial("127.0.0.1", listener.port), listener.accept()
+
+
+@pytest.fixture
+def example(example_path):
+    """Gives the command that runs a program of examples/."""
+
+    def command(language, name, *arguments):
+        interpreter = [sys.executable] if language == "python" else []
+        return [*interpreter, example_path(language, name), *map(str, arguments)]
+
+    return command

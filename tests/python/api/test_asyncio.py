@@ -4,7 +4,6 @@ import asyncio
 import errno
 import functools
 import itertools
-import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -281,11 +280,10 @@ async def test_giving_other_tasks_a_turn_keeps_the_order_of_receives(dev, waitin
 
 
 @pytest.mark.host
+@pytest.mark.usefixtures("many_descriptors")
 @pytest.mark.parametrize("size", [10, 1000])
 @on_a_loop
 async def test_a_message_wakes_only_the_task_of_its_rank(dev, monkeypatch, size):
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
     attempts, fill = [], _Slot.fill
     monkeypatch.setattr(_Slot, "fill", lambda *given: attempts.append(None) or fill(*given))
     options = {"host": "127.0.0.1", "recv_depth": 4, "send_depth": 1, "max_message": 64}
@@ -307,7 +305,6 @@ async def test_a_message_wakes_only_the_task_of_its_rank(dev, monkeypatch, size)
         await asyncio.gather(*tasks, return_exceptions=True)
     finally:
         dev.abort()
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 @pytest.mark.host

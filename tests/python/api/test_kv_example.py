@@ -1,8 +1,6 @@
 """The key-value store in examples/: its server in C, and its clients in Python and Rust."""
 
-import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -28,14 +26,9 @@ def server(built):
 
 
 @pytest.fixture
-def run(root, server):
-    rust = root / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/kv_client"
-    if not rust.exists():
-        pytest.skip("run `cargo build -p flatverbs-examples` first")
-    programs = {"python": [sys.executable, root / "examples/python/kv_client.py"], "rust": [rust]}
-
+def run(example, server):
     def run(language, verb, key, value=b""):
-        arguments = [*programs[language], HOST, str(server.port), verb, key]
+        arguments = example(language, "kv_client", HOST, server.port, verb, key)
         done = subprocess.run(arguments, input=value, capture_output=True, timeout=PATIENCE)
         return done.returncode, done.stdout, done.stderr
 

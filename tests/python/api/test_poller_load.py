@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -11,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import soak_clients
-from api_support import IN_GUEST, PATIENCE, eventually
-from child_python import command
+from api_support import IN_GUEST, PATIENCE, descriptors, eventually
+from child_python import PYTHONPATH, command
 
 import flatverbs as fv
 
@@ -22,14 +21,13 @@ MOST_TURNS = 512 // 32 + 2
 """From arrival to answer. A turn takes 32 completions, and all 512 buffers may be ahead."""
 
 
-def descriptors():
-    return len(os.listdir("/proc/self/fd"))
-
-
 @contextmanager
 def running(arguments):
     """Runs a program, and ends whatever is left of it and its children."""
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, start_new_session=True) as process:
+    env = os.environ | {"PYTHONPATH": PYTHONPATH}
+    with subprocess.Popen(
+        arguments, stdin=subprocess.PIPE, env=env, start_new_session=True
+    ) as process:
         try:
             yield process
         finally:
@@ -104,14 +102,6 @@ def test_a_soak_with_clients_that_misbehave(dev, tmp_path, private_recvs):
     assert server.ends.count(False) >= ROUNDS * 3
     eventually(lambda: buffers() == buffers_before)
     eventually(lambda: descriptors() <= descriptors_before)
-
-
-@pytest.fixture
-def many_descriptors():
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    yield
-    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 @pytest.mark.host

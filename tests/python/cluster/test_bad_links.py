@@ -3,10 +3,10 @@
 import json
 import random
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from api_support import eventually
 from child_python import run_python
 
 import flatverbs as fv
@@ -53,10 +53,7 @@ def is_active(device):
 def take_link_down():
     yield lambda: run("ip link set wire1 down")
     run("ip link set wire1 up")
-    deadline = time.monotonic() + PATIENCE
-    while not (is_active("rxe1") and is_active("rxe2")):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: is_active("rxe1") and is_active("rxe2"))
 
 
 def test_pages_arrive_intact_through_5_percent_packet_loss(ends, lost_packets):

@@ -1,6 +1,5 @@
 """What a group costs at scale, and what one busy or dead rank means for the others."""
 
-import resource
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -20,11 +19,8 @@ def stack():
 
 
 @pytest.fixture
-def devices(stack):
+def devices(many_descriptors, stack):
     """A device for each of 32 ranks, all in this process, with descriptors enough for them all."""
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
     return [stack.enter_context(fv.open()) for _ in range(32)]
 
 

@@ -11,6 +11,7 @@ import threading
 import time
 
 import pytest
+from api_support import descriptors
 from interrupts import each_interrupt
 
 import flatverbs as fv
@@ -277,7 +278,7 @@ def test_closing_from_another_thread_ends_a_wait(listener):
 def test_a_connected_side_is_released_in_any_order(listener):
     connected(listener)
     gc.collect()
-    before = len(os.listdir("/proc/self/fd"))
+    before = descriptors()
     for order in itertools.permutations(range(3)):
         client, server = connected(listener)
         client.qp.post_recv(Recv(client.mr))
@@ -287,7 +288,7 @@ def test_a_connected_side_is_released_in_any_order(listener):
         client.buffer.clear()
         server.id.expect(EventType.DISCONNECTED, PATIENCE)
     del client, server, objects
-    assert len(os.listdir("/proc/self/fd")) == before
+    assert descriptors() == before
 
 
 # rping's client offers a buffer to be read, and then one to be written. Its server answers each.

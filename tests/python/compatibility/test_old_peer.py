@@ -6,11 +6,11 @@ They meet on Soft-RoCE, because soft0 promises nothing between releases.
 import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import either_release
 import pytest
+from api_support import eventually
 from either_release import HOST, PATIENCE, Store
 
 import flatverbs as fv
@@ -67,12 +67,6 @@ def old(running, release):
     if not running or running[-1].unanswered:
         running.append(OldProcess(release))
     return running[-1]
-
-
-@pytest.fixture
-def device():
-    with fv.open() as device:
-        yield device
 
 
 @pytest.fixture(params=["old", "new"], ids="{} closes".format)
@@ -196,10 +190,7 @@ def test_an_old_rank_s_orderly_end_is_not_taken_for_a_death(old, device, tmp_pat
         list(threads.map(lambda group: group.join_store(Store(tmp_path), timeout=PATIENCE), groups))
     old.run("send_and_close")
     either_release.receive_last_messages(first)
-    deadline = time.monotonic() + PATIENCE
-    while first.info.connected:
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    eventually(lambda: not first.info.connected)
     with pytest.raises(fv.Timeout):
         first.recv(0)
     second[0].send(b"still here")

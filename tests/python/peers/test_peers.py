@@ -4,12 +4,11 @@ import json
 import os
 import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pytest
+from api_support import eventually, is_listening
 
 import flatverbs as fv
 from flatverbs.cli import main
@@ -22,30 +21,9 @@ PAYLOAD = bytes(i * 7 % 251 for i in range(3001))  # several packets at every fo
 
 
 @pytest.fixture
-def device():
-    with fv.open() as opened:
-        yield opened
-
-
-@pytest.fixture
 def port():
     with socket.create_server((LOOPBACK, 0)) as holder:
         return holder.getsockname()[1]
-
-
-def until(condition):
-    deadline = time.monotonic() + DEADLINE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the peer did not get there in time"
-        time.sleep(0.01)
-    return result
-
-
-def is_listening(port):
-    """Looks without dialling, since these peers serve only their first client."""
-    tables = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
-    rows = [line.split() for line in tables.splitlines()]
-    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
 
 
 @contextmanager
@@ -73,13 +51,13 @@ def test_ping_with_ibv_rc_pingpong(device, port, capsys, role, mtu):
     ours = ["ping", *options, "--json"]
     if role == "client":
         with running("ibv_rc_pingpong", *options) as finish:
-            until(lambda: is_listening(port))
+            eventually(lambda: is_listening(port))
             assert main([*ours, LOOPBACK]) == 0
             theirs = finish()
     else:
         with ThreadPoolExecutor() as pool:
             served = pool.submit(main, [*ours, "--bind", LOOPBACK])
-            until(lambda: is_listening(port) or served.done())
+            eventually(lambda: is_listening(port) or served.done())
             with running("ibv_rc_pingpong", *options, LOOPBACK) as finish:
                 theirs = finish()
             assert served.result(DEADLINE) == 0
@@ -99,7 +77,7 @@ def test_messages_and_immediates_with_the_async_rdma_crate(device, port, built, 
     with ExitStack() as stack:
         if role == "listen":
             finish = stack.enter_context(running(program, *arguments))
-            until(lambda: is_listening(port))
+            eventually(lambda: is_listening(port))
             connection = device.dial(LOOPBACK, port, DEADLINE, setup="async-rdma")
         else:
             listener = stack.enter_context(device.listen(LOOPBACK, port, setup="async-rdma"))
@@ -129,7 +107,7 @@ def test_every_kind_of_transfer_with_the_ibverbs_package(device):
         qp = stack.enter_context(pd.create_qp(ib.QPInitAttr(send_cq=cq, recv_cq=cq)))
 
         def completion():
-            (done,) = until(lambda: cq.poll(1))
+            (done,) = eventually(lambda: cq.poll(1))
             done.raise_for_status()
             return done
 

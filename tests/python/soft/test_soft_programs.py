@@ -6,11 +6,11 @@ import re
 import shutil
 import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from api_support import eventually, is_listening
 
 pytestmark = pytest.mark.host
 
@@ -70,11 +70,6 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def is_listening(port):
-    tables = [path.read_text() for path in Path("/proc/net").glob("tcp*")]
-    return any(re.search(rf":{port:04X} 0+:0000 0A ", table) for table in tables)
-
-
 def run_pair(command, environment, client_settings=None):
     """Runs a server and its client on loopback, and returns the client's result."""
     port = free_port()
@@ -82,11 +77,8 @@ def run_pair(command, environment, client_settings=None):
     arguments = [installed(program), *options, "-p", str(port)]
     with subprocess.Popen(arguments, env=environment, stdout=subprocess.DEVNULL) as server:
         try:
-            deadline = time.monotonic() + PATIENCE
-            while not is_listening(port):
-                assert server.poll() is None
-                assert time.monotonic() < deadline
-                time.sleep(0.005)
+            eventually(lambda: is_listening(port) or server.poll() is not None)
+            assert server.poll() is None
             client = run([*arguments, "127.0.0.1"], environment | (client_settings or {}))
             assert client.returncode or server.wait(PATIENCE) == 0
             return client

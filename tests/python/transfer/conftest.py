@@ -1,22 +1,7 @@
-import functools
 import shutil
 
 import pytest
 from example_programs import LANGUAGES, Example
-
-
-@pytest.fixture(scope="session")
-def example_path(root, built):
-    def find(language, name):
-        if language == "c":
-            return built(name)
-        if language == "python":
-            return root / f"examples/python/{name}.py"
-        if not (path := root / "target/debug" / name).exists():
-            pytest.skip("the Rust examples are not built")
-        return path
-
-    return functools.cache(find)
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import socket
 import zlib
 
 import pytest
-from example_programs import MIB, PATIENCE, Example, wait_until
+from api_support import eventually
+from example_programs import MIB, PATIENCE, Example
 
 import flatverbs as fv
 
@@ -22,12 +23,6 @@ def damage(request):
     return DAMAGE[request.param]
 
 
-@pytest.fixture
-def device():
-    with fv.open() as device:
-        yield device
-
-
 def link(path):
     path.symlink_to("elsewhere")
 
@@ -35,7 +30,7 @@ def link(path):
 def start_endless_transfer(start, source, target, output):
     receiver = start(target, "receive_file", 0, output)
     sender = start(source, "send_file", receiver.port(), "/dev/zero")
-    wait_until(lambda: any(file.st_size > MIB for file in receiver.open_files(output.parent)))
+    eventually(lambda: any(file.st_size > MIB for file in receiver.open_files(output.parent)))
     return sender, receiver
 
 

@@ -1,8 +1,7 @@
 """Ctrl-C is never swallowed, and loses nothing that a call had taken."""
 
-import os
-
 import pytest
+from api_support import descriptors
 from interrupts import each_interrupt
 from pinning import is_pinned
 from verbs_rig import PATIENCE, make_pair, open_device
@@ -69,7 +68,7 @@ def test_an_interrupt_while_objects_are_dropped_is_raised_and_leaks_nothing():
 
     make()
     objects.clear()
-    descriptors = len(os.listdir("/proc/self/fd"))
+    before = descriptors()
     for place in each_interrupt(make, objects.clear):
         assert not is_pinned(buffer), place
-        assert len(os.listdir("/proc/self/fd")) == descriptors, place
+        assert descriptors() == before, place

@@ -2,10 +2,10 @@
 
 import gc
 import itertools
-import os
 import weakref
 
 import pytest
+from api_support import descriptors
 from child_python import run_python
 from pinning import is_pinned
 from verbs_rig import EVERYTHING, PATIENCE, QKEY, make_pair, open_device, path_to
@@ -13,10 +13,6 @@ from verbs_rig import EVERYTHING, PATIENCE, QKEY, make_pair, open_device, path_t
 import flatverbs as fv
 from flatverbs import verbs
 from flatverbs.verbs import MR, Access, Bind, Invalidate, QPState, Recv, Send, WCStatus, Write
-
-
-def descriptors():
-    return len(os.listdir("/proc/self/fd"))
 
 
 def five_objects(buffer):

@@ -1,9 +1,9 @@
 """Requests of each kind move the right bytes, and complete as verbs says."""
 
 import sys
-import time
 
 import pytest
+from api_support import eventually
 from verbs_rig import EVERYTHING, PATIENCE, QKEY, Side, connect, make_pair, path_to
 
 import flatverbs as fv
@@ -292,10 +292,7 @@ def test_an_extended_queue_that_was_polled_dry_takes_the_next_completion(pd):
     for index in range(3):
         b.qp.post_recv(Recv(wr_id=index))
         a.run(Send())
-        deadline = time.monotonic() + PATIENCE
-        while not (found := b.cq.poll()):
-            assert time.monotonic() < deadline
-        assert [wc.wr_id for wc in found] == [index]
+        assert [wc.wr_id for wc in eventually(b.cq.poll)] == [index]
 
 
 def test_a_reset_queue_pair_can_be_connected_again(pd):

@@ -1,10 +1,12 @@
-"""What the tests of level 2 share."""
+"""What the Python suites share."""
 
 import os
 import random
+import re
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
 PATIENCE = 60
@@ -17,9 +19,20 @@ def pattern(length, seed=0):
 
 def eventually(condition):
     deadline = time.monotonic() + PATIENCE
-    while not condition():
+    while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.002)
+    return result
+
+
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+
+
+def is_listening(port):
+    """Looks without dialling, since some peers serve only their first client."""
+    tables = [path.read_text() for path in Path("/proc/net").glob("tcp*")]
+    return any(re.search(rf":{port:04X} 0+:0000 0A ", table) for table in tables)
 
 
 def stall(sender, receiver):
