@@ -304,6 +304,7 @@ static int admit(handshake *self, fvi_error *error)
         fvi_timer_start(service_of(self), &self->timer, fvi_now() + ASK_AGAIN_AFTER);
         return 0;
     }
+    self->tcp.owes_answer = is_native(self);
     if (code || fvi_setup_begin(connection, &self->tcp.link, error))
         return turn_down(self, error);
     leave_pending(self);

@@ -9,9 +9,11 @@
 
 static void hang_up(fvi_link *link)
 {
-    const fvi_tcp_link *self = FVI_CONTAINER_OF(link, fvi_tcp_link, link);
+    fvi_tcp_link *self = FVI_CONTAINER_OF(link, fvi_tcp_link, link);
 
-    if (self->watch.fd >= 0)
+    if (self->owes_answer)
+        self->owes_hang_up = true;
+    else if (self->watch.fd >= 0)
         shutdown(self->watch.fd, SHUT_WR);
 }
 
@@ -84,9 +86,12 @@ bool fvi_tcp_link_send_last(fvi_tcp_link *self, const void *bytes, size_t length
     bool is_sent = fvi_tcp_link_send(self, bytes, length);
 
     self->may_speak = true;
+    self->owes_answer = false;
     self->features = features;
     if (self->owes_goodbye)
         say(&self->link, FVI_GOODBYE, 0);
+    if (self->owes_hang_up)
+        hang_up(&self->link);
     fvi_engine_unlock(fvi_engine_of(self->connection));
     return is_sent;
 }

@@ -14,6 +14,9 @@ typedef struct fvi_tcp_link {
     /* Users' threads speak through it, so these are changed under the engine's lock too. */
     fvi_watch watch;
     bool may_speak; /* our last word of the handshake is out */
+    /* A server's queue pair can fail before it has answered. Hanging up then waits for the answer,
+     * or the client would not be told why. */
+    bool owes_answer, owes_hang_up;
     bool owes_goodbye;
     uint32_t features; /* the peer's FVI_GREETS_* */
 
