@@ -68,6 +68,7 @@ class Echo:
         return data
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     "private_recvs", [False, pytest.param(True, marks=pytest.mark.host)], ids=["shared", "private"]
 )

@@ -137,5 +137,5 @@ def test_a_member_keeps_its_group_alive(dev):
     myself = group[0]
     del group
     gc.collect()
-    myself.send(b"hello")
+    myself.send(b"hello").wait(PATIENCE)
     assert myself.recv(PATIENCE).data == b"hello"

@@ -56,7 +56,7 @@ def pool():
 
 def assert_joined(groups):
     for rank in range(2):
-        groups[rank][1 - rank].send(groups[rank].address)
+        groups[rank][1 - rank].send(groups[rank].address).wait(PATIENCE)
         assert groups[1 - rank].recv(PATIENCE).data == groups[rank].address
 
 
