@@ -11,10 +11,12 @@
 #include "connection/queue_pair.h"
 #include "progress/member.h"
 
-#define POOL_BYTES (256 << 10)
+#define POOL_BYTES (256 << 10) /* with the spare receive buffers */
 
 /* What a peer with the default options takes. */
 #define LONGEST_EARLY_SEND 4096
+
+#define LONGEST_SPARE 4096
 
 static void drain(fvi_job *job)
 {
@@ -68,14 +70,24 @@ fv_connection *fvi_connection_new_member(fvi_engine *engine, const fv_connection
     return NULL;
 }
 
+/* Only short messages gain by them, and some cards state a depth that they fall short of. */
+static uint32_t spares_for(const fvi_card *card, const fv_connection_options *options)
+{
+    return options->max_message <= LONGEST_SPARE && options->recv_depth < card->max_queue_depth / 2
+               ? fvi_recv_spares(options->recv_depth)
+               : 0;
+}
+
 fv_connection *fvi_connection_new(fv_device *device, const fv_connection_options *options)
 {
+    const uint32_t spares = spares_for(&device->card, options);
     const fvi_engine_shape shape = {
         .members = 1,
         .send_depth = options->send_depth + fvi_extra_slots(&device->card),
         .recv_depth = options->recv_depth,
         .max_message = options->max_message,
-        .pool_bytes = POOL_BYTES,
+        .recv_spares = spares,
+        .pool_bytes = POOL_BYTES - spares * options->max_message,
         .spin_ns = options->spin_ns,
     };
     fvi_engine *engine = fvi_engine_new(device, &shape, fvi_connection_on_fault);

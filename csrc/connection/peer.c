@@ -142,7 +142,7 @@ void fvi_peer_give_credit(fv_connection *connection)
     uint64_t window = fvi_engine_of(connection)->shape.window;
     uint64_t read = connection->member.inbox.cost_read;
 
-    /* Then it is due at each message, whose buffer has just been posted again. */
+    /* Then it is due at each message, since recv_depth buffers are posted or unread. */
     if (connection->peer.terms.has_mailbox) {
         if (!fvi_has_ended(connection))
             fvi_mailbox_note_buffer(connection->mailbox);

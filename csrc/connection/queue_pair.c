@@ -30,6 +30,11 @@ static void fail(fv_connection *connection, const fvi_error *error)
 
 /* ---- Creating ---- */
 
+static uint32_t receive_buffers(const fv_connection *connection)
+{
+    return connection->options.recv_depth + fvi_engine_of(connection)->shape.recv_spares;
+}
+
 static int create(fv_connection *connection, uint32_t *max_inline)
 {
     const fv_connection_options *options = &connection->options;
@@ -41,7 +46,7 @@ static int create(fv_connection *connection, uint32_t *max_inline)
         .recv_cq = member->cqs->cq[FVI_INCOMING],
         .srq = srq,
         .cap = {.max_send_wr = options->send_depth + fvi_extra_slots(&device->card),
-                .max_recv_wr = srq ? 0 : options->recv_depth,
+                .max_recv_wr = srq ? 0 : receive_buffers(connection),
                 .max_send_sge = 1,
                 .max_recv_sge = srq ? 0 : 1,
                 .max_inline_data = *max_inline},
@@ -133,7 +138,7 @@ int fvi_queue_pair_create(fv_connection *connection, bool allows_access, fvi_err
          fvi_mailbox_create(engine->device, options->recv_depth, &connection->mailbox, error)) ||
         move_to_init(connection, allows_access, error) ||
         (!fvi_engine_shares_receives(engine) &&
-         fvi_recv_buffers_create(engine->device, options->recv_depth, options->max_message,
+         fvi_recv_buffers_create(engine->device, receive_buffers(connection), options->max_message,
                                  &buffers, error)))
         return error->code;
 

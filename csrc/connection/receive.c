@@ -90,6 +90,9 @@ static int await_message(fv_connection *connection, int64_t timeout_ns)
     const fvi_inbox *inbox = &connection->member.inbox;
     int code = connection->phase == FVI_NEW ? fvi_connection_require_peer(connection) : 0;
 
+    /* There is time for it now. */
+    if (fvi_recv_queue_flush(connection->member.receives))
+        fvi_member_fail_verb(&connection->member);
     if (!code)
         code = fvi_engine_wait(fvi_engine_of(connection), &message, timeout_ns);
     if (code)

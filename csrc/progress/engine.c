@@ -133,7 +133,8 @@ static int add_pair(fvi_engine *engine, fvi_error *error)
 {
     const fvi_engine_shape *shape = &engine->shape;
     const bool shares = fvi_engine_shares_receives(engine);
-    uint32_t deepest = FVI_MAX(shape->send_depth, shares ? 1 : shape->recv_depth);
+    const uint32_t receives = shape->recv_depth + shape->recv_spares;
+    uint32_t deepest = FVI_MAX(shape->send_depth, shares ? 1 : receives);
     /* Some cards take twice the entries that are asked for out of their stated limit. */
     uint32_t fit = FVI_MIN(PAIR_REQUESTS, engine->device->card.max_completions / 2) / deepest;
     fvi_cq_pair *pair = calloc(1, sizeof(*pair));
@@ -146,7 +147,7 @@ static int add_pair(fvi_engine *engine, fvi_error *error)
     pair->members = pair->vacancies =
         FVI_MIN(engine->cqs ? GROWTH * engine->cqs->members : shape->members, FVI_MAX(fit, 1));
     pair->depth[FVI_OUTGOING] = shape->send_depth * pair->vacancies;
-    pair->depth[FVI_INCOMING] = shares ? engine->shared_slots : shape->recv_depth * pair->vacancies;
+    pair->depth[FVI_INCOMING] = shares ? engine->shared_slots : receives * pair->vacancies;
     if (shares && engine->cqs) {
         pair->cq[FVI_INCOMING] = engine->cqs->cq[FVI_INCOMING];
         pair->depth[FVI_INCOMING] = 0;
@@ -243,6 +244,7 @@ static int open_shared_receives(fvi_engine *engine, fvi_error *error)
     fv_srq *srq;
 
     queue->depth = shape->recv_depth;
+    queue->may_put_off = fvi_recv_spares(shape->recv_depth);
     if (fvi_error_keep(error, fv_create_srq(engine->device->pd, &init, &srq)))
         return error->code;
 

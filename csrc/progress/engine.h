@@ -82,6 +82,7 @@ typedef struct fvi_engine_shape {
     uint32_t members;    /* that its first completion queues are for */
     uint32_t send_depth; /* with any slots that its queue pair has beyond the option */
     uint32_t recv_depth, max_message;
+    uint32_t recv_spares;    /* buffers that a private receive queue has beyond its depth */
     uint32_t pool_bytes;     /* roughly how much to spend on send buffers */
     uint64_t window;         /* with a shared receive queue: the cost that a peer may have unread */
     uint64_t all_windows;    /* and that all may have copied out */

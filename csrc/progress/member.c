@@ -144,6 +144,7 @@ void fvi_member_bind(fvi_member *member, fv_qp *qp)
     engine->bound++;
     member->sends.qp = qp;
     member->own_receives.qp = fvi_engine_shares_receives(engine) ? NULL : qp;
+    member->own_receives.may_put_off = engine->shape.recv_spares;
 }
 
 static bool keeps_shared_buffers(const fvi_engine *engine)

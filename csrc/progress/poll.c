@@ -99,6 +99,9 @@ static FVI_INLINE int poll_incoming(fvi_engine *engine, const fvi_cq_pair *pair)
 
     int count = poll_cq(engine, pair->cq[FVI_INCOMING], wcs);
 
+    /* A shared queue has no spares, so none of its buffers waits once the messages have stopped. */
+    if (!count && fvi_recv_queue_flush(&engine->shared_receives))
+        fvi_engine_fail_verb(engine);
     for (const fv_wc *wc = wcs; wc < wcs + count; wc++) {
         fvi_member *member = member_of(engine, wc);
 

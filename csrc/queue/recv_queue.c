@@ -1,11 +1,5 @@
 #include "queue/recv_queue.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-/* What a posted buffer of a shared queue starts with, until the device writes to it. */
-#define UNTOUCHED UINT64_C(0x8f1bbcdc5a827999)
-
 _Static_assert(sizeof(fvi_arrival) + 32 <= FVI_MESSAGE_OVERHEAD, "it covers malloc()'s part too");
 
 void fvi_inbox_init(fvi_inbox *inbox)
@@ -20,6 +14,9 @@ void fvi_recv_queue_init(fvi_recv_queue *queue)
     *queue = (fvi_recv_queue){0};
     fvi_list_init(&queue->in_device);
     fvi_list_init(&queue->movable);
+    for (int i = 0; i < FVI_RECV_CHAIN; i++)
+        queue->chain[i] =
+            (fv_recv_wr){.next = &queue->chain[i + 1], .sg_list = &queue->sges[i], .num_sge = 1};
 }
 
 static fvi_recv_buffer *buffer_at(fvi_buffers *buffers, uint32_t index)
@@ -43,24 +40,18 @@ int fvi_recv_buffers_create(fv_device *device, uint32_t count, uint32_t size, fv
     return code;
 }
 
-static FVI_INLINE int post(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
+int fvi_recv_queue_post_chain(fvi_recv_queue *queue)
 {
-    fv_sge sge = {(uintptr_t)buffer->data, buffer->set->size, buffer->set->lkey};
-    fv_recv_wr wr = {.wr_id = (uintptr_t)buffer, .sg_list = &sge, .num_sge = 1};
-    int code;
+    fv_recv_wr *last = &queue->chain[queue->put_off - 1];
+    int code = 0;
 
-    if (queue->qp) {
-        code = fv_post_recv(queue->qp, &wr, NULL);
-    } else if (queue->srq) {
-        buffer->doubt = FVI_SURE;
-        memcpy(buffer->data, &(uint64_t){UNTOUCHED}, sizeof(uint64_t));
-        code = fv_post_srq_recv(queue->srq, &wr, NULL);
-        if (!code)
-            fvi_list_append(&queue->in_device, &buffer->node);
-    } else {
-        return 0;
-    }
-    queue->posted += !code;
+    queue->put_off = 0;
+    last->next = NULL;
+    if (queue->qp)
+        code = fv_post_recv(queue->qp, queue->chain, NULL);
+    else if (queue->srq)
+        code = fv_post_srq_recv(queue->srq, queue->chain, NULL);
+    last->next = last + 1;
     return code;
 }
 
@@ -72,8 +63,8 @@ int fvi_recv_queue_add(fvi_recv_queue *queue, fvi_buffers *buffers)
     queue->buffers = buffers;
     queue->total += buffers->count;
     for (uint32_t i = 0; i < buffers->count && !code; i++)
-        code = post(queue, buffer_at(buffers, i));
-    return code;
+        code = fvi_recv_queue_post(queue, buffer_at(buffers, i));
+    return code ? code : fvi_recv_queue_flush(queue);
 }
 
 void fvi_recv_queue_free(fvi_recv_queue *queue)
@@ -92,20 +83,7 @@ int fvi_recv_queue_recycle(fvi_recv_queue *queue, const fv_wc *wc)
     queue->doubted -= buffer->doubt != FVI_SURE;
     fvi_list_remove(&buffer->node);
     /* A private queue has failed with its queue pair. */
-    return queue->srq ? post(queue, buffer) : 0;
-}
-
-int fvi_recv_queue_release(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
-{
-    return --buffer->holders ? 0 : post(queue, buffer);
-}
-
-int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival)
-{
-    if (FVI_LIKELY(!arrival->is_copy))
-        return fvi_recv_queue_release(queue, fvi_buffer_of(arrival));
-    free(arrival);
-    return 0;
+    return queue->srq ? fvi_recv_queue_post(queue, buffer) : 0;
 }
 
 /* ---- Copying messages out ---- */
@@ -142,7 +120,7 @@ int fvi_recv_queue_move(fvi_recv_queue *queue, fvi_recv_buffer *buffer, fvi_arri
 /* The device may be writing to it now, and either value is a true answer. */
 __attribute__((no_sanitize("thread"))) static bool is_touched(const fvi_recv_buffer *buffer)
 {
-    return *(const volatile uint64_t *)(const void *)buffer->data != UNTOUCHED;
+    return *(const volatile uint64_t *)(const void *)buffer->data != FVI_UNTOUCHED;
 }
 
 /* The device takes buffers in order, so those in doubt are at the front. */

@@ -2,15 +2,22 @@
  * the locking.
  *
  * A message waits in its buffer until it is read. On a shared queue that would let one peer keep
- * out the others, so there the newest are copied out whenever half the buffers are taken. */
+ * out the others, so there the newest are copied out whenever half the buffers are taken.
+ *
+ * A deep queue posts its buffers again in chains. A private one has spare buffers for that, so that
+ * its depth is in the device or unread at all times. */
 #ifndef FVI_QUEUE_RECV_QUEUE_H
 #define FVI_QUEUE_RECV_QUEUE_H
 
 #include <endian.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include <flatverbs/connection.h>
 
 #include "queue/buffers.h"
+
+#define FVI_RECV_CHAIN 8
 
 /* One peer's unread messages. */
 typedef struct fvi_inbox {
@@ -48,7 +55,11 @@ typedef struct fvi_recv_queue {
     fv_srq *srq;
     fvi_buffers *buffers; /* a list: replacements come first */
     uint32_t depth;
-    uint32_t posted;
+    uint32_t posted; /* with those that are put off */
+
+    uint32_t put_off, may_put_off;    /* buffers that wait in `chain` for more to join them */
+    fv_recv_wr chain[FVI_RECV_CHAIN]; /* each stays linked to the next, and to its entry below */
+    fv_sge sges[FVI_RECV_CHAIN];
 
     /* The rest is for a shared queue. */
     fvi_list in_device;      /* in the order of posting, which is the order of use */
@@ -60,6 +71,12 @@ typedef struct fvi_recv_queue {
 void fvi_inbox_init(fvi_inbox *inbox);
 void fvi_recv_queue_init(fvi_recv_queue *queue);
 
+/* How many of its buffers a queue can do without for a while. */
+static inline uint32_t fvi_recv_spares(uint32_t depth)
+{
+    return depth >= 8 * FVI_RECV_CHAIN ? FVI_RECV_CHAIN - 1 : 0;
+}
+
 /* Registers `count` buffers, whose headers are ready for use. May block. */
 int fvi_recv_buffers_create(fv_device *device, uint32_t count, uint32_t size, fvi_buffers **buffers,
                             fvi_error *error);
@@ -68,14 +85,44 @@ int fvi_recv_buffers_create(fv_device *device, uint32_t count, uint32_t size, fv
  * of the verb. */
 int fvi_recv_queue_add(fvi_recv_queue *queue, fvi_buffers *buffers);
 
+int fvi_recv_queue_post_chain(fvi_recv_queue *queue);
+
+/* Posts those that are put off. */
+static inline int fvi_recv_queue_flush(fvi_recv_queue *queue)
+{
+    return queue->put_off ? fvi_recv_queue_post_chain(queue) : 0;
+}
+
 /* Destroys its buffers, once no message is in one and the device has let go. May block. */
 void fvi_recv_queue_free(fvi_recv_queue *queue);
 
 /* A completion has failed, or its peer has ended: the buffer holds nothing. */
 int fvi_recv_queue_recycle(fvi_recv_queue *queue, const fv_wc *wc);
 
+/* What a posted buffer of a shared queue starts with, until the device writes to it. */
+#define FVI_UNTOUCHED UINT64_C(0x8f1bbcdc5a827999)
+
+static inline int fvi_recv_queue_post(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
+{
+    if (queue->srq) {
+        buffer->doubt = FVI_SURE;
+        memcpy(buffer->data, &(uint64_t){FVI_UNTOUCHED}, sizeof(uint64_t));
+        fvi_list_append(&queue->in_device, &buffer->node);
+    } else if (!queue->qp) {
+        return 0;
+    }
+    queue->posted++;
+    queue->chain[queue->put_off].wr_id = (uintptr_t)buffer;
+    queue->sges[queue->put_off] =
+        (fv_sge){(uintptr_t)buffer->data, buffer->set->size, buffer->set->lkey};
+    return queue->put_off++ < queue->may_put_off ? 0 : fvi_recv_queue_post_chain(queue);
+}
+
 /* Gives up one hold on a buffer, and after the last posts it again. */
-int fvi_recv_queue_release(fvi_recv_queue *queue, fvi_recv_buffer *buffer);
+static inline int fvi_recv_queue_release(fvi_recv_queue *queue, fvi_recv_buffer *buffer)
+{
+    return --buffer->holders ? 0 : fvi_recv_queue_post(queue, buffer);
+}
 
 static inline fvi_recv_buffer *fvi_buffer_of(const fvi_arrival *arrival)
 {
@@ -148,7 +195,13 @@ static inline void fvi_recv_queue_take(fvi_recv_queue *queue, fvi_arrival *arriv
     }
 }
 
-int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival);
+static inline int fvi_recv_queue_discard(fvi_recv_queue *queue, fvi_arrival *arrival)
+{
+    if (FVI_LIKELY(!arrival->is_copy))
+        return fvi_recv_queue_release(queue, fvi_buffer_of(arrival));
+    free(arrival);
+    return 0;
+}
 
 /* ---- A shared queue ---- */
 
