@@ -183,9 +183,23 @@ static int64_t submit_copy(fv_connection *connection, fvi_op *op)
     return code;
 }
 
-static int64_t submit_bytes(fv_connection *connection, fvi_op op)
+static FVI_INLINE fvi_op op_of_bytes(uint8_t kind, const void *data, size_t length, target to,
+                                     uint32_t flags, uint32_t imm)
+{
+    return (fvi_op){.kind = kind,
+                    .source = FVI_FROM_BYTES,
+                    .flags = (uint8_t)flags,
+                    .imm = imm,
+                    .rkey = to.rkey,
+                    .piece = {(uintptr_t)data, to.address, length}};
+}
+
+/* It takes no fvi_op, which a simple transfer would then have to build in memory. */
+static FVI_NOINLINE int64_t submit_bytes(fv_connection *connection, uint8_t kind, const void *data,
+                                         size_t length, target to, uint32_t flags, uint32_t imm)
 {
     const fvi_send_queue *queue = &connection->member.sends;
+    fvi_op op = op_of_bytes(kind, data, length, to, flags, imm);
 
     if (op.piece.length && !fvi_takes_bytes_at_once(queue, &op)) {
         /* Finished work may be all that is in the way. */
@@ -212,15 +226,10 @@ static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, co
     if (FVI_UNLIKELY(code))
         return code;
 
-    const fvi_op op = {.kind = kind,
-                       .source = FVI_FROM_BYTES,
-                       .flags = (uint8_t)flags,
-                       .imm = imm,
-                       .rkey = to.rkey,
-                       .piece = {(uintptr_t)data, to.address, length}};
+    const fvi_op op = op_of_bytes(kind, data, length, to, flags, imm);
 
     if (FVI_UNLIKELY(!fvi_is_simple(&connection->member.sends, &op)))
-        return submit_bytes(connection, op);
+        return submit_bytes(connection, kind, data, length, to, flags, imm);
 
     fvi_op *entry = note_transfer(connection, &op);
 

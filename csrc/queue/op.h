@@ -112,7 +112,7 @@ static inline uint32_t fvi_remote_access_for(uint8_t kind)
 }
 
 /* What it takes of the peer's window: nothing, unless the peer gets a message. */
-static inline uint64_t fvi_op_cost(const fvi_op *op)
+static FVI_INLINE uint64_t fvi_op_cost(const fvi_op *op)
 {
     if (op->kind == FVI_OP_SEND)
         return op->piece.length + FVI_MESSAGE_OVERHEAD;

@@ -33,7 +33,7 @@ static inline bool fvi_reads_in_flight(const fvi_send_queue *queue)
 }
 
 /* Whether the operation must not overtake reads or atomics that are in flight. */
-static inline bool fvi_needs_fence(const fvi_send_queue *queue, const fvi_op *op)
+static FVI_INLINE bool fvi_needs_fence(const fvi_send_queue *queue, const fvi_op *op)
 {
     return fvi_reads_in_flight(queue) && op->kind != FVI_OP_READ &&
            (!(op->flags & FV_POST_NO_FENCE) || fvi_is_bare_iwarp(queue));

@@ -56,7 +56,7 @@ static inline void soft_claim_group(soft_slot *slots)
 static FVI_INLINE void soft_emit(soft_tx_lane *out, soft_receipt receipt, uint8_t flags,
                                  soft_flight flight)
 {
-    uint64_t index = out->next, flying = index - out->acked;
+    uint64_t index = out->next, flying = index - out->receipted;
     soft_slot *slots = out->lane->slots, *slot = &slots[index % SOFT_SLOTS];
 
     slot->packet.flags = flags | (flying ? SOFT_FOLLOWS : 0);
@@ -65,7 +65,8 @@ static FVI_INLINE void soft_emit(soft_tx_lane *out, soft_receipt receipt, uint8_
     atomic_store_explicit(&slot->raw.stamp, soft_stamp(index), memory_order_release);
 
     /* In a stream only: a peer that is keeping up would have to fetch the lines back. */
-    if (index % SOFT_GROUP == SOFT_GROUP - 1 && flying >= 2 && flying < SOFT_SLOTS - SOFT_GROUP)
+    if (index % SOFT_GROUP == SOFT_GROUP - 1 && flying >= 2 &&
+        index - out->acked < SOFT_SLOTS - SOFT_GROUP)
         soft_claim_group(&slots[(index + 1) % SOFT_SLOTS]);
     out->flights[index % SOFT_SLOTS] = flight;
     out->next = index + 1;
@@ -76,13 +77,14 @@ static FVI_INLINE void soft_announce(soft_tx_lane *out)
 {
     if (out->announced == out->next)
         return;
+    if (out->announced <= out->receipted)
+        out->sent_at = soft_polls(out->node);
     out->announced = out->next;
     if (fvi_list_is_empty(&out->in_busy)) {
         soft_node *node = out->node;
 
         fvi_list_append(&node->busy, &out->in_busy);
         out->silent_since = 0;
-        out->sent_at = soft_polls(node);
         soft_need_timer(node, SOFT_SOMETIME);
     }
     /* Only an answer from after the fence counts. The first look spares a cold lane the fence. */

@@ -19,10 +19,11 @@ typedef struct soft_tx_lane {
     soft_node *node;
     void *owner;
     uint64_t next, acked;          /* packet indexes */
+    uint64_t receipted;            /* at least `acked`, which catches up with it at the next poll */
     uint64_t announced;            /* `next` when the doorbell was last rung */
     uint32_t bulk_head, bulk_tail; /* they count up, and wrap */
     uint32_t returning;            /* packets in flight that bring data back */
-    uint32_t sent_at;              /* the node's `polls` at that time */
+    uint32_t sent_at, receipt_at;  /* by the node's `polls` */
     bool converses;                /* receipts have been coming promptly */
     bool wide;
     soft_filler filler;

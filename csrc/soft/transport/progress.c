@@ -57,8 +57,12 @@ static FVI_INLINE bool progress(soft_nic *nic, bool will_poll_again)
         soft_tx_lane *out = FVI_CONTAINER_OF(node, soft_tx_lane, in_busy);
 
         nic->node.next_busy = node->next;
-        if (!(will_poll_again && soft_expects_receipt(out, soft_polls(&nic->node))) &&
-            soft_has_answer(out)) {
+        if (out->receipted != out->acked && out->peer) {
+            if (!will_poll_again || out->receipt_at != soft_polls(&nic->node))
+                fvi_soft_honour_receipt(out);
+            worked = true;
+        } else if (!(will_poll_again && soft_expects_receipt(out, soft_polls(&nic->node))) &&
+                   soft_has_answer(out)) {
             fvi_soft_take_acks(out);
             worked = true;
         }

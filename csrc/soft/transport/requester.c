@@ -362,6 +362,7 @@ static inline void advance(soft_tx_lane *out, uint64_t done, uint32_t refusal)
     if (done != out->acked)
         out->bulk_tail = out->flights[(done - 1) % SOFT_SLOTS].bulk_end;
     out->acked = done;
+    out->receipted = FVI_MAX(out->receipted, done);
     if (done == out->next) {
         /* Starting over keeps a quiet lane to its first few pages. */
         out->bulk_head = out->bulk_tail = 0;
@@ -397,8 +398,16 @@ void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt)
         receipt.lane != soft_make_receipt(out->terms.lane_id, 0).lane)
         return;
     out->converses = soft_polls(&qp->nic->node) - out->sent_at < SOFT_POLLS_FOR_REPLY;
-    if (out->acked != out->next)
-        advance(out, out->next, 0);
+    out->receipted = out->next;
+    out->receipt_at = soft_polls(&qp->nic->node);
+    /* The program's reply comes first, unless it would find the bulk ring taken. */
+    if (out->bulk_head != out->bulk_tail)
+        fvi_soft_honour_receipt(out);
+}
+
+void fvi_soft_honour_receipt(soft_tx_lane *out)
+{
+    advance(out, out->receipted, 0);
 }
 
 int64_t fvi_soft_watch_port(soft_nic *nic, int64_t now)

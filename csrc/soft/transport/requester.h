@@ -11,6 +11,9 @@ void fvi_soft_take_acks(soft_tx_lane *out);
 /* Takes the receipt on a packet from the QP's peer. It may free the QP's lane. */
 void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt);
 
+/* Completes the requests that the last receipt was for. */
+void fvi_soft_honour_receipt(soft_tx_lane *out);
+
 /* Sends what the state, the fences and the lane allow, and completes what is finished. */
 void fvi_soft_transmit(soft_qp *qp);
 
