@@ -15,6 +15,12 @@ IN_GUEST = os.environ.get("SOFTROCE_PAIR") == "1"
 os.environ.setdefault("FLATVERBS_DEVICE", "soft0")
 
 
+def pytest_configure(config):
+    # Elsewhere a message can be received before its sender has the acknowledgement.
+    if os.environ["FLATVERBS_DEVICE"] != "soft0":
+        config.addinivalue_line("filterwarnings", "ignore:.*was dropped with:ResourceWarning")
+
+
 @functools.cache
 def device_features():
     with flatverbs.open() as device:

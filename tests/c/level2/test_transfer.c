@@ -320,6 +320,24 @@ TEST(a_full_ring_stalls_the_sender_and_loses_nothing)
     pair_release(&ends);
 }
 
+/* With no RNR retries, a message that found no buffer would fail. */
+TEST(each_message_that_is_read_makes_room_for_another_at_once)
+{
+    enum { DEPTH = 64 };
+    pair ends = pair_connected(OPTIONS(.recv_depth = DEPTH, .rnr_retry = FV_OPTION_ZERO));
+
+    for (int i = 0; i < DEPTH; i++)
+        assert_ok(send_text(ends.a.connection, "full"));
+    assert_ok(fv_connection_drain(ends.a.connection, LONG_WAIT));
+    for (int i = 0; i < DEPTH; i++) {
+        expect_text(ends.b.connection, "full");
+        assert_done(ends.a.connection, send_text(ends.a.connection, "again"));
+    }
+    for (int i = 0; i < DEPTH; i++)
+        expect_text(ends.b.connection, "again");
+    pair_release(&ends);
+}
+
 TEST(the_smaller_of_each_limit_is_used)
 {
     pair ends = pair_open();
@@ -385,6 +403,7 @@ int main(void)
         cmocka_unit_test(a_message_that_does_not_fit_stays_in_line),
         cmocka_unit_test(several_messages_are_taken_at_once_while_they_fit),
         cmocka_unit_test(a_full_ring_stalls_the_sender_and_loses_nothing),
+        cmocka_unit_test(each_message_that_is_read_makes_room_for_another_at_once),
         cmocka_unit_test(the_smaller_of_each_limit_is_used),
         cmocka_unit_test(an_armed_descriptor_tells_of_each_change),
     };
