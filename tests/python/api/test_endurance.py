@@ -40,7 +40,8 @@ print(json.dumps(growth))
 
 
 def assert_flat(source, rounds):
-    growth = json.loads(run_python(textwrap.dedent(source) + MEASURE, rounds))
+    # A worker that starts late would bring a malloc arena of its own, which is no leak.
+    growth = json.loads(run_python(textwrap.dedent(source) + MEASURE, rounds, MALLOC_ARENA_MAX=1))
     assert growth.pop("resident") < 1 << 20
     assert growth.pop("objects") < 500
     assert growth == {"descriptors": 0, "threads": 0, "registered": 0}
