@@ -79,6 +79,8 @@ def _title(names: list[str]) -> str:
 def _page(unit: TranslationUnit, header: Path) -> Iterator[str]:
     lines = header.read_text().splitlines()
     level, comment = "##", ""
+    if header.parent.name == "verbs":
+        yield "`fv_X` is `ibv_X`: its man page applies, with [these differences](../verbs.h)."
     for run in _runs(unit, header):
         text = "\n".join(lines[run.first - 1 : run.last])
         if run.names:

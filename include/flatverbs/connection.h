@@ -22,8 +22,8 @@
 extern "C" {
 #endif
 
-typedef struct fv_connection fv_connection;
-typedef struct fv_listener fv_listener;
+typedef struct fv_connection fv_connection; /* one RC queue pair, with its buffers */
+typedef struct fv_listener fv_listener;     /* a source of connected clients */
 
 /* How dialling and listening exchange endpoints. The first two notice when the peer goes away. */
 #define FV_SETUP_TCP        0 /* our own handshake; on iWARP, rdma_cm */
@@ -44,9 +44,9 @@ typedef struct fv_connection_options {
     uint32_t psn;            /* the first packet number: random if dialled or accepted, else 0 */
     uint32_t max_rd_atomic;  /* reads and atomics in flight: 16, or the device's limit */
     uint32_t ack_timeout;    /* `timeout` of ibv_modify_qp(3), 4.096 us * 2^n: 18 */
-    uint32_t retry_cnt;      /* 6 */
-    uint32_t rnr_retry;      /* 7, which is for ever */
-    uint32_t min_rnr_timer;  /* 12, which is 0.64 ms */
+    uint32_t retry_cnt;      /* retries before the peer counts as dead: 6 */
+    uint32_t rnr_retry;      /* retries after an RNR NAK: 7, which is forever */
+    uint32_t min_rnr_timer;  /* the code of the pause between those: 12, which is 0.64 ms */
     uint32_t masked_retries; /* lost races before a masked atomic fails the connection: 65536 */
     int64_t post_timeout_ns; /* how long posting waits for room in a full backlog: 30 s */
     int64_t spin_ns;         /* how long a wait spins before it sleeps: 50 us */
@@ -97,6 +97,7 @@ int fv_device_dial(fv_device *device, const char *host, uint16_t port,
 int fv_device_listen(fv_device *device, const char *host, uint16_t port,
                      const fv_connection_options *options, fv_listener **listener);
 
+/* The port that it listens on. */
 uint16_t fv_listener_port(const fv_listener *listener);
 
 /* The address that it is bound to. */
@@ -235,6 +236,7 @@ uint64_t fv_connection_finished(const fv_connection *connection);
 #define FV_MESSAGE_WRITE 2 /* the notification of a write with FV_POST_IMM; it has no data */
 #define FV_MESSAGE_ENDED 3 /* no message: fv_group_recv() has failed because a rank has ended */
 
+/* Describes a message that has been received. */
 typedef struct fv_message {
     uint32_t kind;        /* FV_MESSAGE_* */
     uint32_t length;      /* of a send's data or a write; 0 for a write that went in pieces */
@@ -279,6 +281,7 @@ int fv_connection_arm(fv_connection *connection);
 /* The size of a peer's description, with its NUL. */
 #define FV_PEER_MAX 128
 
+/* What fv_connection_query() reports. */
 typedef struct fv_connection_info {
     fv_endpoint local;
     fv_endpoint remote;     /* zero until connected */

@@ -20,13 +20,13 @@
 extern "C" {
 #endif
 
-typedef struct fv_device fv_device;
-typedef struct fv_region fv_region;
+typedef struct fv_device fv_device; /* an open port of a NIC, or soft0 */
+typedef struct fv_region fv_region; /* registered memory */
 
 /* In an option struct 0 asks for the default. This asks for zero itself. */
 #define FV_OPTION_ZERO 0xffffffff
 
-/* A timeout that never ends. So is any negative one; 0 only looks. */
+/* A timeout that never ends. So is any negative one; 0 polls without blocking. */
 #define FV_FOREVER 0x7fffffffffffffff
 
 /* The size of a device's name, with its NUL. */
@@ -111,7 +111,7 @@ void fv_device_release(fv_device *device);
 int fv_region_register(fv_device *device, void *data, size_t length, uint32_t access,
                        fv_region **region);
 
-/* Registers memory that the processor may be unable to touch, such as a GPU's. The library never
+/* Registers memory that the CPU may be unable to touch, such as a GPU's. The library never
  * reads or writes it. CUDA's memory is tried as a dma-buf, and then as peer memory. */
 int fv_region_register_address(fv_device *device, uint64_t address, size_t length, uint32_t access,
                                fv_region **region);

@@ -92,6 +92,7 @@ typedef struct fv_remote_region {
     uint32_t access; /* FV_REMOTE_* */
 } fv_remote_region;
 
+/* The size of its native format. */
 #define FV_REMOTE_REGION_SIZE 32
 
 /* As for endpoints, in the native format. */

@@ -17,8 +17,9 @@
 extern "C" {
 #endif
 
-typedef struct fv_group fv_group;
+typedef struct fv_group fv_group; /* one rank's end of a job */
 
+/* The bytes of one rank's address, and the most ranks. */
 #define FV_GROUP_ADDRESS_SIZE 64
 #define FV_GROUP_SIZE_MAX     1048576
 

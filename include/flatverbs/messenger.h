@@ -19,8 +19,8 @@
 extern "C" {
 #endif
 
-typedef struct fv_messenger fv_messenger;
-typedef struct fv_transfer fv_transfer;
+typedef struct fv_messenger fv_messenger; /* one end of the message stream */
+typedef struct fv_transfer fv_transfer;   /* a send or receive in progress */
 
 /* The most parts of one message. */
 #define FV_PARTS_MAX 1048576
@@ -31,7 +31,7 @@ typedef struct fv_messenger_options {
     uint64_t max_size; /* the longest message that the peer may send, all parts together: 4 GiB */
 } fv_messenger_options;
 
-/* One part of a message, in memory that the processor can touch. */
+/* One part of a message, in memory that the CPU can touch. */
 typedef struct fv_part {
     void *data;
     size_t length;
@@ -83,6 +83,7 @@ int fv_messenger_recv(fv_messenger *messenger, uint32_t flags, fv_multipart **me
  * buffers are in use until the transfer has ended. Wait with a timeout of 0 whenever the
  * connection's descriptor is readable: see fv_connection_arm(). */
 
+/* The caller owns the new transfer, and frees it with fv_transfer_finish(). */
 int fv_messenger_start_send(fv_messenger *messenger, const fv_part *parts, size_t count,
                             fv_transfer **transfer);
 int fv_messenger_start_recv_into(fv_messenger *messenger, void *data, size_t capacity,

@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-typedef struct fv_poller fv_poller;
+typedef struct fv_poller fv_poller; /* what an epoll instance is to sockets */
 
 /* Each member gets receive buffers of its own, as it does on a device that cannot share them. */
 #define FV_POLLER_PRIVATE_RECVS 0x1

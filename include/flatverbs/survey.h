@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-typedef struct fv_survey fv_survey;
+typedef struct fv_survey fv_survey; /* from fv_survey_create() */
 
 /* The sizes of a reason, a network device's name and a PCI address, with their NULs. */
 #define FV_REASON_MAX 512

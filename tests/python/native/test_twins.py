@@ -35,7 +35,7 @@ def twin_of(name):
 
 @pytest.fixture(scope="module")
 def omitted(root):
-    section = (root / "docs/verbs.md").read_text().split("## Functions with no twin")[1]
+    section = (root / "docs/verbs.md").read_text().split("## Functions with no wrapper")[1]
     rows = re.findall(r"^\| (`.*?) \| \S.* \|$", section.split("\n## ")[0], flags=re.M)
     return {name for row in rows for name in re.findall(r"`(\w+)`", row)}
 
