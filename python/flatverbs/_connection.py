@@ -111,7 +111,10 @@ class Connection(Channel, Draining):
 
     async def recv_async(self, timeout: float | None = None) -> Message:
         """As `recv`, on the running event loop. Cancelling it loses no message."""
-        return await self._inbox.take_async(timeout)
+        inbox = self._inbox
+        if self._descriptor.must_give_way(timeout):
+            await self._descriptor.give_way()
+        return inbox[0] or inbox.spin(timeout) or await inbox.watch(timeout)
 
     def recv_into(self, buffer: Memory, timeout: float | None = None) -> Message:
         """As `recv`, but a send's `length` bytes go to the start of `buffer`, and `data` is empty.
@@ -136,7 +139,7 @@ class Connection(Channel, Draining):
 
     async def recv_many_async(self, limit: int, timeout: float | None = None) -> list[Message]:
         """As `recv_many`, on the running event loop. Cancelling it loses no message."""
-        return await self._inbox.take_many_async(limit, timeout)
+        return await self._inbox.take_many_async(limit, partial(self.recv_async, timeout))
 
     def _last(self, ticket: int) -> Drain:
         operation = Drain()

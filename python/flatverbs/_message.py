@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._arguments import integer
@@ -241,7 +241,7 @@ class Inbox(Receiver):
         finally:
             del error  # or its traceback would hold the connection in a cycle
 
-    def _spin(self, timeout: float | None) -> Message | None:
+    def spin(self, timeout: float | None) -> Message | None:
         """Holds the loop for about as long as a wait through it would take at best.
 
         That is wasted if the answer is slow or must come from this loop, so it backs off. It
@@ -258,17 +258,18 @@ class Inbox(Receiver):
         return message
 
     async def take_async(self, timeout: float | None, slot: _Slot | None = None) -> Message:
-        descriptor = self._descriptor
-        if descriptor.must_give_way(timeout):
-            await descriptor.give_way()
-        if not slot and (ready := self[0] or self._spin(timeout)):
-            return ready
+        if self._descriptor.must_give_way(timeout):
+            await self._descriptor.give_way()
+        return await self.watch(timeout, slot)
+
+    async def watch(self, timeout: float | None, slot: _Slot | None = None) -> Message:
+        """The rest of `take_async`, once other tasks have had their turn."""
         slot, message = slot or self._slot(), None
         if self.rescued and (rescued := self._take_rescued(slot)):
             return rescued
         try:
             if (result := slot.fill(0)) in UNFINISHED:
-                result = await descriptor.watch(slot.fill, timeout, line=self)
+                result = await self._descriptor.watch(slot.fill, timeout, line=self)
             if abandoned:
                 sweep()
             if result >= 0:
@@ -297,11 +298,13 @@ class Inbox(Receiver):
             self._put_back(taken)
             raise
 
-    async def take_many_async(self, limit: int, timeout: float | None) -> list[Message]:
+    async def take_many_async(
+        self, limit: int, first: Callable[[], Awaitable[Message]]
+    ) -> list[Message]:
         taken: list[Message] = []
         try:
             more = _limit_of(limit) - 1
-            taken.append(await self.take_async(timeout))
+            taken.append(await first())
             self._gather(taken, more, 0)
             return taken
         except BaseException:
