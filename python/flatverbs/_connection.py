@@ -119,9 +119,9 @@ class Connection(Channel, Draining):
     def recv_into(self, buffer: Memory, timeout: float | None = None) -> Message:
         """As `recv`, but a send's `length` bytes go to the start of `buffer`, and `data` is empty.
 
-        That spares a long message a copy. `buffer` is any writable buffer, region or tensor in the
-        processor's memory. A message that does not fit raises `MessageTooLong`, and stays first in
-        line. A call that is interrupted may have changed `buffer`.
+        That spares a long message a copy; up to 4096 bytes, `recv` is faster. `buffer` is any
+        writable buffer, region or tensor in the processor's memory. A message that does not fit
+        raises `MessageTooLong`, and stays first in line. An interrupted call may change `buffer`.
         """
         return self._inbox.take(timeout, self._inbox.slot_over(buffer))
 
@@ -132,8 +132,8 @@ class Connection(Channel, Draining):
     def recv_many(self, limit: int, timeout: float | None = None) -> list[Message]:
         """As `recv`, and adds messages that have come behind that one, up to `limit` in all.
 
-        It waits only for the first, and takes the lock and polls once for all. It may leave some
-        that have come for the next call, as it does beyond 256 messages or 64 KiB.
+        It waits only for the first, and takes the lock and polls once for all. So it may leave some
+        for the next call, as it also does beyond 256 messages or 64 KiB.
         """
         return self._inbox.take_many(limit, timeout)
 
