@@ -300,9 +300,11 @@ def test_an_interrupted_receive_keeps_its_message(dev, size, steps):
             assert right.recv(0).imm == step
         except fv.Timeout:
             lost.append(step)
-    # Only the two returns are beyond help, and no signal's handler runs at those.
+    # Only the two returns are beyond help, or the shortcut's `or` and return. No signal's handler
+    # runs at those.
+    last = 4 if size == 8 and sys.version_info >= (3, 12) else 2
     assert step > steps
-    assert set(lost) <= {step - 1, step - 2}
+    assert set(lost) <= set(range(step - last, step))
 
 
 @pytest.mark.host
