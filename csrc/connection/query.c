@@ -21,6 +21,14 @@ int fv_connection_endpoint(fv_connection *connection, fv_endpoint *endpoint)
     return 0;
 }
 
+/* The spares are left out, so that this and the unread messages add up to recv_depth. */
+static uint32_t pending_receives(const fvi_member *member)
+{
+    uint32_t buffers = member->sends.qp ? fvi_recv_queue_free_buffers(member->receives) : 0;
+
+    return buffers - FVI_MIN(buffers, member->engine->shape.recv_spares);
+}
+
 static void count_pending(const fvi_send_queue *queue, fv_connection_info *info)
 {
     for (uint64_t ticket = info->finished_ticket; ticket < info->last_ticket;) {
@@ -64,7 +72,7 @@ int fv_connection_query(fv_connection *connection, fv_connection_info *info, siz
         .mtu = connection->mtu,
         .max_rd_atomic = connection->max_rd_atomic,
         .messages = member->inbox.count,
-        .pending_receive = member->sends.qp ? fvi_recv_queue_free_buffers(member->receives) : 0,
+        .pending_receive = pending_receives(member),
         .last_ticket = member->sends.last,
         .finished_ticket = atomic_load(&member->sends.finished),
         .peer_end = connection->peer.end,

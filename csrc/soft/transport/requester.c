@@ -398,6 +398,9 @@ void fvi_soft_take_receipt(soft_qp *qp, soft_receipt receipt)
         receipt.lane != soft_make_receipt(out->terms.lane_id, 0).lane)
         return;
     out->converses = soft_polls(&qp->nic->node) - out->sent_at < SOFT_POLLS_FOR_REPLY;
+    /* The slot of the likely reply is on its way while the program makes that. */
+    if (out->converses)
+        soft_claim_line(&out->lane->slots[out->next % SOFT_SLOTS]);
     out->receipted = out->next;
     out->receipt_at = soft_polls(&qp->nic->node);
     /* The program's reply comes first, unless it would find the bulk ring taken. */
