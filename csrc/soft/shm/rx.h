@@ -112,8 +112,10 @@ static inline uint64_t soft_survey_stream(const soft_rx_lane *in)
         soft_fetch_slot(in, last);
     for (uint64_t last = first;
          last - start < SOFT_PACKETS_AT_ONCE && soft_has_news(in->lane, last); last += SOFT_GROUP)
-        while (filled <= last)
-            soft_fetch_slot(in, filled++);
+        filled = last + 1;
+    /* Downwards, or the CPU's own prefetcher would run on into the group that is being filled. */
+    for (uint64_t index = filled; index != start;)
+        soft_fetch_slot(in, --index);
     return filled;
 }
 

@@ -27,15 +27,10 @@ def usage():
 rounds = int(sys.argv[1])
 for _ in range(rounds // 10):
     step()
-marks = [usage()]
-for _ in range(5):
-    for _ in range(rounds // 5):
-        step()
-    marks.append(usage())
-growth = {name: value - marks[0][name] for name, value in marks[-1].items()}
-# A leak shows in each fifth; the stack and heap of a worker that starts late show in one.
-growth["resident"] = 5 * sorted(b["resident"] - a["resident"] for a, b in zip(marks, marks[1:]))[2]
-print(json.dumps(growth))
+before = usage()
+for _ in range(rounds):
+    step()
+print(json.dumps({name: value - before[name] for name, value in usage().items()}))
 """
 
 
