@@ -360,13 +360,9 @@ async fn a_message_for_one_member_wakes_no_task_of_another() {
         3
     );
     for round in 0..30 {
-        let both = async {
-            tokio::join!(
-                far.recv_async(),
-                near.send_bytes(b"").imm(round).post_async()
-            )
-        };
-        assert_eq!(soon(both).await.0.unwrap().imm, Some(round));
+        let message = [round];
+        let both = async { tokio::join!(far.recv_async(), near.send_bytes(&message).post_async()) };
+        assert_eq!(soon(both).await.0.unwrap().data, message);
     }
     assert!(polls.load(Ordering::Relaxed) <= 3, "{polls:?}");
     aborted.abort();
