@@ -23,28 +23,19 @@ static FVI_INLINE fv_send_wr *add_whole_runs(fvi_send_queue *queue, fvi_op *op,
         address_at(near, pool->local.position) + (inlines ? fvi_to_pointer(near->region) : 0);
     const uint64_t there = address_at(far, pool->remote.position);
     const uint64_t stride = pool->local.stride, remote_stride = pool->remote.stride;
-    const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = fvi_opcodes[op->kind];
-    const uint32_t lkey = near->key, rkey = far->key;
+    const fvi_alike alike = fvi_alike_for(op->kind, inlines, near->key, far->key);
     const uint64_t count = FVI_MIN(runs->count - op->index, room);
     const fvi_run *run = runs->at + op->index, *const end = run + count;
     const uint64_t *length = has_lengths ? runs->lengths + op->index : NULL;
-    uint64_t request = queue->requests_posted;
     fv_sge *sge = wr->sg_list;
 
-    queue->requests_posted += count;
+    fvi_number_alike(queue, wr, count);
     op->index += count;
 #pragma GCC unroll 4
-    for (; run < end; run++, wr++, sge++) {
-        sge->addr = here + run->id * stride;
-        sge->length = (uint32_t)(has_lengths ? *length++ * size : size);
-        sge->lkey = lkey;
-        wr->wr_id = ++request;
-        wr->num_sge = 1;
-        wr->opcode = opcode;
-        wr->send_flags = flags;
-        wr->wr.rdma.remote_addr = there + run->remote_id * remote_stride;
-        wr->wr.rdma.rkey = rkey;
-    }
+    for (; run < end; run++, wr++, sge++)
+        fvi_fill_alike(wr, sge, alike,
+                       (fvi_piece){here + run->id * stride, there + run->remote_id * remote_stride,
+                                   has_lengths ? *length++ * size : size});
     return wr;
 }
 

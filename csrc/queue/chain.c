@@ -52,28 +52,22 @@ static FVI_INLINE bool add_pieces(fvi_send_queue *queue, chain *to, fvi_op *op, 
     const bool inlines = pieces->longest <= fvi_inline_limit(queue, op->kind, region);
     const uint64_t here = op->piece.local + (inlines ? fvi_to_pointer(region) : 0);
     const uint64_t there = op->piece.remote;
-    const uint32_t flags = inlines ? FV_SEND_INLINE : 0, opcode = fvi_opcodes[op->kind];
-    const uint32_t lkey = fvi_lkey_for(op->kind, region), rkey = op->rkey;
+    const fvi_alike alike =
+        fvi_alike_for(op->kind, inlines, fvi_lkey_for(op->kind, region), op->rkey);
     const uint32_t common_length = (uint32_t)pieces->longest;
     const uint64_t *offsets = pieces->offsets + op->index;
     const uint64_t *remote_offsets = pieces->remote_offsets + op->index;
     const uint64_t *lengths = pieces->lengths + op->index * stride;
     const uint64_t count = FVI_MIN(pieces->count - op->index, (uint64_t)(to->limit - to->next));
-    uint64_t request = queue->requests_posted;
     fv_send_wr *wr = to->next;
     fv_sge *sge = wr->sg_list;
 
 #pragma GCC unroll 4
-    for (uint64_t i = 0; i < count; i++) {
-        sge[i] = (fv_sge){here + offsets[i], stride ? (uint32_t)lengths[i] : common_length, lkey};
-        wr[i].wr_id = ++request;
-        wr[i].num_sge = 1;
-        wr[i].opcode = opcode;
-        wr[i].send_flags = flags;
-        wr[i].wr.rdma.remote_addr = there + remote_offsets[i];
-        wr[i].wr.rdma.rkey = rkey;
-    }
-    queue->requests_posted = request;
+    for (uint64_t i = 0; i < count; i++)
+        fvi_fill_alike(&wr[i], &sge[i], alike,
+                       (fvi_piece){here + offsets[i], there + remote_offsets[i],
+                                   stride ? lengths[i] : common_length});
+    fvi_number_alike(queue, wr, count);
     to->next += count;
     op->index += count;
     return op->index == pieces->count;

@@ -3,6 +3,7 @@
 #define FVI_QUEUE_REQUEST_H
 
 #include <endian.h>
+#include <string.h>
 
 #include "queue/send_queue.h"
 
@@ -101,6 +102,40 @@ static FVI_INLINE void fvi_fill_transfer(fv_send_wr *wr, uint64_t request, uint3
 
     sge.addr += inlines ? to_pointer : 0;
     fvi_fill_request(wr, request, opcode, sge, inlines ? FV_SEND_INLINE : 0);
+}
+
+/* What a run of one-sided requests has in common. Building them is bound by its stores, so fields
+ * that are neighbours go in one. */
+typedef struct fvi_alike {
+    uint32_t __attribute__((vector_size(16))) head; /* from num_sge to the immediate */
+    uint32_t lkey, rkey;
+} fvi_alike;
+
+_Static_assert(offsetof(fv_send_wr, wr) - offsetof(fv_send_wr, num_sge) == 16, "head fills that");
+
+static FVI_INLINE fvi_alike fvi_alike_for(uint8_t kind, bool inlines, uint32_t lkey, uint32_t rkey)
+{
+    return (fvi_alike){{1, fvi_opcodes[kind], inlines ? FV_SEND_INLINE : 0, 0}, lkey, rkey};
+}
+
+/* Fills in all but wr_id. */
+static FVI_INLINE void fvi_fill_alike(fv_send_wr *wr, fv_sge *sge, fvi_alike alike, fvi_piece piece)
+{
+    const uint32_t __attribute__((vector_size(8))) tail = {(uint32_t)piece.length, alike.lkey};
+
+    sge->addr = piece.local;
+    memcpy((char *)sge + offsetof(fv_sge, length), &tail, sizeof(tail));
+    memcpy((char *)wr + offsetof(fv_send_wr, num_sge), &alike.head, sizeof(alike.head));
+    wr->wr.rdma.remote_addr = piece.remote;
+    wr->wr.rdma.rkey = alike.rkey;
+}
+
+/* Counts a run of at least one. Only its first can be fenced and its last signalled, so only those
+ * need their numbers. */
+static FVI_INLINE void fvi_number_alike(fvi_send_queue *queue, fv_send_wr *first, uint64_t count)
+{
+    first->wr_id = queue->requests_posted + 1;
+    first[count - 1].wr_id = queue->requests_posted += count;
 }
 
 /* Makes `last` the end of the operation that was next. It is signalled even inside a chain: the
