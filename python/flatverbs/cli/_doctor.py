@@ -153,7 +153,7 @@ def _transfer(device: Device) -> bool:
 def _loopback(arguments: argparse.Namespace, chosen: Port | None) -> Finding:
     if chosen and chosen.transport == "iwarp":
         detail = f"not tried: {chosen} connects only by rdma_cm"
-        return Finding("loopback", "warning", detail, "try it with `rping`")
+        return Finding("loopback", "warning", detail, "run `flatverbs doctor --check`")
     try:
         with open_device(arguments.device, gid=arguments.gid) as device:
             intact = _transfer(device)
