@@ -1,4 +1,4 @@
-/* Times one cache line on its way between two processors, which sets the pace of shared memory.
+/* Times one cache line on its way between two CPUs, which sets the pace of shared memory.
  *
  *   bench_crossing CPU CPU
  *
@@ -38,7 +38,7 @@ static void pin(const char *text)
     CPU_ZERO(&one);
     if (end != text && !*end && cpu < CPU_SETSIZE)
         CPU_SET(cpu, &one); // NOLINT(clang-analyzer-security.ArrayBound): it is bounded above
-    require(!sched_setaffinity(0, sizeof one, &one), "cannot run on that processor");
+    require(!sched_setaffinity(0, sizeof one, &one), "cannot run on that CPU");
 }
 
 static void pass(int count)

@@ -32,7 +32,7 @@ static inline void pin(uint64_t cpu)
 
     CPU_ZERO(&one);
     CPU_SET(cpu, &one); // NOLINT(clang-analyzer-security.ArrayBound): number() has bounded it
-    require(!sched_setaffinity(0, sizeof one, &one), "cannot run on that processor");
+    require(!sched_setaffinity(0, sizeof one, &one), "cannot run on that CPU");
 }
 
 static inline uint64_t number(const char *text, uint64_t least, uint64_t most, const char *usage)

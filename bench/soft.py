@@ -76,10 +76,10 @@ def _count(kind: str, size: int) -> int:
 
 
 def _two_cpus() -> tuple[str, str]:
-    """The first processor that we may use, and the first that is on another core."""
+    """The first CPU that we may use, and the first that is on another core."""
     first, *others = sorted(os.sched_getaffinity(0))
     if not others:
-        raise RuntimeError("timing soft0 takes two processors, and this process may use one")
+        raise RuntimeError("timing soft0 takes two CPUs, and this process may use one")
     second = next((cpu for cpu in others if _core(cpu) != _core(first)), others[0])
     return str(first), str(second)
 

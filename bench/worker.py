@@ -61,7 +61,7 @@ class Worker:
 
 @contextmanager
 def started(program: Program) -> Iterator[Worker]:
-    """Runs a worker, pinned to the same processor as all the others."""
+    """Runs a worker, pinned to the same CPU as all the others."""
     pipe, environment = subprocess.PIPE, program.environment()
     with subprocess.Popen(
         program.command, stdin=pipe, stdout=pipe, text=True, env=environment

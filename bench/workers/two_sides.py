@@ -1,4 +1,4 @@
-"""What the workers for blocks share. Each moves them to a second process, on another processor.
+"""What the workers for blocks share. Each moves them to a second process, on another CPU.
 
 A case is named POOLSxBLOCKSxBYTES. The receiver sleeps between samples, so it slows no other.
 """

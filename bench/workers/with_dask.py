@@ -1,4 +1,4 @@
-"""The worker for Dask: a cluster for each protocol, whose two workers have a processor each."""
+"""The worker for Dask: a cluster for each protocol, whose two workers have a CPU each."""
 
 import os
 from collections.abc import Callable

@@ -15,7 +15,7 @@ nixl = import_module("nixl_cu12._api")
 
 def agent_for(role: str, pools: Pools) -> tuple[Any, Any]:
     """Returns an agent that has registered the pools, and a descriptor for each of their blocks."""
-    # Its progress thread would share a processor with the thread that polls.
+    # Its progress thread would share a CPU with the thread that polls.
     config = nixl.nixl_agent_config(enable_prog_thread=False)
     agent = nixl.nixl_agent(f"{role}-{os.getpid()}-{pools[0].ctypes.data}", config)
     agent.register_memory([(pool.ctypes.data, pool.nbytes, 0, "") for pool in pools], "DRAM")

@@ -72,7 +72,7 @@ static int resolve_counts(const fv_device *device, const fvi_defaults *defaults,
         {"psn", &options->psn, 0, 0, FVI_PSN_MAX},
         {"max_rd_atomic", &options->max_rd_atomic, 16, FVI_MIN(reads, 1), FVI_MIN(reads, 255)},
         {"ack_timeout", &options->ack_timeout, 18, 0, card->max_ack_timeout},
-        /* Not 7: Soft-RoCE takes that to mean for ever, and would never notice a dead peer. */
+        /* Not 7: Soft-RoCE takes that to mean forever, and would never notice a dead peer. */
         {"retry_cnt", &options->retry_cnt, 6, 0, 7},
         {"rnr_retry", &options->rnr_retry, 7, 0, 7},
         {"min_rnr_timer", &options->min_rnr_timer, 12, 0, 31},

@@ -20,7 +20,7 @@ struct fv_region {
     fv_device *device;
     uint32_t access, lkey, rkey;
     uint64_t address, length; /* as the device addresses it */
-    char *data;               /* as the processor does; NULL if it cannot */
+    char *data;               /* as the CPU does; NULL if it cannot */
     bool owns_mapping;
     bool is_dmabuf;
     atomic_bool takes_reads; /* it is writable, and has `read_lkey` */

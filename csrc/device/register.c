@@ -15,7 +15,7 @@
 
 /* What to register. */
 typedef struct source {
-    char *data;       /* NULL if the processor must not touch it */
+    char *data;       /* NULL if the CPU must not touch it */
     uint64_t start;   /* its address, or its offset in the dma-buf */
     uint64_t address; /* what the device is to call its first byte */
     size_t length;

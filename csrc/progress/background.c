@@ -57,7 +57,7 @@ static void attend(fvi_engine *engine)
     bool is_abandoned = !outgoing && (has_outgoing_work(engine) || (shares && !incoming));
     fvi_error unused; /* without the watch, the looks go on */
 
-    /* A removed card's channel is readable for ever. */
+    /* A removed card's channel is readable forever. */
     if (!engine->channel || engine->has_failed) {
         fvi_watch_stop(service, &background->channel);
         return;

@@ -298,7 +298,7 @@ void fvi_engine_stop(fvi_engine *engine)
         pairs = pair->next;
         destroy_pair(pair);
     }
-    /* A removed card's queues cannot be destroyed, and so they hold the channel for ever. */
+    /* A removed card's queues cannot be destroyed, and so they hold the channel forever. */
     if (channel && fv_destroy_comp_channel(channel) && fvi_device_is_gone(engine->device, -EIO))
         close(fv_comp_channel_fd(channel));
     fvi_recv_queue_free(&engine->shared_receives);

@@ -75,7 +75,7 @@ static inline uint64_t fvi_inline_limit(const fvi_send_queue *queue, uint8_t kin
     return may_inline ? queue->limits.max_inline : 0;
 }
 
-/* What turns the device's address for a region's bytes into the processor's, which is what an
+/* What turns the device's address for a region's bytes into the CPU's, which is what an
  * inline request needs. */
 static inline uint64_t fvi_to_pointer(const fv_region *region)
 {

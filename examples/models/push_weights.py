@@ -7,7 +7,7 @@ MODEL is a name such as distilbert/distilgpt2, or a folder. It needs torch and t
 
 The weights land in the running model's own tensors, and the notice carries their version. A server
 answers when it is done with a version, so that none is overwritten while it is in use. Each process
-prints a hash of its logits, which on like processors agree bit for bit.
+prints a hash of its logits, which on like CPUs agree bit for bit.
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""A counter and a lock on remote atomics. The server's processor takes no part in either.
+"""A counter and a lock on remote atomics. The server's CPU takes no part in either.
 
 Usage: counter.py serve HOST PORT CLIENTS
        counter.py work HOST PORT ROUNDS

@@ -2,8 +2,9 @@
  *
  * All level 2 objects end in two steps. Closing one ends its use: any thread may do so, at any time
  * and more than once, and later calls fail with -EBADF. Releasing one closes it if need be and
- * frees the handle, which no other thread may be using. Handles can be released in any order;
- * releasing NULL does nothing. Every other function may be called from any thread.
+ * frees the handle, which no other thread may be using; a device alone stays open for what was made
+ * from it. Handles can be released in any order; releasing NULL does nothing. Every other function
+ * may be called from any thread.
  *
  * In a forked child the parent's objects are inert: closing or releasing them only forgets them,
  * and other calls fail with -ECHILD. A child can open devices of its own. */
@@ -47,7 +48,7 @@ typedef struct fv_device_options {
 /* fv_device_info.features */
 #define FV_FEATURE_ATOMICS      0x1  /* remote atomics */
 #define FV_FEATURE_GRANTS       0x2  /* fv_connection_grant() */
-#define FV_FEATURE_SHARED_RECVS 0x4  /* one receive queue for a whole group */
+#define FV_FEATURE_SHARED_RECVS 0x4  /* one receive queue for a whole poller or group */
 #define FV_FEATURE_IMMEDIATES   0x8  /* FV_POST_IMM */
 #define FV_FEATURE_ENDPOINTS    0x10 /* fv_connection_connect(), groups, and the set-ups by TCP */
 

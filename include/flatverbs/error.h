@@ -1,7 +1,8 @@
 /* Errors and the library's version.
  *
  * A call that can fail returns 0, a count or a ticket on success, and a negative errno on failure.
- * Level 1 passes on the device's errno. Elsewhere each value has one meaning:
+ * Level 1 passes on the device's errno, but for a failure to create or register, which is the same
+ * for every driver. Elsewhere each value has one meaning:
  *
  *   EINVAL      an argument makes no sense        EBADMSG     bytes or text do not decode
  *   ERANGE      outside a region's bounds         EACCES      a region lacks the permission

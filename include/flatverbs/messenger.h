@@ -61,7 +61,8 @@ int fv_messenger_create(fv_connection *connection, const fv_messenger_options *o
  *
  * A peer that is no messenger, or breaks the protocol, fails the connection with -EPROTO. */
 
-/* Calls queue in their order. Fails with -EMSGSIZE, and sends nothing, over the peer's max_size. */
+/* Calls queue in their order. Fails with -EMSGSIZE, and sends nothing, over the peer's max_size.
+ * Until the peer has said that, up to 256 KiB may leave, and fail the connection if too long. */
 int fv_messenger_send(fv_messenger *messenger, const void *data, size_t length, int64_t timeout_ns);
 int fv_messenger_send_multipart(fv_messenger *messenger, const fv_part *parts, size_t count,
                                 int64_t timeout_ns);

@@ -102,7 +102,7 @@ class Watcher:
         try:
             self._loop.add_reader(self._fileno, self._rearm)
         except Exception as error:
-            # A task that tries again needs a new watcher. This one would fail it at once, for ever,
+            # A task that tries again needs a new watcher. This one would fail it at once, forever,
             # without giving the loop a turn.
             del self._descriptor.watchers[self._loop]
             self.failure = error

@@ -67,7 +67,7 @@ def c_string(name: str, text: str | None) -> Any:
 
 
 def nanoseconds(name: str, seconds: float) -> int:
-    """Returns a duration. One too long for C, such as infinity, is as good as for ever."""
+    """Returns a duration. One too long for C, such as infinity, is as good as forever."""
     try:
         if not seconds >= 0:
             raise InvalidArgument(f"{name} must be 0 or more seconds, not {seconds!r}")

@@ -120,7 +120,7 @@ class Connection(Channel, Draining):
         """As `recv`, but a send's `length` bytes go to the start of `buffer`, and `data` is empty.
 
         That spares a long message a copy; up to 4096 bytes, `recv` is faster. `buffer` is any
-        writable buffer, region or tensor in the processor's memory. A message that does not fit
+        writable buffer, region or tensor in the CPU's memory. A message that does not fit
         raises `MessageTooLong`, and stays first in line. An interrupted call may change `buffer`.
         """
         return self._inbox.take(timeout, self._inbox.slot_over(buffer))

@@ -166,7 +166,7 @@ class Device(Draining):
         owner: object = None,
         **options: Unpack[RegionOptions],
     ) -> Region:
-        """Registers memory by its address, such as a GPU's. The processor never touches it.
+        """Registers memory by its address, such as a GPU's. The CPU never touches it.
 
         Nothing can check an address: the memory must be yours for as long as the region is open
         or in use. The region keeps `owner` alive for that long.

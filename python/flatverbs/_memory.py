@@ -32,7 +32,7 @@ class Pin:
         self.read_only = read_only
         self.kept = kept
         self.view = view
-        """The bytes, or None if the processor must not touch them."""
+        """The bytes, or None if the CPU must not touch them."""
 
 
 def scattered(shape: Sequence[int], strides: Sequence[int] | None) -> BadMemory:

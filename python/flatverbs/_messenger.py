@@ -169,7 +169,7 @@ class Messenger(Draining):
         return finish(transfer)
 
     def send(self, data: Memory, timeout: float | None = None) -> None:
-        """Sends a buffer, a region or a tensor in the processor's memory.
+        """Sends a buffer, a region or a tensor in the CPU's memory.
 
         It returns when `data` may be reused. Over 256 KiB, that is once the peer has received it.
         """

@@ -25,7 +25,7 @@ class ConnectionOptions(TypedDict, total=False):
     backlog: int
     """Unfinished operations before posting has to wait: 65536."""
     post_timeout: float | None
-    """How long posting off an event loop waits for room in the backlog: 30. None is for ever."""
+    """How long posting off an event loop waits for room in the backlog: 30. None is forever."""
     setup: Setup | str
     """How `dial` and `listen` exchange endpoints: `"tcp"`."""
     spin: float
@@ -43,7 +43,7 @@ class ConnectionOptions(TypedDict, total=False):
     retry_cnt: int
     """Retries before the peer counts as dead: 6."""
     rnr_retry: int
-    """Retries while the peer has no room for a message: 7, which is for ever."""
+    """Retries while the peer has no room for a message: 7, which is forever."""
     min_rnr_timer: int
     """The code of the pause between those: 12, which is 0.64 ms."""
     masked_retries: int

@@ -71,7 +71,7 @@ class _Registration:
             if pin is None:
                 raise Closed("the region is closed, and its memory is its owner's again")
             if pin.view is None:
-                raise BadMemory("the processor cannot view a GPU's memory, an address or a dma-buf")
+                raise BadMemory("the CPU cannot view a GPU's memory, an address or a dma-buf")
             view = pin.view
         return view.toreadonly() if self.access & lib.FV_REGION_READ_ONLY else view
 

@@ -15,7 +15,7 @@ from ._memory import Pin, is_torch_tensor, resize_guards, scattered
 from ._native import ffi, lib
 from ._torch import detached
 
-_HOST_DEVICES = {1, 3, 11}  # DLDeviceType: the processor's, also when pinned by CUDA or ROCm
+_HOST_DEVICES = {1, 3, 11}  # DLDeviceType: the CPU's, also when pinned by CUDA or ROCm
 _GPU_DEVICES = {2, 10, 13, 14}  # CUDA, ROCm, CUDA's managed memory, oneAPI
 _CUDA_DEVICES = {2, 13}
 _LEGACY_STREAM = 1  # CUDA's default, as both protocols and the driver number it
@@ -134,11 +134,11 @@ def _pin_dlpack(source: Any, capsule: object) -> Pin:
 
 
 def view_tensor(source: Any) -> memoryview:
-    """Returns the bytes of a tensor in the processor's memory, in the order of its rows.
+    """Returns the bytes of a tensor in the CPU's memory, in the order of its rows.
 
     Unlike pinning, it leaves the tensor as it was.
     """
-    on_gpu = BadMemory("the processor cannot view a GPU's memory; register it, and write it")
+    on_gpu = BadMemory("the CPU cannot view a GPU's memory; register it, and write it")
     if not hasattr(source, "__dlpack__"):
         raise on_gpu
     capsule = _export(detached(source) if is_torch_tensor(source) else source)

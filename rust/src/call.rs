@@ -116,7 +116,7 @@ pub fn from_c_array(text: &[c_char]) -> String {
     String::from_utf8_lossy(&bytes.take_while(|&byte| byte != 0).collect::<Vec<_>>()).into_owned()
 }
 
-/// Anything over 292 years is for ever.
+/// Anything over 292 years is forever.
 #[inline]
 pub fn nanoseconds(duration: Duration) -> i64 {
     duration.as_nanos().try_into().unwrap_or(FOREVER)

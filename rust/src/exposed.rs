@@ -31,7 +31,7 @@ use crate::{Access, Device, Failure, RemoteRegion, Result, sys};
 #[derive(Clone, Debug)]
 pub struct ExposedRegion(pub(crate) Arc<Registration>);
 
-/// Registered memory that the processor may be unable to touch, such as a GPU's. Its clones share
+/// Registered memory that the CPU may be unable to touch, such as a GPU's. Its clones share
 /// it. Only operations and peers read and write it.
 #[derive(Clone, Debug)]
 pub struct OpaqueRegion(pub(crate) Arc<Registration>);

@@ -53,7 +53,7 @@
 //!
 //! # Waiting
 //!
-//! A timeout is a [`Duration`](std::time::Duration), or `None` to wait for ever; zero only looks.
+//! A timeout is a [`Duration`](std::time::Duration), or `None` to wait forever; zero only looks.
 //! It ends the wait alone: the work goes on, and no message is lost. A signal handler does not end
 //! a wait, but [`Connection::abort`] or [`Device::abort`] from another thread does.
 //!

@@ -199,7 +199,7 @@ impl ConnectionOptions {
         ack_timeout(u8) => ack_timeout = number;
         /// Retries before the peer counts as gone. Default: 6.
         retry_cnt(u8) => retry_cnt = number;
-        /// Retries while the peer has no room for a message. Default: 7, which is for ever.
+        /// Retries while the peer has no room for a message. Default: 7, which is forever.
         rnr_retry(u8) => rnr_retry = number;
         /// The code of the pause between those retries. Default: 12, which is 0.64 ms.
         min_rnr_timer(u8) => min_rnr_timer = number;

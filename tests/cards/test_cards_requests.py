@@ -1,6 +1,6 @@
 """Each kind of request reaches the provider in a form that it takes.
 
-Every request is the first of its connection, since a later one could wait behind a fence for ever
+Every request is the first of its connection, since a later one could wait behind a fence forever
 on a card that completes nothing, and never reach the provider.
 """
 

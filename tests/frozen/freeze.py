@@ -95,7 +95,7 @@ def main() -> str | None:
             later = f"{RELEASED[0]}.{RELEASED[1] + 1}.0"
             return f"Additions take a new version: run `scripts/version {later}; make freeze`."
         if not options.accept:
-            return "To keep these additions for ever, run `make freeze`." if grown else None
+            return "To keep these additions forever, run `make freeze`." if grown else None
     for part in parts.values():
         part.write()
     return None

@@ -1,6 +1,6 @@
 /* Copying into and out of a bulk ring.
  *
- * Long copies avoid memcpy(), whose `rep movsb` is twenty times slower on some AMD processors when
+ * Long copies avoid memcpy(), whose `rep movsb` is twenty times slower on some AMD CPUs when
  * the target lies a few bytes further into its page than the source, as memory from malloc() does.
  */
 #ifndef FVI_SOFT_SHM_COPY_H

@@ -44,7 +44,7 @@ static inline soft_packet *soft_next_packet(const soft_tx_lane *out)
 }
 
 /* Wins the cache lines of free slots all at once, where each packet would wait for its own. It
- * takes stores: AMD's processors ignore a prefetch of a line that they hold only for reading. */
+ * takes stores: AMD's CPUs ignore a prefetch of a line that they hold only for reading. */
 static inline void soft_claim_group(soft_slot *slots)
 {
 #pragma GCC unroll 16

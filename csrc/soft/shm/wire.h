@@ -13,7 +13,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define SOFT_LINE _Alignas(128) /* two cache lines, because processors fetch them in pairs */
+#define SOFT_LINE _Alignas(128) /* two cache lines, because CPUs fetch them in pairs */
 
 #define SOFT_WIRE_VERSION 1
 #define SOFT_MAX_MESSAGE  (UINT32_C(1) << 31)
@@ -171,7 +171,7 @@ static inline soft_receipt soft_make_receipt(uint64_t lane_id, uint64_t done)
     return (soft_receipt){(uint16_t)(lane_id | 0x8000), (uint32_t)done};
 }
 
-/* Has the processor fetch a cache line in order to write it. */
+/* Has the CPU fetch a cache line in order to write it. */
 static inline void soft_claim_line(const void *line)
 {
 #if defined(__x86_64__)

@@ -176,9 +176,9 @@ typedef struct fv_qp_attr {
     uint8_t max_dest_rd_atomic; /* the peer's */
     uint8_t min_rnr_timer;      /* a code: 1 is 0.01 ms, 12 is 0.64 ms, and 0 is 655 ms */
     uint8_t port_num;
-    uint8_t timeout; /* 4.096 us times 2 to this power; 0 is for ever */
+    uint8_t timeout; /* 4.096 us times 2 to this power; 0 is forever */
     uint8_t retry_cnt;
-    uint8_t rnr_retry; /* 7 is for ever */
+    uint8_t rnr_retry; /* 7 is forever */
     uint8_t alt_port_num;
     uint8_t alt_timeout;
     uint32_t rate_limit; /* kbit/s */

@@ -117,7 +117,7 @@ class Sge:
         memory = self._memory or span.memory
         if memory is None or memory.view is None:
             raise BadMemory(
-                "cannot send inline from a region that the processor may not reach, "
+                "cannot send inline from a region that the CPU may not reach, "
                 "such as one made from an address; leave out inline=True"
             )
         start = self._offset if self._memory is None else self._offset - memory.address

@@ -70,7 +70,7 @@ fn dropping_unfinished_work_is_reported_and_aborting_it_is_not() {
     drop(Pair::stalled(ConnectionOptions::new()));
 }
 
-/// Dials a child that has opened a region to us and then waits for ever.
+/// Dials a child that has opened a region to us and then waits forever.
 fn dial_child() -> (Child, Device, Connection, RemoteRegion) {
     let (device, options) = (device(), ConnectionOptions::new());
     let Some(mut child) = start_child() else {
