@@ -117,6 +117,7 @@ static FVI_INLINE int find_message(fv_connection *connection, int64_t timeout_ns
 
 static fvi_arrival *first_unread(const fv_connection *connection)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a message leaves this list before it is freed
     return FVI_CONTAINER_OF(connection->member.inbox.unread.next, fvi_arrival, in_inbox);
 }
 
