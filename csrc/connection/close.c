@@ -10,6 +10,9 @@
 #include "progress/post.h"
 #include "progress/wait.h"
 
+/* How long a goodbye through the mailbox may take to leave, whatever the timeout of the close. */
+#define GOODBYE_NS (50 * FVI_MILLISECOND)
+
 static bool has_users_work(const fv_connection *connection)
 {
     const fvi_send_queue *queue = &connection->member.sends;
@@ -41,6 +44,7 @@ static void say_goodbye(fv_connection *connection)
     connection->said_goodbye = true;
     fvi_engine_poll_dry(member->engine, FVI_INCOMING);
     if (member->sends.mailbox) {
+        connection->goodbye_deadline = fvi_now() + GOODBYE_NS;
         fvi_mailbox_say_farewell(member->sends.mailbox, member->inbox.cost_arrived);
         fvi_member_post(member);
     } else {
@@ -48,9 +52,15 @@ static void say_goodbye(fv_connection *connection)
     }
 }
 
-static int finish(fv_connection *connection, int64_t timeout_ns)
+static int await_work(fv_connection *connection, int64_t timeout_ns)
 {
     const fvi_awaited work = {has_no_work, connection, &connection->member.sleepers, FVI_OUTGOING};
+
+    return fvi_engine_wait(fvi_engine_of(connection), &work, timeout_ns);
+}
+
+static int finish(fv_connection *connection, int64_t timeout_ns)
+{
     int64_t deadline = fvi_deadline(fvi_now(), timeout_ns);
 
     if (!connection->shuts_down) {
@@ -61,11 +71,11 @@ static int finish(fv_connection *connection, int64_t timeout_ns)
     if (connection->ending.reported && connection->peer.has_hung_up)
         fvi_connection_end(connection, FVI_BY_PEER);
 
-    int code = fvi_engine_wait(fvi_engine_of(connection), &work, timeout_ns);
+    int code = await_work(connection, timeout_ns);
 
     if (!code && !connection->said_goodbye && !fvi_has_ended(connection)) {
         say_goodbye(connection);
-        code = fvi_engine_wait(fvi_engine_of(connection), &work, fvi_time_left(deadline));
+        code = await_work(connection, fvi_time_left(deadline));
     }
     /* A goodbye that is still on its way is no lost work. */
     if (code && !(code == -ETIMEDOUT && connection->said_goodbye))
@@ -90,6 +100,8 @@ void fvi_connection_abort(fv_connection *connection)
 
     pthread_mutex_lock(&connection->abort_lock);
     fvi_engine_lock(engine);
+    if (connection->goodbye_deadline && !has_no_work(connection))
+        await_work(connection, fvi_time_left(connection->goodbye_deadline));
     fvi_connection_end(connection, FVI_BY_CLOSING);
     fvi_connection_await_end(connection);
     fvi_connection_set_phase(connection, FVI_CLOSED);

@@ -104,6 +104,7 @@ struct fv_connection {
     bool was_open;
     bool shuts_down;
     bool said_goodbye;
+    int64_t goodbye_deadline; /* for one that goes through the mailbox; else 0 */
     struct {
         uint64_t after, through;
     } expendable; /* tickets of a messenger's own frames, which closing may lose */

@@ -144,6 +144,15 @@ static void close_behind_work(end *from, end *to)
     close_at_once(from, to);
 }
 
+/* As an event loop or a dropped handle does, while the sender's proof is still being answered. */
+static void close_with_no_time(end *from, end *to)
+{
+    assert_ok(send_text(to->connection, "last"));
+    expect_text(from->connection, "last");
+    assert_ok(fv_connection_close(from->connection, 0));
+    close_at_once(from, to);
+}
+
 static void abort_at_once(end *from, end *to)
 {
     assert_int_equal(info_of(to->connection).peer_end, FV_PEER_END_NONE);
@@ -156,6 +165,8 @@ TEST(an_orderly_close_is_reported_as_one_and_an_abort_is_not)
 {
     both_ways(close_at_once, NULL);
     both_ways(close_behind_work, NULL);
+    for (int round = 0; round < 5; round++)
+        both_ways(close_with_no_time, NULL);
     both_ways(abort_at_once, NULL);
 }
 
