@@ -274,9 +274,9 @@ async def test_giving_other_tasks_a_turn_keeps_the_order_of_receives(dev, waitin
     if not waiting:
         await asleep(receives)
     for number in numbers:
-        left.send(b"", imm=number)
+        left.send(bytes([number]))
     left.drain(PATIENCE)
-    assert [message.imm for message in await receives] == list(numbers)
+    assert [message.data[0] for message in await receives] == list(numbers)
 
 
 @pytest.mark.host

@@ -164,7 +164,7 @@ class Machine(RuleBasedStateMachine):
         if how == "abort":
             self.left.abort()
         else:
-            with suppress(fv.Timeout, fv.RequestFailed):
+            with suppress(fv.Timeout, fv.RequestFailed, fv.PeerClosed):
                 self.left.close(0)
         self.connect()
         self.far_model[:] = self.far.memory[:SIZE]

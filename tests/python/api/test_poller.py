@@ -30,6 +30,11 @@ def join(dev, listener, **options):
     return dev.dial(*listener.address, **options), listener.accept(PATIENCE)
 
 
+def own_address(dev, loopback):
+    """On iWARP, loopback stands for the port's address."""
+    return loopback if fv.Features.ENDPOINTS in dev.info.features else dev.host
+
+
 @pytest.fixture
 def served(dev, poller):
     return join(dev, poller.listen(HOST), recv_depth=4)
@@ -295,7 +300,8 @@ def test_retry_for_waits_for_the_server_to_start(dev, poller, unused, host, on_p
         assert not any(each.done() for each in dials)
         unused.close()
         with dev.listen(HOST, port):
-            assert [each.result(PATIENCE).peer_address for each in dials] == [(HOST, port)] * 2
+            addresses = [each.result(PATIENCE).peer_address for each in dials]
+    assert addresses == [(own_address(dev, HOST), port)] * 2
 
 
 def test_a_bad_retry_for_is_refused_by_name(dev):
@@ -306,12 +312,13 @@ def test_a_bad_retry_for_is_refused_by_name(dev):
 
 
 def test_addresses_name_both_ends_and_outlast_them(dev, poller, monkeypatch):
+    host = own_address(dev, "127.0.0.2")
     monkeypatch.setenv("FLATVERBS_HOST", "127.0.0.2")
     listener = poller.listen(dev.host)
     client, member = join(dev, listener)
     client.close()
     wait_for(poller, member, fv.Ready.ENDED)
-    assert listener.address == ("127.0.0.2", listener.port)
+    assert listener.address == (host, listener.port)
     assert client.peer_address == member.local_address == listener.address
     assert client.local_address == member.peer_address
     assert client.local_address not in (None, listener.address)

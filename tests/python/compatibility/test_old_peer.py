@@ -139,6 +139,7 @@ def test_an_old_peer_by_rdma_cm_needs_no_feature(old, device, client):
     assert end.value.clean is None
 
 
+@pytest.mark.needs("ENDPOINTS")
 @pytest.mark.parametrize("setup", HOSTS)
 def test_an_old_client_of_a_poller(old, device, setup, closer):
     poller = device.poller(setup=setup)
