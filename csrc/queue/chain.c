@@ -33,13 +33,15 @@ static fv_send_wr *add_buffer(fvi_send_queue *queue, chain *to, const fvi_op *op
 
 /* ---- From a region ---- */
 
-/* Whether each piece of a batch is one request, and either all or none of them go inline. */
+/* Whether each piece of a batch is one request, and either all or none of them go inline. There
+ * must be one left: a batch whose pieces filled a chain comes back for its immediate alone. */
 static bool is_uniform(const fvi_send_queue *queue, const fvi_op *op)
 {
     const fvi_pieces *pieces = op->pieces;
     uint64_t inline_limit = fvi_inline_limit(queue, op->kind, op->use->region);
 
-    return pieces->shortest && pieces->longest <= queue->limits.max_transfer &&
+    return op->index < pieces->count && pieces->shortest &&
+           pieces->longest <= queue->limits.max_transfer &&
            (pieces->shortest > inline_limit || pieces->longest <= inline_limit);
 }
 

@@ -5,6 +5,8 @@
 #include "check.h"
 #include <infiniband/verbs.h>
 
+#include "connection/connection.h"
+
 enum { COUNT = 1000, MEMORY = 1 << 20, START = 24, MAX_INLINE = 128, CHAIN = 32, DEPTH = 128 };
 enum { CHAINS = (COUNT + CHAIN - 1) / CHAIN };
 #define MAX_TRANSFER (UINT64_C(1) << 30)
@@ -206,6 +208,23 @@ TEST(a_lone_write_is_inline_if_it_is_small_and_no_read_may_change_it)
     }
 }
 
+TEST(an_immediate_that_starts_a_chain_changes_nothing_before_it)
+{
+    const char *chain = (const char *)connection->member.sends.pool->chain;
+    const char *id_before = chain - sizeof(fv_send_wr) + offsetof(fv_send_wr, wr_id);
+    fv_batch batch = scattered(256, 256);
+    uint64_t bystander;
+
+    batch.count = CHAIN;
+    memcpy(&bystander, id_before, sizeof(bystander));
+    memset(&seen, 0, sizeof(seen));
+    finish(fv_connection_write_many(connection, memory, 0, MEMORY, &far, &batch, FV_POST_IMM, 7));
+    assert_int_equal(seen.posts, 2);
+    assert_int_equal(seen.requests, CHAIN + 1);
+    assert_int_equal(seen.wrs[CHAIN].opcode, IBV_WR_RDMA_WRITE_WITH_IMM);
+    assert_memory_equal(id_before, &bystander, sizeof(bystander));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -214,6 +233,7 @@ int main(void)
         cmocka_unit_test(a_batchs_transfers_are_split_at_the_ports_limit),
         cmocka_unit_test(each_transfer_may_reach_the_end_and_no_further),
         cmocka_unit_test(a_lone_write_is_inline_if_it_is_small_and_no_read_may_change_it),
+        cmocka_unit_test(an_immediate_that_starts_a_chain_changes_nothing_before_it),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);
