@@ -343,12 +343,23 @@ static int post_mailbox_requests(fvi_send_queue *queue)
                : FVI_NEEDS_NOTHING;
 }
 
+/* Soft-iWARP lends TCP the pages of a request that is not signalled, beyond its end. Each then
+ * completes, so those inside a run need their numbers too. */
+static void signal_each(const fvi_send_queue *queue, uint32_t count)
+{
+    fv_send_wr *wr = queue->pool->chain;
+
+    for (uint64_t request = queue->requests_posted - count; count--; wr++) {
+        wr->wr_id = ++request;
+        wr->send_flags |= FV_SEND_SIGNALED;
+    }
+}
+
 int fvi_post_backlog(fvi_send_queue *queue)
 {
     for (uint32_t count; (count = build_chain(queue));) {
-        /* Soft-iWARP lends TCP the pages of a request that is not signalled, beyond its end. */
-        for (uint32_t i = 0; FVI_UNLIKELY(fvi_is_bare_iwarp(queue)) && i < count; i++)
-            queue->pool->chain[i].send_flags |= FV_SEND_SIGNALED;
+        if (FVI_UNLIKELY(fvi_is_bare_iwarp(queue)))
+            signal_each(queue, count);
 
         int code = fvi_post_chain(queue, count);
 

@@ -131,7 +131,7 @@ static FVI_INLINE void fvi_fill_alike(fv_send_wr *wr, fv_sge *sge, fvi_alike ali
 }
 
 /* Counts a run of at least one. Only its first can be fenced and its last signalled, so only those
- * need their numbers. */
+ * need their numbers. Whoever signals the others must number them. */
 static FVI_INLINE void fvi_number_alike(fvi_send_queue *queue, fv_send_wr *first, uint64_t count)
 {
     first->wr_id = queue->requests_posted + 1;

@@ -225,6 +225,22 @@ TEST(an_immediate_that_starts_a_chain_changes_nothing_before_it)
     assert_memory_equal(id_before, &bystander, sizeof(bystander));
 }
 
+/* As on iWARP, with a peer that has no mailbox. */
+TEST(each_request_has_its_number_where_each_is_signalled)
+{
+    fvi_send_queue *queue = &connection->member.sends;
+    const uint64_t before = queue->requests_posted;
+    fv_batch batch = scattered(256, 256);
+
+    batch.count = 2 * CHAIN + 5;
+    queue->limits.is_iwarp = true;
+    finish(post(false, memory, &batch));
+    queue->limits.is_iwarp = false;
+    assert_int_equal(seen.signals, batch.count);
+    for (uint64_t i = 0; i < batch.count; i++)
+        assert_int_equal(seen.wrs[i].wr_id, before + 1 + i);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +250,7 @@ int main(void)
         cmocka_unit_test(each_transfer_may_reach_the_end_and_no_further),
         cmocka_unit_test(a_lone_write_is_inline_if_it_is_small_and_no_read_may_change_it),
         cmocka_unit_test(an_immediate_that_starts_a_chain_changes_nothing_before_it),
+        cmocka_unit_test(each_request_has_its_number_where_each_is_signalled),
     };
 
     return cmocka_run_group_tests(tests, set_up, tear_down);
