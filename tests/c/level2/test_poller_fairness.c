@@ -2,6 +2,7 @@
 #include "server.h"
 
 #include "base/compiler.h"
+#include "connection/connection.h"
 
 enum {
     SIZE = 4096,
@@ -190,6 +191,29 @@ TEST(clients_that_stop_reading_cannot_take_all_the_send_buffers)
     server_release(&self);
 }
 
+/* Until it does, no message can come to wake a thread that waits for another client. */
+TEST(a_shared_queue_that_has_run_out_gets_the_first_buffer_that_is_read)
+{
+    server self = server_open(OPTIONS(.recv_depth = 8 * FVI_RECV_CHAIN), 0);
+    session flooder = open_unstallable(&self);
+    const fvi_recv_queue *queue = flooder.member->member.receives;
+    fvi_engine *engine = fvi_engine_of(flooder.member);
+
+    send_numbered(flooder.client, 0, FLOOD);
+    assert_soon(info_of(flooder.member).messages >= (shares_buffers(&self) ? WINDOW : BUFFERS) &&
+                !info_of(flooder.member).pending_receive);
+    expect_numbered(flooder.member, 0);
+    fvi_engine_lock(engine);
+    const bool holds_all_back = queue->put_off && queue->put_off == queue->posted;
+    fvi_engine_unlock(engine);
+
+    assert_false(holds_all_back);
+    for (uint32_t number = 1; number < FLOOD; number++)
+        expect_numbered(flooder.member, number);
+    session_release(flooder);
+    server_release(&self);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +223,7 @@ int main(void)
         cmocka_unit_test(one_that_holds_every_buffer_and_is_not_read_is_disconnected),
         cmocka_unit_test(a_client_that_stops_reading_is_not_heard_until_it_reads_again),
         cmocka_unit_test(clients_that_stop_reading_cannot_take_all_the_send_buffers),
+        cmocka_unit_test(a_shared_queue_that_has_run_out_gets_the_first_buffer_that_is_read),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
