@@ -123,11 +123,21 @@ class Connection(Channel, Draining):
         writable buffer, region or tensor in the CPU's memory. A message that does not fit
         raises `MessageTooLong`, and stays first in line. An interrupted call may change `buffer`.
         """
-        return self._inbox.take(timeout, self._inbox.slot_over(buffer))
+        slot = self._inbox.slot_over(buffer)
+        try:
+            return self._inbox.take(timeout, slot)
+        except BaseException:
+            slot.let_go()
+            raise
 
     async def recv_into_async(self, buffer: Memory, timeout: float | None = None) -> Message:
         """As `recv_into`, on the running event loop. Cancelling it loses no message."""
-        return await self._inbox.take_async(timeout, self._inbox.slot_over(buffer))
+        slot = self._inbox.slot_over(buffer)
+        try:
+            return await self._inbox.take_async(timeout, slot)
+        except BaseException:
+            slot.let_go()
+            raise
 
     def recv_many(self, limit: int, timeout: float | None = None) -> list[Message]:
         """As `recv`, and adds messages that have come behind that one, up to `limit` in all.

@@ -139,6 +139,11 @@ class _CallersSlot(_Slot):
     def salvage(self, received: Message | None) -> Message | None:
         return super().salvage(None)
 
+    def let_go(self) -> None:
+        """Ends the hold on the buffer, which an exception's traceback would otherwise keep."""
+        self._data = None
+        self._kept.clear()
+
     def adopt(self, message: Message) -> Message:
         if len(message.data) > self.capacity:
             raise MessageTooLong(
@@ -187,7 +192,7 @@ class Inbox(Receiver):
         except IndexError:
             return _Slot(self._handle, self._receive, _allocate("char[]", _FIRST_CAPACITY))
 
-    def slot_over(self, buffer: Memory) -> _Slot:
+    def slot_over(self, buffer: Memory) -> _CallersSlot:
         """Returns what makes `take` receive into `buffer`."""
         return _CallersSlot(self._handle, self._receive, buffer)
 

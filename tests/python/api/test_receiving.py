@@ -149,6 +149,18 @@ def test_a_message_that_does_not_fit_stays_first(pair, call, rescued):
     assert right.recv(PATIENCE).data == b"next"
 
 
+def test_a_buffer_can_grow_while_its_error_is_handled(pair, call):
+    (left, right), buffer = pair, bytearray(2)
+    with pytest.raises(fv.Timeout) as _timeout:
+        call(right, "recv_into", buffer, 0)
+    buffer += bytes(2)
+    send_all(left, b"first")
+    with pytest.raises(fv.MessageTooLong) as _too_long:
+        call(right, "recv_into", buffer, PATIENCE)
+    buffer += bytes(1)
+    assert (call(right, "recv_into", buffer, PATIENCE).length, buffer) == (5, b"first")
+
+
 def test_recv_into_refuses_what_it_cannot_write(pair, call):
     send_all(pair[0], b"kept")
     for buffer, error in (
