@@ -46,14 +46,14 @@ def main() -> None:
     outgoing, incoming = np.frombuffer(bytearray(MESSAGE), np.uint8), np.zeros(SIZE, np.uint8)
     outbox, inbox = (ib.reg_tensor(pd, array, access) for array in (outgoing, incoming))
     arrived, length = incoming.data, len(MESSAGE)
-    qp.post_recv(ib.RecvWR(sg_list=[ib.SGE(inbox, SIZE)]))
+    send = ib.SendWR(sg_list=[ib.SGE(outbox, length)], opcode=SEND, send_flags=SIGNALED)
+    receive = ib.RecvWR(sg_list=[ib.SGE(inbox, SIZE)])
+    qp.post_recv(receive)
 
     def send_recv(count: int, _: int) -> Callable[[], None]:
         def run() -> None:
             for _ in range(count):
-                qp.post_send(
-                    ib.SendWR(sg_list=[ib.SGE(outbox, length)], opcode=SEND, send_flags=SIGNALED)
-                )
+                qp.post_send(send)
                 left = 2
                 while left:
                     for done in cq.poll(2):
@@ -61,7 +61,7 @@ def main() -> None:
                         left -= 1
                         if done.opcode == RECEIVED:
                             _received = arrived[: done.byte_len].tobytes()
-                qp.post_recv(ib.RecvWR(sg_list=[ib.SGE(inbox, SIZE)]))
+                qp.post_recv(receive)
 
         return run
 
