@@ -17,12 +17,21 @@ static inline int fvi_refuse_ticket(const fvi_send_queue *queue, uint64_t ticket
                     queue->last);
 }
 
+static inline bool fvi_has_messenger(const fv_connection *connection)
+{
+    return FVI_UNLIKELY(atomic_load_explicit(&connection->has_messenger, memory_order_relaxed));
+}
+
 static inline int fvi_check_flags(const fv_connection *connection, uint8_t kind, uint32_t flags)
 {
     uint32_t unknown =
         flags & ~(kind <= FVI_OP_WRITE ? connection->message_flags : FVI_COMMON_FLAGS);
 
-    return FVI_UNLIKELY(unknown) ? fvi_explain_flags(connection, kind, unknown) : 0;
+    if (FVI_UNLIKELY(unknown))
+        return fvi_explain_flags(connection, kind, unknown);
+    if ((kind == FVI_OP_SEND || flags & FV_POST_IMM) && fvi_has_messenger(connection))
+        return fvi_explain_messenger(kind == FVI_OP_SEND ? "send" : "write with an immediate");
+    return 0;
 }
 
 static inline int fvi_check_local(const fv_connection *connection, uint8_t kind, fv_region *region,

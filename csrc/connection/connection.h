@@ -99,7 +99,8 @@ struct fv_connection {
     bool accepts_posts;    /* follows from the phase and the facts below */
     uint32_t longest_send; /* that is taken without waiting to hear the peer's max_message */
 
-    uint32_t message_flags; /* the FV_POST_ flags that a send or write may have */
+    uint32_t message_flags;    /* the FV_POST_ flags that a send or write may have */
+    atomic_bool has_messenger; /* which alone may send and receive */
 
     bool was_open;
     bool shuts_down;

@@ -39,6 +39,14 @@ int fvi_explain_flags(const fv_connection *connection, uint8_t kind, uint32_t un
     return fvi_fail(EINVAL, "cannot %s with flags %#x", fvi_kind_name(kind), unknown);
 }
 
+int fvi_explain_messenger(const char *what)
+{
+    return fvi_fail(EINVAL,
+                    "cannot %s on a connection that has a messenger; send and receive through "
+                    "that, whose messages arrive behind earlier writes",
+                    what);
+}
+
 int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
                       uint64_t size)
 {
@@ -237,12 +245,11 @@ static int describe_completion(const fv_connection *connection, const fvi_eviden
         return describe_iwarp_flush(connection, evidence, error);
     if (fault->status == FV_WC_WR_FLUSH_ERR && !is_probe &&
         fvi_op_at(queue, queue->succeeded + 1)->end)
-        return fvi_error_set(
-            error, EIO,
-            "a %s to %s failed (%s): %s stopped the queue pair and gave no reason; "
-            "the link may have been down for a moment, or the path may not carry "
-            "an MTU of %u, or the peer may have used a key that is not valid",
-            what.text, peer, status, device->port.name, connection->mtu);
+        return fvi_error_set(error, EIO,
+                             "a %s to %s failed (%s): %s stopped the queue pair; "
+                             "the link may have been down for a moment, or the path may not carry "
+                             "an MTU of %u, or the peer may have used a key that is not valid",
+                             what.text, peer, status, device->port.name, connection->mtu);
     if (!is_ours)
         return fvi_error_set(error, EIO, "%s ended the connection to %s (%s): %s",
                              device->port.name, peer, status, cause_of_incoming(fault->status));

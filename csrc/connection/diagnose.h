@@ -11,6 +11,7 @@ const char *fvi_kind_name(uint8_t kind);
 /* ---- For public calls: each sets this thread's message, and returns its code ---- */
 
 FVI_COLD int fvi_explain_flags(const fv_connection *connection, uint8_t kind, uint32_t unknown);
+FVI_COLD int fvi_explain_messenger(const char *what);
 FVI_COLD int fvi_explain_range(uint8_t kind, const char *where, uint64_t offset, uint64_t length,
                                uint64_t size);
 FVI_COLD int fvi_explain_remote(const fv_connection *connection, uint8_t kind,

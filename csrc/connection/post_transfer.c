@@ -4,6 +4,7 @@
 
 #include "connection/admit.h"
 #include "connection/checks.h"
+#include "connection/reserved.h"
 #include "progress/poll.h"
 #include "progress/post.h"
 #include "progress/wake.h"
@@ -219,10 +220,8 @@ static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, co
                                      size_t length, target to, uint32_t flags, uint32_t imm)
 {
     fvi_needs needs = {NULL, length, kind == FVI_OP_SEND ? length : 0, flags, NULL};
-    int code = fvi_check_flags(connection, kind, flags);
+    int code = fvi_admit(connection, &needs);
 
-    if (!code)
-        code = fvi_admit(connection, &needs);
     if (FVI_UNLIKELY(code))
         return code;
 
@@ -237,10 +236,18 @@ static FVI_INLINE int64_t post_bytes(fv_connection *connection, uint8_t kind, co
     return submit_simple(connection, &op, entry, NULL);
 }
 
+int64_t fvi_connection_send_bytes(fv_connection *connection, const void *data, size_t length,
+                                  uint32_t flags, uint32_t imm)
+{
+    return post_bytes(connection, FVI_OP_SEND, data, length, (target){0}, flags, imm);
+}
+
 int64_t fv_connection_send_bytes(fv_connection *connection, const void *data, size_t length,
                                  uint32_t flags, uint32_t imm)
 {
-    return post_bytes(connection, FVI_OP_SEND, data, length, (target){0}, flags, imm);
+    int code = fvi_check_flags(connection, FVI_OP_SEND, flags);
+
+    return code ? code : fvi_connection_send_bytes(connection, data, length, flags, imm);
 }
 
 int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, size_t length,
@@ -249,6 +256,8 @@ int64_t fv_connection_write_bytes(fv_connection *connection, const void *data, s
 {
     int code = fvi_check_remote(connection, FVI_OP_WRITE, remote, remote_offset, length);
 
+    if (!code)
+        code = fvi_check_flags(connection, FVI_OP_WRITE, flags);
     return code ? code
                 : post_bytes(connection, FVI_OP_WRITE, data, length,
                              target_of(remote, remote_offset), flags, imm);

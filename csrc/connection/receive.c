@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "connection/checks.h"
 #include "connection/diagnose.h"
 #include "connection/drain.h"
 #include "connection/outcome.h"
 #include "connection/peer.h"
+#include "connection/reserved.h"
 #include "progress/poll.h"
 #include "progress/post.h"
 #include "progress/wait.h"
@@ -121,8 +123,8 @@ static fvi_arrival *first_unread(const fv_connection *connection)
     return FVI_CONTAINER_OF(connection->member.inbox.unread.next, fvi_arrival, in_inbox);
 }
 
-int fv_connection_recv(fv_connection *connection, fv_message *message, void *data, size_t capacity,
-                       int64_t timeout_ns)
+int fvi_connection_recv(fv_connection *connection, fv_message *message, void *data, size_t capacity,
+                        int64_t timeout_ns)
 {
     int code = fvi_engine_enter(fvi_engine_of(connection));
 
@@ -135,11 +137,21 @@ int fv_connection_recv(fv_connection *connection, fv_message *message, void *dat
     return code;
 }
 
+int fv_connection_recv(fv_connection *connection, fv_message *message, void *data, size_t capacity,
+                       int64_t timeout_ns)
+{
+    return fvi_has_messenger(connection)
+               ? fvi_explain_messenger("recv")
+               : fvi_connection_recv(connection, message, data, capacity, timeout_ns);
+}
+
 int fv_connection_recv_many(fv_connection *connection, fv_message *messages, int count, void *data,
                             size_t capacity, int64_t timeout_ns)
 {
     if (count < 1)
         return fvi_fail(EINVAL, "cannot recv %d messages: ask for at least 1", count);
+    if (fvi_has_messenger(connection))
+        return fvi_explain_messenger("recv");
 
     int code = fvi_engine_enter(fvi_engine_of(connection)), taken = 0;
 

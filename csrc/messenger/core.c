@@ -18,6 +18,11 @@ fv_device *fvi_core_device(const fv_connection *connection)
     return fvi_device_of(connection);
 }
 
+bool fvi_core_reserve(fv_connection *connection, bool reserves)
+{
+    return atomic_exchange(&connection->has_messenger, reserves);
+}
+
 static int count_readable(const waiter *self)
 {
     const fv_connection *connection = self->connection;
@@ -59,7 +64,8 @@ void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups)
     fvi_engine_unlock(fvi_engine_of(connection));
 }
 
-void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader), void *reader)
+void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader, bool answers),
+                         void *reader)
 {
     fvi_poller_set_reader(connection, has_message, reader);
 }

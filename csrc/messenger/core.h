@@ -8,6 +8,7 @@
 #include <flatverbs/connection.h>
 
 #include "base/error.h"
+#include "connection/reserved.h"
 
 /* What wakes a messenger's waiters, beside frames. They read it without the messenger's lock. */
 typedef struct fvi_wakeups {
@@ -16,6 +17,9 @@ typedef struct fvi_wakeups {
 } fvi_wakeups;
 
 fv_device *fvi_core_device(const fv_connection *connection);
+
+/* Sets whether the connection refuses the user's own messages, and returns whether it did. */
+bool fvi_core_reserve(fv_connection *connection, bool reserves);
 
 /* Waits for the ticket, for `changes` to differ from `seen`, or, with `reads`, until a receive
  * would not block. Returns how many receives would not; or -EINTR, or -ETIMEDOUT with no message.
@@ -28,7 +32,7 @@ void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups);
 
 /* If the connection is a poller's, has that ask `has_message` whether it is ready. After a call
  * with NULL it no longer does. The messenger's lock must not be held. */
-void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader),
+void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader, bool answers),
                          void *reader);
 
 /* Closing the connection need not wait for these tickets, nor report their loss. */

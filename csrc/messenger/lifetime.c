@@ -5,6 +5,7 @@
 #include "base/sized.h"
 #include "messenger/progress.h"
 #include "messenger/receiver.h"
+#include "messenger/sender.h"
 
 #define USUAL_MAX_SIZE (UINT64_C(4) << 30)
 
@@ -13,13 +14,18 @@ static bool has_unread(const fv_messenger *messenger)
     return !fvi_list_is_empty(&messenger->receiver.unread);
 }
 
-static bool has_message(void *reader)
+static bool has_unread_and_room(const fv_messenger *messenger)
+{
+    return has_unread(messenger) && !fvi_sender_is_clogged(messenger);
+}
+
+static bool has_message(void *reader, bool answers)
 {
     fv_messenger *messenger = reader;
 
     fvi_messenger_lock(messenger, NULL);
     messenger->is_polled = true;
-    bool has_one = !fvi_messenger_wait(messenger, has_unread, 0);
+    bool has_one = !fvi_messenger_wait(messenger, answers ? has_unread_and_room : has_unread, 0);
     fvi_messenger_unlock(messenger);
 
     return has_one;
@@ -46,8 +52,13 @@ int fv_messenger_create(fv_connection *connection, const fv_messenger_options *o
     fvi_list_init(&made->sender.line);
     fvi_list_init(&made->receiver.line);
     fvi_list_init(&made->receiver.unread);
+    if (fvi_core_reserve(connection, true)) {
+        free(made);
+        return fvi_fail(EINVAL, "cannot make a messenger: the connection has had one already");
+    }
     code = fvi_stream_open(made);
     if (code) {
+        fvi_core_reserve(connection, false);
         free(made->stream.in);
         free(made);
         return code;

@@ -115,7 +115,7 @@ static bool read_frame(fv_messenger *self)
 
     return !stream->is_being_read && !stream->recv_error.code &&
            take_frame(self,
-                      fv_connection_recv(self->connection, &frame, stream->in, stream->in_size, 0),
+                      fvi_connection_recv(self->connection, &frame, stream->in, stream->in_size, 0),
                       &frame);
 }
 
@@ -127,8 +127,8 @@ int fvi_messenger_await_reply(fv_messenger *self, int64_t timeout_ns)
 
     stream->is_being_read = true;
     fvi_messenger_unlock(self);
-    int code = fv_connection_recv(self->connection, &frame, stream->in, stream->in_size,
-                                  (int64_t)FVI_MIN((uint64_t)timeout_ns, (uint64_t)REPLY_NS));
+    int code = fvi_connection_recv(self->connection, &frame, stream->in, stream->in_size,
+                                   (int64_t)FVI_MIN((uint64_t)timeout_ns, (uint64_t)REPLY_NS));
     fvi_messenger_lock(self, caller);
 
     stream->is_being_read = false;

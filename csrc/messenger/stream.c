@@ -78,8 +78,8 @@ int fvi_stream_open(fv_messenger *self)
     fvi_put_be(stream->out + 4, 4, stream->window);
     fvi_put_be(stream->out + 8, 8, self->receiver.max_size);
     stream->sent = 1;
-    fvi_stream_note(stream, fv_connection_send_bytes(self->connection, stream->out, FVI_HELLO_SIZE,
-                                                     FV_POST_OVERFLOW, 0));
+    fvi_stream_note(stream, fvi_connection_send_bytes(self->connection, stream->out, FVI_HELLO_SIZE,
+                                                      FV_POST_OVERFLOW, 0));
     mark_expendable(self);
     /* A peer that has ended already may have left messages. */
     code = stream->send_error.code;

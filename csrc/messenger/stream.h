@@ -71,8 +71,8 @@ static inline bool fvi_post_frame(fv_messenger *self, enum fvi_frame_kind kind, 
     stream->sent++;
     return !stream->send_error.code &&
            fvi_stream_note(stream,
-                           fv_connection_send_bytes(self->connection, stream->out,
-                                                    FVI_HEADER_SIZE + size, FV_POST_OVERFLOW, 0));
+                           fvi_connection_send_bytes(self->connection, stream->out,
+                                                     FVI_HEADER_SIZE + size, FV_POST_OVERFLOW, 0));
 }
 
 #endif

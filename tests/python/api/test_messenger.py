@@ -85,7 +85,10 @@ def test_mistakes_are_named_and_move_nothing(links):
         (lambda: b.recv_into(b"abc"), fv.BadMemory, "read-only"),
         (lambda: fv.Messenger(None), TypeError, "needs a Connection"),
         (lambda: fv.Messenger(a.connection, max_size=0), fv.InvalidArgument, "max_size"),
-        (lambda: a.connection.send(bytes(4097)), fv.MessageTooLong, "Messenger"),
+        (lambda: fv.Messenger(a.connection), fv.InvalidArgument, "has had one already"),
+        (lambda: a.connection.send(b"x"), fv.InvalidArgument, "has a messenger"),
+        (lambda: b.connection.recv(0), fv.InvalidArgument, "has a messenger"),
+        (lambda: b.connection.recv_many(2, 0), fv.InvalidArgument, "has a messenger"),
     ]:
         with pytest.raises(kind, match=words):
             call()
@@ -93,6 +96,26 @@ def test_mistakes_are_named_and_move_nothing(links):
     with pytest.raises(fv.MessageTooLong, match="2 parts"):
         b.recv(PATIENCE)
     assert b.recv_multipart(0) == [b"first", b"message"]
+
+
+def test_a_send_that_is_too_long_points_to_the_messenger(pair):
+    with pytest.raises(fv.MessageTooLong, match="Messenger"):
+        pair[0].send(bytes(4097))
+
+
+@pytest.mark.needs("IMMEDIATES")
+def test_an_immediate_beside_a_messenger_is_refused(dev, links):
+    a, b = links
+    region = dev.alloc(64, remote="w")
+    for post in (
+        lambda: a.connection.write(b"x", region.remote, imm=1),
+        lambda: a.connection.write(region, region.remote, imm=1),
+        lambda: a.connection.write_many(region, [0], region.remote, [8], 8, imm=1),
+    ):
+        with pytest.raises(fv.InvalidArgument, match="has a messenger"):
+            post()
+    a.send(b"it goes on")
+    assert b.recv(PATIENCE) == b"it goes on"
 
 
 def test_an_object_keeps_its_arrays_out_of_the_pickle(links, aside):
