@@ -3,6 +3,7 @@
 A link to a header or a public module leads to its source on a forge, and here to its reference.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -63,6 +64,15 @@ def public_modules(module: griffe.Module) -> Iterator[griffe.Module]:
     for name, each in module.members.items():
         if not each.is_alias and each.is_module and not name.startswith("_") and name != "cli":
             yield from public_modules(each)
+
+
+def on_page_markdown(markdown: str, **_: object) -> str:
+    """Drops the lines of Rust's examples that only set up their tests, as rustdoc does."""
+
+    def shown(block: re.Match[str]) -> str:
+        return re.sub(r"^# .*\n", "", block[0], flags=re.MULTILINE)
+
+    return re.sub(r"^```rust.*?^```", shown, markdown, flags=re.MULTILINE | re.DOTALL)
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

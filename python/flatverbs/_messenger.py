@@ -229,7 +229,10 @@ class Messenger(Draining):
         return await self._run_async(_start_recv, lib.FV_RECV_MULTIPART, _take_parts, timeout)
 
     def recv_object(self, timeout: float | None = None) -> Any:
-        """Receives what `send_object` sent. Unpickling runs the peer's code, so trust the peer."""
+        """Receives what `send_object` sent. Unpickling runs the peer's code, so trust the peer.
+
+        A message that is no pickle is consumed, and raises whatever `pickle.loads` does.
+        """
         return _unpickled(self.recv_multipart(timeout))
 
     async def recv_object_async(self, timeout: float | None = None) -> Any:
