@@ -5,8 +5,10 @@
 #include "connection/admit.h"
 #include "connection/checks.h"
 
-/* It is the copy that is checked, so a thread that changes the arrays cannot slip a number past. */
-static fvi_pieces *copy_batch(fvi_send_pool *pool, fv_batch batch)
+typedef uint64_t two_offsets __attribute__((vector_size(16), aligned(8), may_alias));
+
+/* Copies the lengths, and leaves room for the offsets. */
+static fvi_pieces *take_pieces(fvi_send_pool *pool, fv_batch batch)
 {
     const uint64_t count = batch.count, length_count = batch.lengths ? count : 1;
     const size_t word = sizeof(uint64_t);
@@ -17,8 +19,8 @@ static fvi_pieces *copy_batch(fvi_send_pool *pool, fv_batch batch)
         return NULL;
     pieces->count = count;
     pieces->stride = batch.lengths != NULL;
-    pieces->offsets = memcpy(pieces->words, batch.offsets, count * word);
-    pieces->remote_offsets = memcpy(pieces->words + count, batch.remote_offsets, count * word);
+    pieces->offsets = pieces->words;
+    pieces->remote_offsets = pieces->words + count;
     pieces->lengths = memcpy(pieces->words + 2 * count,
                              batch.lengths ? batch.lengths : &batch.length, length_count * word);
     pieces->shortest = pieces->longest = pieces->lengths[0];
@@ -29,15 +31,28 @@ static fvi_pieces *copy_batch(fvi_send_pool *pool, fv_batch batch)
     return pieces;
 }
 
-static bool all_fit(const uint64_t *offsets, uint64_t count, uint64_t length, uint64_t size)
+/* Returns true only if `length` bytes at each offset fit in `size`: among numbers below 2^63, one
+ * beyond the last sets the top bit of the difference. Each is read once, so a thread that changes
+ * the array cannot slip a number past. */
+static bool copy_offsets(uint64_t *to, const volatile uint64_t *from, uint64_t count,
+                         uint64_t length, uint64_t size)
 {
-    if (length > size)
-        return false;
-#pragma GCC unroll 8
-    for (const uint64_t *offset = offsets; offset != offsets + count; offset++)
-        if (FVI_UNLIKELY(*offset > size - length))
-            return false;
-    return true;
+    const uint64_t last = size - length;
+    two_offsets bits = {size | length | last, 0};
+    uint64_t done = 0;
+
+#pragma GCC unroll 4
+    for (; done + 2 <= count; done += 2) {
+        const two_offsets two = *(const volatile two_offsets *)(from + done);
+
+        *(two_offsets *)(to + done) = two;
+        bits |= two | (last - two);
+    }
+    if (done < count) {
+        to[done] = from[done];
+        bits[0] |= to[done] | (last - to[done]);
+    }
+    return !((bits[0] | bits[1]) >> 63);
 }
 
 static FVI_COLD int refuse_piece(fv_connection *connection, uint8_t kind, uint64_t index,
@@ -52,14 +67,18 @@ static FVI_COLD int refuse_piece(fv_connection *connection, uint8_t kind, uint64
                     fv_last_error());
 }
 
-static int check_batch(fv_connection *connection, uint8_t kind, const fvi_pieces *pieces,
-                       uint64_t local_size, const fv_remote_region *remote)
+static int copy_and_check(fv_connection *connection, uint8_t kind, const fv_batch *batch,
+                          fvi_pieces *pieces, uint64_t local_size, const fv_remote_region *remote)
 {
+    const uint64_t count = pieces->count, longest = pieces->longest;
+    bool fits_here = copy_offsets(pieces->words, batch->offsets, count, longest, local_size);
+    bool fits_there =
+        copy_offsets(pieces->words + count, batch->remote_offsets, count, longest, remote->length);
+
     /* If the longest transfer would fit at every offset, there is no need to look at each. */
-    if (all_fit(pieces->offsets, pieces->count, pieces->longest, local_size) &&
-        all_fit(pieces->remote_offsets, pieces->count, pieces->longest, remote->length))
+    if (fits_here && fits_there)
         return 0;
-    for (uint64_t i = 0; i < pieces->count; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         fvi_piece at = {pieces->offsets[i], pieces->remote_offsets[i],
                         pieces->lengths[i * pieces->stride]};
 
@@ -90,7 +109,7 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
                    ? fv_connection_read(connection, region, offset, 0, remote, 0, flags)
                    : fv_connection_write(connection, region, offset, 0, remote, 0, flags, imm);
 
-    fvi_pieces *pieces = copy_batch(queue->pool, given);
+    fvi_pieces *pieces = take_pieces(queue->pool, given);
 
     if (!pieces)
         return fvi_fail(ENOMEM, "nothing was posted: no memory for %" PRIu64 " transfers",
@@ -98,7 +117,7 @@ static int64_t post_batch(fv_connection *connection, uint8_t kind, fv_region *re
 
     fvi_needs needs = {.region = region, .copied_bytes = fvi_pieces_size(pieces), .flags = flags};
 
-    code = check_batch(connection, kind, pieces, length, remote);
+    code = copy_and_check(connection, kind, &given, pieces, length, remote);
     if (!code)
         code = fvi_admit(connection, &needs);
     if (code) {
