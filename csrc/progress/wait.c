@@ -30,7 +30,7 @@ static bool look(waiter *self)
     for (int direction = FVI_DIRECTIONS; direction--;) {
         if (is_ready(self))
             return true;
-        self->found |= fvi_engine_progress(self->engine, direction);
+        self->found += fvi_engine_progress(self->engine, direction);
     }
     return is_ready(self);
 }
@@ -39,7 +39,7 @@ static bool look(waiter *self)
 static bool glance(waiter *self)
 {
     for (int i = 0; i < POLLS_PER_SPIN && !is_ready(self); i++)
-        self->found |= fvi_engine_progress(self->engine, self->awaited->direction);
+        self->found += fvi_engine_progress(self->engine, self->awaited->direction);
     return is_ready(self);
 }
 
@@ -47,11 +47,14 @@ static bool spin(waiter *self, int64_t now)
 {
     fvi_engine *engine = self->engine;
     int64_t until = FVI_MIN(self->deadline, now + FVI_MIN(engine->shape.spin_ns, LONGEST_SPIN));
+    int found = 0; /* While completions flow, a pause would only delay the next. */
 
     do {
         for (int i = 0; i < SPINS_PER_CLOCK; i++) {
             fvi_engine_unlock(engine);
-            fvi_relax();
+            if (self->found == found)
+                fvi_relax();
+            found = self->found;
             fvi_lock_give_way(&engine->lock);
             fvi_engine_lock(engine);
             if (i < SPINS_PER_CLOCK - 1 ? glance(self) : look(self))
