@@ -232,7 +232,8 @@ static void replace_shared_buffer(fvi_engine *engine)
     if (fvi_recv_buffers_create(engine->device, 1, engine->shape.max_message, &buffers, &unused))
         return;
     fvi_engine_lock(engine);
-    fvi_recv_queue_add(&engine->shared_receives, buffers);
+    if (fvi_recv_queue_add(&engine->shared_receives, buffers))
+        fvi_engine_fail_verb(engine);
     fvi_engine_unlock(engine);
 }
 
