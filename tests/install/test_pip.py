@@ -94,6 +94,13 @@ def test_the_wheel_and_a_c_extension_that_shares_its_library(wheel, tmp_path):
 
 
 @pytest.mark.matrix
+def test_the_wheel_with_dask(wheel, tmp_path):
+    python = install(tmp_path, f"{wheel}[dask]")
+    on_loopback = ROOT / "tests/testbed/loopback-only"
+    assert run(on_loopback, python, USER / "with_dask.py") == "flatverbs 10\n"
+
+
+@pytest.mark.matrix
 def test_a_path(source, tmp_path):
     install(tmp_path, UNOPTIMISED, source)
 
