@@ -64,8 +64,7 @@ void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups)
     fvi_engine_unlock(fvi_engine_of(connection));
 }
 
-void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader, bool answers),
-                         void *reader)
+void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader), void *reader)
 {
     fvi_poller_set_reader(connection, has_message, reader);
 }

@@ -32,7 +32,7 @@ void fvi_core_announce(fv_connection *connection, fvi_wakeups *wakeups);
 
 /* If the connection is a poller's, has that ask `has_message` whether it is ready. After a call
  * with NULL it no longer does. The messenger's lock must not be held. */
-void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader, bool answers),
+void fvi_core_set_reader(fv_connection *connection, bool (*has_message)(void *reader),
                          void *reader);
 
 /* Closing the connection need not wait for these tickets, nor report their loss. */

@@ -5,7 +5,6 @@
 #include "base/sized.h"
 #include "messenger/progress.h"
 #include "messenger/receiver.h"
-#include "messenger/sender.h"
 
 #define USUAL_MAX_SIZE (UINT64_C(4) << 30)
 
@@ -14,18 +13,13 @@ static bool has_unread(const fv_messenger *messenger)
     return !fvi_list_is_empty(&messenger->receiver.unread);
 }
 
-static bool has_unread_and_room(const fv_messenger *messenger)
-{
-    return has_unread(messenger) && !fvi_sender_is_clogged(messenger);
-}
-
-static bool has_message(void *reader, bool answers)
+static bool has_message(void *reader)
 {
     fv_messenger *messenger = reader;
 
     fvi_messenger_lock(messenger, NULL);
     messenger->is_polled = true;
-    bool has_one = !fvi_messenger_wait(messenger, answers ? has_unread_and_room : has_unread, 0);
+    bool has_one = !fvi_messenger_wait(messenger, has_unread, 0);
     fvi_messenger_unlock(messenger);
 
     return has_one;

@@ -258,18 +258,6 @@ void fvi_sender_advance(fv_messenger *self)
     }
 }
 
-bool fvi_sender_is_clogged(const fv_messenger *self)
-{
-    const fvi_stream *stream = &self->stream;
-    /* A peer that only sends has no reason to read our credits, which can fill a small window. */
-    bool lacks_only_credits =
-        !fvi_can_post(stream) && stream->last_ticket - stream->needed_ticket >=
-                                     (uint16_t)(stream->sent - stream->acknowledged);
-
-    return fvi_list_is_empty(&self->sender.line) && !stream->send_error.code &&
-           !fvi_sender_has_credit(self, stream->frame_max) && !lacks_only_credits;
-}
-
 void fvi_sender_cancel(fv_transfer *send)
 {
     fv_messenger *self = send->messenger;

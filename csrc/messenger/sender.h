@@ -10,10 +10,6 @@
  */
 int fvi_send_init(fv_transfer *send, fv_messenger *self, const fv_part *parts, size_t count);
 
-/* Whether a send of one frame would wait, because the peer leaves our messages unread. Not while
- * sends are in line: whoever started those does not block, and the peer may be waiting likewise. */
-bool fvi_sender_is_clogged(const fv_messenger *self);
-
 /* Posts what credits allow, and ends the sends whose buffers are free. */
 void fvi_sender_advance(fv_messenger *self);
 

@@ -55,8 +55,8 @@ static void forget(fv_connection *connection)
     fvi_engine_unlock(fvi_engine_of(connection));
 }
 
-void fvi_poller_set_reader(fv_connection *connection,
-                           bool (*has_message)(void *reader, bool answers), void *reader)
+void fvi_poller_set_reader(fv_connection *connection, bool (*has_message)(void *reader),
+                           void *reader)
 {
     if (!connection->owner || fvi_device_is_inherited(fvi_device_of(connection)))
         return;

@@ -18,7 +18,7 @@ typedef struct fvi_poller_member {
     fvi_list in_ready, in_unlisted;
 
     /* Changed under the poller's readers_lock too. */
-    bool (*has_message)(void *reader, bool answers);
+    bool (*has_message)(void *reader);
     void *reader;
 } fvi_poller_member;
 
@@ -67,13 +67,12 @@ void fvi_poller_abort(fvi_child *child);
  */
 int fvi_poller_add_member(fv_poller *poller, fv_connection **connection, fvi_error *error);
 
-/* From now on `has_message` says whether the member is ready with FV_READY_MESSAGE, which with
- * `answers` takes room for an answer too. It is called after each change to the member, and at each
- * wait while it says so, with no lock held that a connection's calls take. Once this has returned
- * with NULL, it is not running and never runs again. Does nothing to a connection that is no
- * poller's. Needs no lock. */
-void fvi_poller_set_reader(fv_connection *connection,
-                           bool (*has_message)(void *reader, bool answers), void *reader);
+/* From now on `has_message` says whether the member is ready with FV_READY_MESSAGE. It is called
+ * after each change to the member, and at each wait while it says so, with no lock held that a
+ * connection's calls take. Once this has returned with NULL, it is not running and never runs
+ * again. Does nothing to a connection that is no poller's. Needs no lock. */
+void fvi_poller_set_reader(fv_connection *connection, bool (*has_message)(void *reader),
+                           void *reader);
 
 static inline fvi_poller_member *fvi_poller_member_of(const fv_connection *connection)
 {

@@ -113,10 +113,9 @@ static bool has_news(const void *subject)
 static uint32_t ask_reader(const fvi_poller_member *member)
 {
     fvi_engine *engine = fvi_engine_of(&member->connection);
-    bool answers = !member->wants_finished && !fvi_has_ended(&member->connection);
 
     fvi_engine_unlock(engine);
-    bool has_message = member->has_message(member->reader, answers);
+    bool has_message = member->has_message(member->reader);
     fvi_engine_lock(engine);
 
     return has_message && !is_closed(&member->connection) ? FV_READY_MESSAGE : 0;

@@ -6,8 +6,8 @@
  * 1 MiB unread. A longer one waits until the peer receives, and is written from buffer to buffer.
  *
  * A messenger has no thread: it moves while any call waits on it, or on its connection's poller.
- * There FV_READY_MESSAGE means that a whole message can be received, and that an answer of up to
- * max_message - 4 bytes would not block. A longer one can wait for the peer to receive. */
+ * There FV_READY_MESSAGE means that a whole message can be received. It is not held back for
+ * a peer that does not read, so give each answer a timeout, or use fv_messenger_start_send(). */
 #ifndef FLATVERBS_MESSENGER_H
 #define FLATVERBS_MESSENGER_H
 
@@ -50,8 +50,8 @@ void fv_multipart_free(fv_multipart *message);
 
 /* Takes over the messages and immediates of a connection that has a peer or is dialling one, and
  * whose max_message is at least 64. From then on the connection's own sends, receives and
- * immediates fail with -EINVAL. It does not wait for the peer. The connection stays the caller's,
- * and is released after the messenger. `options` may be NULL. */
+ * immediates fail with -EINVAL, as does a second messenger. It does not wait for the peer. The
+ * connection stays the caller's, and is released after the messenger. `options` may be NULL. */
 int fv_messenger_create(fv_connection *connection, const fv_messenger_options *options,
                         fv_messenger **messenger);
 

@@ -61,8 +61,8 @@ typedef struct fv_ready {
  *
  * FV_READY_MESSAGE is held back while the member's backlog is full, so that answering never blocks,
  * and a client that sends without reading stalls only itself. A member that asks for
- * FV_READY_FINISHED does its own flow control, and gets every message. With a messenger, only a
- * short answer never blocks: see messenger.h. */
+ * FV_READY_FINISHED does its own flow control, and gets every message. So does one with a
+ * messenger, whose answers can block: see messenger.h. */
 int fv_poller_wait(fv_poller *poller, fv_ready *ready, size_t capacity, int64_t timeout_ns);
 
 /* Sets a member's pointer for fv_ready, and the events that it asks for beyond the usual ones: 0 or

@@ -156,8 +156,8 @@ class Poller(Draining):
         """Blocks until listeners or members are ready, and lists each once, with what for.
 
         Returns `[]` when the time is up. If over 128 are ready, they take turns. `MESSAGE` is held
-        back while a member's backlog is full, so that sending one answer never blocks. With a
-        `Messenger` that holds for an answer that fits `max_message`; give a longer one a timeout.
+        back while a member's backlog is full, so that sending one answer never blocks. An answer
+        through a `Messenger` can block, so give it a timeout.
         """
         call = _Wait(self)
         try:

@@ -175,9 +175,8 @@ impl Poller {
     ///
     /// Another thread may deal with an event first, so accept and receive with a timeout of zero.
     /// [`Ready::MESSAGE`] is held back while the member's backlog is full, so that answering never
-    /// blocks, and a client that sends without reading stalls only itself. With a
-    /// [`Messenger`](crate::Messenger) that holds for an answer that fits `max_message`; give a
-    /// longer one a timeout.
+    /// blocks, and a client that sends without reading stalls only itself. An answer through a
+    /// [`Messenger`](crate::Messenger) can block, so give it a timeout.
     pub fn wait(&self, timeout: impl Into<Option<Duration>>) -> Result<Vec<PollEvent>> {
         let timeout = timeout.into().map(|whole| (Instant::now(), whole));
         let mut found = [sys::fv_ready::default(); BATCH];

@@ -7,15 +7,15 @@ typedef struct served {
 } served;
 
 /* Neither side has a messenger yet. */
-static served accept_one(const fv_connection_options *options)
+static served accept_one(void)
 {
     served made = {.both.ends = pair_open()};
     pair *ends = &made.both.ends;
     fv_listener *listener;
 
-    assert_ok(fv_poller_create(ends->b.device, options, 0, &made.poller));
+    assert_ok(fv_poller_create(ends->b.device, NULL, 0, &made.poller));
     assert_ok(fv_poller_listen(made.poller, "127.0.0.1", 0, &listener));
-    assert_ok(fv_device_dial(ends->a.device, "127.0.0.1", fv_listener_port(listener), options,
+    assert_ok(fv_device_dial(ends->a.device, "127.0.0.1", fv_listener_port(listener), NULL,
                              LONG_WAIT, &ends->a.connection));
     assert_ok(fv_listener_accept(listener, LONG_WAIT, &ends->b.connection));
     fv_listener_release(listener);
@@ -24,7 +24,7 @@ static served accept_one(const fv_connection_options *options)
 
 static served serve_one(void)
 {
-    served made = accept_one(NULL);
+    served made = accept_one();
 
     made.both = messengers_on(made.both.ends, NULL);
     return made;
@@ -112,60 +112,25 @@ TEST(a_message_that_a_send_has_taken_in_makes_its_member_ready)
     served_release(&self);
 }
 
-/* A client that reads no frame runs out of frames. One whose receive waits behind another reads
- * them, and so runs out of room for messages. */
-static void leave_answers_unread(bool reads_frames)
+TEST(a_client_that_does_not_read_fails_an_answer_in_time_and_loses_none)
 {
-    static const char answer[4092];
     served self = serve_one();
-    fv_transfer *first = start_recv(self.both.a, NULL, 0),
-                *second = start_recv(self.both.a, NULL, 0);
-    int answers = 0;
+    int answers = 0, code;
 
-    for (;; answers++) {
-        assert_true(answers < 300);
-        assert_true(!reads_frames || goes_on(second));
-        assert_ok(send_message(self.both.a, "?"));
-        assert_ok(fv_connection_drain(self.both.ends.a.connection, LONG_WAIT));
-        if (!events_of(&self, SHORT_WAIT))
-            break;
-        expect_message(self.both.b, "?");
-        assert_ok(fv_messenger_send(self.both.b, answer, sizeof(answer), 0));
-    }
-    assert_true(answers > (reads_frames ? 200 : 100));
-    assert_null(fv_transfer_finish(second));
-    fv_transfer_cancel(first);
-    assert_null(fv_transfer_finish(first));
+    while (!(code = fv_messenger_send(self.both.b, "!", 1, SHORT_WAIT)))
+        assert_true(++answers < 1024);
+    assert_fails(code, ETIMEDOUT, "timed out");
+    assert_ok(send_message(self.both.a, "still heard"));
+    assert_int_equal(events_of(&self, LONG_WAIT), FV_READY_MESSAGE);
     while (answers--)
-        assert_ok(receive_any(self.both.a, LONG_WAIT));
-    assert_int_equal(events_of(&self, LONG_WAIT), FV_READY_MESSAGE);
-    expect_message(self.both.b, "?");
-    assert_ok(fv_messenger_send(self.both.b, answer, sizeof(answer), 0));
-    served_release(&self);
-}
-
-TEST(a_short_answer_never_waits_for_a_client_that_does_not_read)
-{
-    leave_answers_unread(false);
-    leave_answers_unread(true);
-}
-
-TEST(an_unread_hello_and_credit_hold_back_no_message)
-{
-    served self =
-        accept_one(&(fv_connection_options){sizeof(fv_connection_options), .recv_depth = 4});
-
-    assert_ok(fv_messenger_create(self.both.ends.a.connection, NULL, &self.both.a));
-    assert_ok(send_message(self.both.a, "one way"));
-    assert_ok(fv_messenger_create(self.both.ends.b.connection, NULL, &self.both.b));
-    assert_int_equal(events_of(&self, LONG_WAIT), FV_READY_MESSAGE);
-    expect_message(self.both.b, "one way");
+        expect_message(self.both.a, "!");
+    assert_fails(receive_any(self.both.a, SHORT_WAIT), ETIMEDOUT, "timed out");
     served_release(&self);
 }
 
 TEST(a_client_that_breaks_the_protocol_has_ended)
 {
-    served self = accept_one(NULL);
+    served self = accept_one();
 
     assert_ok(fv_messenger_create(self.both.ends.b.connection, NULL, &self.both.b));
     assert_ok(send_text(self.both.ends.a.connection, "no frame"));
@@ -180,8 +145,7 @@ int main(void)
         cmocka_unit_test(a_member_is_ready_when_a_whole_message_is_and_until_it_is_read),
         cmocka_unit_test(credits_and_half_a_message_make_no_member_ready),
         cmocka_unit_test(a_message_that_a_send_has_taken_in_makes_its_member_ready),
-        cmocka_unit_test(a_short_answer_never_waits_for_a_client_that_does_not_read),
-        cmocka_unit_test(an_unread_hello_and_credit_hold_back_no_message),
+        cmocka_unit_test(a_client_that_does_not_read_fails_an_answer_in_time_and_loses_none),
         cmocka_unit_test(a_client_that_breaks_the_protocol_has_ended),
     };
 
