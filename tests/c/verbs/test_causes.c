@@ -108,6 +108,7 @@ static void regions_and_queues_name_the_locked_memory_limit(void **state)
     limit_locked_memory(before.rlim_cur);
 }
 
+#ifndef __SANITIZE_THREAD__ /* which dies itself without a mapping to spare */
 static void a_process_with_all_its_mappings_is_told(void **state)
 {
     rig *r = *state;
@@ -127,6 +128,7 @@ static void a_process_with_all_its_mappings_is_told(void **state)
     assert_int_equal(munmap(area, pages * PAGE), 0);
     assert_fails(result, ENOMEM, "vm.max_map_count is");
 }
+#endif
 
 static void a_limit_is_named_whatever_the_errno(void **state)
 {
@@ -235,7 +237,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RECORDED_TEST(every_shortage_is_enomem_and_never_a_wait),
         RECORDED_TEST(regions_and_queues_name_the_locked_memory_limit),
+#ifndef __SANITIZE_THREAD__
         RECORDED_TEST(a_process_with_all_its_mappings_is_told),
+#endif
         RECORDED_TEST(a_limit_is_named_whatever_the_errno),
         RECORDED_TEST(a_failure_without_errno_is_not_given_an_old_one),
         RECORDED_TEST(only_memory_that_is_not_the_hosts_points_to_the_gpu),
