@@ -52,10 +52,12 @@ class Worker:
     def sampler(self, case: Case) -> Callable[[], float]:
         """Warms the case up, and returns a function that times it for about SAMPLE_NS."""
         count = 1
-        self.ask(case, count)
-        while (took := self.ask(case, count) * count * case.width) < SAMPLE_NS / 4:
-            count *= 4
-        count = max(round(count * SAMPLE_NS / took), 1)
+        # Waking a second process can take milliseconds, so one slow answer must not end this.
+        while True:
+            took = min(self.ask(case, count) for _ in range(2)) * count * case.width
+            count = max(round(count * SAMPLE_NS / took), 1)
+            if took >= SAMPLE_NS / 2:
+                break
         return lambda: self.ask(case, count)
 
 
