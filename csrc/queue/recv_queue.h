@@ -115,8 +115,9 @@ static inline int fvi_recv_queue_post(fvi_recv_queue *queue, fvi_recv_buffer *bu
     queue->chain[queue->put_off].wr_id = (uintptr_t)buffer;
     queue->sges[queue->put_off] =
         (fv_sge){(uintptr_t)buffer->data, buffer->set->size, buffer->set->lkey};
+    queue->put_off++;
     /* A shared queue's next poll posts the rest, but an empty one brings no completion to poll. */
-    if (queue->put_off++ < queue->may_put_off &&
+    if (queue->put_off <= queue->may_put_off &&
         !(queue->srq && queue->posted - queue->doubted == queue->put_off))
         return 0;
     return fvi_recv_queue_post_chain(queue);
