@@ -118,13 +118,16 @@ test-ray: tools build-python ## not in `make test`: the example of tensors betwe
 test-real-model: tools build-python ## not in `make test`: examples/models on distilgpt2, from Hugging Face
 	$(stage) scripts/model-examples distilbert/distilgpt2
 
-.PHONY: test-slow-cm
+.PHONY: test-slow-cm lint-c-paths
+lint-c-paths: build-c build-python ## not in `make test`: clang-tidy with its static analyser
+	$(compute) scripts/lint c-paths
+
 test-slow-cm: build-c ## not in `make test`: the case of soft0's rdma_cm that takes over a minute
 	$(stage) env SLOW_CM_CASE=1 scripts/suite python tests/python/soft -k cases_of_rdma_cm
 
-test-long: ## what is too slow for `make test`: test-cards with the other links and the system's rdma-core, test-ray, test-real-model, test-slow-cm, test-tsan-all and test-install-all
+test-long: ## what is too slow for `make test`: test-cards with the other links and the system's rdma-core, test-ray, test-real-model, test-slow-cm, test-tsan-all, test-install-all and lint-c-paths
 	@$(MAKE) --no-print-directory --keep-going CARDS='roce:old ib:new roce:system' \
-		test-cards test-ray test-real-model test-slow-cm test-tsan-all test-install-all
+		test-cards test-ray test-real-model test-slow-cm test-tsan-all test-install-all lint-c-paths
 
 coverage: ## the lines that the last `make test` ran; fails under 90% of csrc/ or of python/
 	$(stage) python tests/coverage/report.py build/coverage
