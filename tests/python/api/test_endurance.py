@@ -8,10 +8,11 @@ from api_support import IN_GUEST
 from child_python import run_python
 
 MEASURE = """
-import json, os
+import ctypes, json, os
 from pathlib import Path
 
 def usage():
+    ctypes.CDLL(None).malloc_trim(0)  # or free pages of the heap would count, once touched
     with open("/proc/self/statm") as statm:
         resident = int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     names = [task.read_text().strip() for task in Path("/proc/self/task").glob("*/comm")]
@@ -35,8 +36,7 @@ print(json.dumps({name: value - before[name] for name, value in usage().items()}
 
 
 def assert_flat(source, rounds):
-    # A worker that starts late would bring a malloc arena of its own, which is no leak.
-    growth = json.loads(run_python(textwrap.dedent(source) + MEASURE, rounds, MALLOC_ARENA_MAX=1))
+    growth = json.loads(run_python(textwrap.dedent(source) + MEASURE, rounds))
     assert growth.pop("resident") < 1 << 20
     assert growth.pop("objects") < 500
     assert growth == {"descriptors": 0, "threads": 0, "registered": 0}
